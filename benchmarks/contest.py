@@ -6,11 +6,11 @@ from typing import Protocol
 
 import onnx
 
+from rosec.checking.reference import OnnxRuntime
 from rosec.errors import RosecError
 from rosec.harness.arrays import Array
 from rosec.harness.compare import Rule, compare
 from rosec.harness.manifest import Manifest
-from rosec.harness.reference import OnnxRuntime
 
 
 class Contender(Protocol):

@@ -11,19 +11,19 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from rosec import api
+from rosec.checking.cases import Case, DataSet, load_case
+from rosec.checking.expectations import expected_outputs
+from rosec.checking.verify import Report
 from rosec.cli.errors import exit_status
 from rosec.errors import RosecError, UsageError
-from rosec.expectations import expected_outputs
 from rosec.frontend import LiteModel, Model, load_model
 from rosec.harness.board import BOARDS, BoardProgram
 from rosec.harness.build import built
-from rosec.harness.cases import Case, DataSet, load_case
 from rosec.harness.compare import compare
 from rosec.harness.footprint import footprint
 from rosec.harness.manifest import Manifest
 from rosec.harness.samples import random_inputs
 from rosec.options import Options
-from rosec.verify import Report
 
 _HEADINGS = ("Model", "Instructions", "RAM", "Code", "Weights")
 _STEM_IN_CASES = "model"

@@ -11,11 +11,11 @@ import onnx
 
 from benchmarks.compiling import Compilation, compile_with_cost
 from benchmarks.networks import chain, dense
+from rosec.checking.reference import OnnxRuntime
 from rosec.cli.errors import exit_status
 from rosec.errors import RosecError
 from rosec.harness.build import built
 from rosec.harness.compare import Rule, compare
-from rosec.harness.reference import OnnxRuntime
 from rosec.harness.samples import random_inputs
 from rosec.options import Options
 

@@ -6,7 +6,7 @@ The names in `__all__` are public. Every module below this one may change in any
 from rosec.api import compile_model, inspect_model, jit
 from rosec.artifact import Artifact
 from rosec.errors import RosecError, UsageError
-from rosec.function import Function
+from rosec.harness.function import Function
 from rosec.inspection.report import Inspection
 from rosec.options import Options
 

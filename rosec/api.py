@@ -9,14 +9,14 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from rosec import compilation
 from rosec.artifact import Artifact
-from rosec.compilation import Source as Source
-from rosec.compilation import emit_module as emit_module
-from rosec.compilation import import_module as import_module
-from rosec.compilation import name_for as name_for
+from rosec.driver import compilation
+from rosec.driver.compilation import Source as Source
+from rosec.driver.compilation import emit_module as emit_module
+from rosec.driver.compilation import import_module as import_module
+from rosec.driver.compilation import name_for as name_for
 from rosec.errors import UsageError
-from rosec.function import Function
+from rosec.harness.function import Function
 from rosec.inspection.report import Inspection
 from rosec.options import Options as Options
 

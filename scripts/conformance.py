@@ -21,16 +21,16 @@ from onnx import TensorProto
 from onnx.backend.test.case.test_case import TestCase
 from onnx.reference import ReferenceEvaluator
 
+from rosec.checking.cases import Case, DataSet
+from rosec.checking.reference import input_types
+from rosec.checking.verify import verify_case
 from rosec.cli.arguments import positive
 from rosec.cli.errors import exit_status
 from rosec.errors import RosecError, UsageError
 from rosec.harness.arrays import Array
 from rosec.harness.build import WAYS
-from rosec.harness.cases import Case, DataSet
 from rosec.harness.compare import Rule, compare
-from rosec.harness.reference import input_types
 from rosec.options import Options
-from rosec.verify import verify_case
 from scripts import tally
 from scripts.operators_page import PAGE, UNROUNDED, operators_page
 from scripts.tally import Outcome, Verdict

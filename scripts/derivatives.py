@@ -8,12 +8,12 @@ import sys
 from itertools import product
 from pathlib import Path
 
+from rosec.checking.cases import load_case
+from rosec.checking.derivatives import verify_derivatives
 from rosec.cli.errors import exit_status
 from rosec.errors import RosecError, UsageError
 from rosec.harness.build import WAYS
-from rosec.harness.cases import load_case
 from rosec.options import DERIVATIVES, PRECISIONS, Options
-from rosec.verify_derivatives import verify_derivatives
 from scripts import tally
 from scripts.tally import Outcome, Verdict
 

@@ -1,4 +1,4 @@
-"""Export small PyTorch networks with autograd's derivatives, for the tests in tests/derivatives.
+"""Export small PyTorch networks with autograd's derivatives, for the tests to compare with.
 
 Each gives NAME.onnx in float64, and NAME.npz with an input `x`, the output `y`, and `jacobian`:
 that of each sample, with the output's axes before the input's.
@@ -129,7 +129,9 @@ def export(case: Callable[[], tuple[Any, Any]], stem: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m scripts.export_autograd", description=__doc__)
-    parser.add_argument("folder", type=Path, nargs="?", default=Path("tests/derivatives/autograd"))
+    parser.add_argument(
+        "folder", type=Path, nargs="?", default=Path("tests/passes/derivatives/autograd")
+    )
     folder = parser.parse_args().folder
     folder.mkdir(exist_ok=True)
     torch.set_default_dtype(torch.float64)

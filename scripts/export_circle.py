@@ -1,7 +1,7 @@
-"""Write the `.circle` files of tests/tflite/exported with Samsung's exporter.
+"""Write the `.circle` files of tests/frontend/tflite/exported with Samsung's exporter.
 
     pip install torch tico
-    python scripts/export_circle.py tests/tflite/exported
+    python scripts/export_circle.py tests/frontend/tflite/exported
 
 Beside each goes an `.npz` file with an input, and the output that PyTorch gives for it.
 """

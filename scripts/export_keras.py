@@ -1,7 +1,7 @@
-"""Write the `.tflite` files of tests/tflite/exported with TensorFlow's own converter.
+"""Write the `.tflite` files of tests/frontend/tflite/exported with TensorFlow's own converter.
 
     pip install tensorflow-cpu tf-keras
-    python scripts/export_keras.py tests/tflite/exported [NAME ...]
+    python scripts/export_keras.py tests/frontend/tflite/exported [NAME ...]
 
 The weights are random, from a seed.
 """

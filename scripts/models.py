@@ -15,12 +15,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from rosec.checking.cases import load_case
+from rosec.checking.verify import verify_case
 from rosec.cli.errors import INTERNAL_ERROR, exit_status
 from rosec.errors import RosecError, UsageError
 from rosec.harness.build import WAYS
-from rosec.harness.cases import load_case
 from rosec.options import Options
-from rosec.verify import verify_case
 from scripts import tally
 from scripts.tally import Outcome, Verdict
 

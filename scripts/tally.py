@@ -12,6 +12,7 @@ from typing import Any
 
 from pebble import ProcessExpired, ProcessPool
 
+from rosec.checking.verify import Report
 from rosec.cli.arguments import positive
 from rosec.cli.errors import describe
 from rosec.errors import RosecError
@@ -19,7 +20,6 @@ from rosec.harness.build import WAYS
 from rosec.harness.program import Checks, ExecutionError, StatusError
 from rosec.harness.tools import MissingToolError
 from rosec.options import FORTRAN_COMPILERS, TARGETS
-from rosec.verify import Report
 
 _SECONDS_A_JOB = 600
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from rosec import api
+from rosec.checking.reference import OnnxRuntime, input_types
 from rosec.harness.build import WAYS, built
 from rosec.harness.compare import Rule, compare
 from rosec.harness.program import Checks
-from rosec.harness.reference import OnnxRuntime, input_types
 from rosec.harness.tools import MissingToolError
 
 

@@ -10,7 +10,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from rosec.building import limits, symbolic
-from rosec.building.evaluation import Evaluator
+from rosec.building.shape_values import Evaluator
 from rosec.dialects import index
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import named, values_read

@@ -8,7 +8,7 @@ from rosec.cli.arguments import options_from
 from rosec.cli.commands import bench, compile, inspect, run, verify
 from rosec.cli.errors import exit_status
 from rosec.cli.watching import progress_on_terminal, remarks
-from rosec.compilation import pipeline_text
+from rosec.driver.compilation import pipeline_text
 
 _COMMANDS = {"verify": verify, "run": run, "bench": bench, "inspect": inspect}
 

@@ -21,17 +21,17 @@ from rosec.cli import tracing
 from rosec.cli.arguments import add_code_options, add_model_options, options_from
 from rosec.cli.errors import exit_status
 from rosec.cli.levels import check_level
-from rosec.compilation import emit_module, import_module, name_for
-from rosec.crashes import Witness
 from rosec.dialects import make_context
 from rosec.dialects.arrays import printing_all_data
-from rosec.dumps import reading_ir, refusal
+from rosec.driver.compilation import emit_module, import_module, name_for
+from rosec.driver.crashes import Witness
+from rosec.driver.dumps import reading_ir, refusal
+from rosec.driver.pipeline import Observer, stages
+from rosec.driver.resuming import check_options_for_ir
 from rosec.errors import EXPECTED, InternalError, NotLoweredError, RosecError, UsageError
 from rosec.machine import machine_for
 from rosec.options import Options
 from rosec.passes import PASSES
-from rosec.pipeline import Observer, stages
-from rosec.resuming import check_options_for_ir
 
 Entry = TypeVar("Entry")
 

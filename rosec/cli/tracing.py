@@ -13,8 +13,8 @@ from xdsl.printer import Printer
 from rosec.dialects import kernel
 from rosec.dialects.base import source_name
 from rosec.dialects.types import ShapedType
-from rosec.passes.support.rewriting import identifier
-from rosec.pipeline import Stage
+from rosec.driver.pipeline import Stage
+from rosec.passes.rewriting import identifier
 
 
 def print_remarks(stage: Stage) -> None:

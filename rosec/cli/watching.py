@@ -9,7 +9,7 @@ from rosec import progress
 
 def remarks() -> AbstractContextManager[None]:
     from rosec.cli.tracing import print_remarks
-    from rosec.pipeline import observing
+    from rosec.driver.pipeline import observing
 
     return observing(print_remarks)
 
@@ -20,7 +20,7 @@ def progress_on_terminal() -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return
-    from rosec.pipeline import Stage, observing
+    from rosec.driver.pipeline import Stage, observing
 
     def report(stage: Stage) -> None:
         if not stage.remaining:

@@ -20,7 +20,7 @@ LARGEST_SIZE = 2**48
 
 
 @dataclass(frozen=True)
-class Function:
+class ScalarFunction:
     arity: int
     kinds: str
     """numpy's letters for the element kinds that it takes."""
@@ -51,29 +51,31 @@ def _cast(x: Array, dtype: DType) -> Any:
     return np.where(inside, np.where(inside, wide, 0).astype(dtype), outside)
 
 
-def _transcendental(compute: Callable[..., Any], arity: int = 1) -> Function:
+def _transcendental(compute: Callable[..., Any], arity: int = 1) -> ScalarFunction:
     """In float64: numpy's float32 routines differ between processors, and so would constants."""
-    return Function(arity, "f", lambda *xs: compute(*(x.astype(np.float64) for x in xs)), cost=16)
+    return ScalarFunction(
+        arity, "f", lambda *xs: compute(*(x.astype(np.float64) for x in xs)), cost=16
+    )
 
 
-FUNCTIONS: dict[str, Function] = {
-    "add": Function(2, "fiu", np.add),
-    "sub": Function(2, "fiu", np.subtract),
-    "mul": Function(2, "fiu", np.multiply),
-    "div": Function(2, "fiu", _divide, cost=8),
+FUNCTIONS: dict[str, ScalarFunction] = {
+    "add": ScalarFunction(2, "fiu", np.add),
+    "sub": ScalarFunction(2, "fiu", np.subtract),
+    "mul": ScalarFunction(2, "fiu", np.multiply),
+    "div": ScalarFunction(2, "fiu", _divide, cost=8),
     # With the dividend's sign; 0 for an integer divisor of 0.
-    "rem": Function(2, "fiu", np.fmod, cost=16),
-    "neg": Function(1, "fi", np.negative),
-    "abs": Function(1, "fiu", np.abs),
+    "rem": ScalarFunction(2, "fiu", np.fmod, cost=16),
+    "neg": ScalarFunction(1, "fi", np.negative),
+    "abs": ScalarFunction(1, "fiu", np.abs),
     # Both pass NaN on.
-    "min": Function(2, "fiu", np.minimum),
-    "max": Function(2, "fiu", np.maximum),
-    "copysign": Function(2, "f", np.copysign),
-    "sqrt": Function(1, "f", np.sqrt, cost=8),
-    "floor": Function(1, "f", np.floor),
-    "ceil": Function(1, "f", np.ceil),
+    "min": ScalarFunction(2, "fiu", np.minimum),
+    "max": ScalarFunction(2, "fiu", np.maximum),
+    "copysign": ScalarFunction(2, "f", np.copysign),
+    "sqrt": ScalarFunction(1, "f", np.sqrt, cost=8),
+    "floor": ScalarFunction(1, "f", np.floor),
+    "ceil": ScalarFunction(1, "f", np.ceil),
     # Ties go to even.
-    "round": Function(1, "f", np.rint),
+    "round": ScalarFunction(1, "f", np.rint),
     "pow": _transcendental(np.power, arity=2),
     "sigmoid": _transcendental(lambda x: np.exp(-np.logaddexp(0, -x))),
     "erf": _transcendental(np.vectorize(math.erf, otypes="d")),
@@ -84,19 +86,19 @@ FUNCTIONS: dict[str, Function] = {
         for name in names.split()
     },
     **{name: _transcendental(getattr(np, name)) for name in ("asinh", "acosh", "atanh")},
-    "eq": Function(2, "fiub", np.equal, "compare"),
-    "lt": Function(2, "fiu", np.less, "compare"),
-    "le": Function(2, "fiu", np.less_equal, "compare"),
-    "and": Function(2, "iub", np.bitwise_and),
-    "or": Function(2, "iub", np.bitwise_or),
-    "xor": Function(2, "iub", np.bitwise_xor),
-    "not": Function(1, "iub", np.invert),
-    "shl": Function(2, "iu", _shift(np.left_shift)),
+    "eq": ScalarFunction(2, "fiub", np.equal, "compare"),
+    "lt": ScalarFunction(2, "fiu", np.less, "compare"),
+    "le": ScalarFunction(2, "fiu", np.less_equal, "compare"),
+    "and": ScalarFunction(2, "iub", np.bitwise_and),
+    "or": ScalarFunction(2, "iub", np.bitwise_or),
+    "xor": ScalarFunction(2, "iub", np.bitwise_xor),
+    "not": ScalarFunction(1, "iub", np.invert),
+    "shl": ScalarFunction(2, "iu", _shift(np.left_shift)),
     # Arithmetic on signed integers.
-    "shr": Function(2, "iu", _shift(np.right_shift)),
-    "select": Function(3, "fiub", np.where, "select"),
-    "cast": Function(1, "fiub", _cast, "convert"),
-    "bitcast": Function(1, "fiu", lambda x, dtype: x.view(dtype), "convert"),
+    "shr": ScalarFunction(2, "iu", _shift(np.right_shift)),
+    "select": ScalarFunction(3, "fiub", np.where, "select"),
+    "cast": ScalarFunction(1, "fiub", _cast, "convert"),
+    "bitcast": ScalarFunction(1, "fiu", lambda x, dtype: x.view(dtype), "convert"),
 }
 
 # `legalize-types` uses these where it has ruled out the special cases: overflow, a divisor of 0,
@@ -107,7 +109,7 @@ FUNCTIONS |= {
 }
 
 # Of a number and two bounds in order. `use-ranges` forms it, since Arm has an instruction for some.
-FUNCTIONS["unchecked_clamp"] = Function(3, "i", np.clip)
+FUNCTIONS["unchecked_clamp"] = ScalarFunction(3, "i", np.clip)
 
 LIBRARY = (
     *("sqrt", "log", "erf", "erfc", "sin", "cos", "tan", "sinh", "cosh"),

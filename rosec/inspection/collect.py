@@ -9,14 +9,15 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from rosec import compilation
 from rosec.artifact import Artifact
 from rosec.dialects import index, kernel, loop, nn
 from rosec.dialects.base import body_of
 from rosec.dialects.index import Dim, Size
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.types import shape_of
-from rosec.dumps import IMPORT
+from rosec.driver import compilation
+from rosec.driver.dumps import IMPORT
+from rosec.driver.pipeline import Stage, observing
 from rosec.errors import Faults, RosecError, UsageError
 from rosec.frontend import load_model
 from rosec.inspection import declarations, work
@@ -25,9 +26,8 @@ from rosec.inspection.layers import calls_of, layer_of, nodes_in
 from rosec.inspection.memory import memory_of
 from rosec.inspection.report import Count, Inspection, Layer, Node
 from rosec.options import Options
-from rosec.passes.insert_copies import InsertCopies
-from rosec.passes.support.rewriting import tensor_ops
-from rosec.pipeline import Stage, observing
+from rosec.passes.kernel.insert_copies import InsertCopies
+from rosec.passes.rewriting import tensor_ops
 from rosec.text import printable
 
 _ARITHMETIC = (nn.ContractOp, nn.ConvOp, nn.PoolOp, nn.ReduceOp, nn.MapOp, nn.RequantizeOp)

@@ -9,7 +9,7 @@ from rosec.dialects import kernel, nn
 from rosec.dialects.base import CountedLoop, YieldLike, body_of, source_name, yielded
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.types import TensorType
-from rosec.passes.support.rewriting import loads
+from rosec.passes.rewriting import loads
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.types import dtype_of, type_of
 from rosec.inspection.layers import calls_of, layer_of
 from rosec.inspection.report import Buffer, Memory
-from rosec.passes.support.timeline import Timeline
+from rosec.passes.loop.liveness import Liveness
 
 
 def memory_of(module: ModuleOp, size: int) -> Memory | None:
@@ -24,11 +24,11 @@ def memory_of(module: ModuleOp, size: int) -> Memory | None:
     if not calls or not size:
         return None
     starts = _starts(pools)
-    timeline, arguments = Timeline(block), (*interface.inputs, *interface.outputs)
-    times = [timeline.time_of(call) for call in calls]
+    liveness, arguments = Liveness(block), (*interface.inputs, *interface.outputs)
+    times = [liveness.time_of(call) for call in calls]
     buffers = []
     for view in (op for op in block.walk() if isinstance(op, loop.ViewOp) and op.buffer in starts):
-        born, dies = timeline.lifetime(view.result)
+        born, dies = liveness.lifetime(view.result)
         first, last = bisect_left(times, born), bisect_right(times, dies) - 1
         name, role = layer_of(view), "temporary"
         if view.argument is not None:

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from rosec import compilation
 from rosec.dialects import loop
 from rosec.dialects.base import body_of
 from rosec.dialects.interface import entry_function
+from rosec.driver import compilation
+from rosec.driver.pipeline import Stage, observing
 from rosec.errors import RosecError
 from rosec.harness.arrays import Array
 from rosec.harness.board import NANOSECONDS_AN_INSTRUCTION, BoardProgram
@@ -23,8 +24,7 @@ from rosec.inspection.collect import Notes
 from rosec.inspection.layers import calls_of, layer_of
 from rosec.inspection.report import Layer
 from rosec.options import Options
-from rosec.passes.support.rewriting import insert_before
-from rosec.pipeline import Stage, observing
+from rosec.passes.rewriting import insert_before
 
 # As in runtime/rosec-probe.h.
 _OUTSIDE, _EMPTY, _FIRST_LAYER = range(3)

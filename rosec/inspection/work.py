@@ -8,8 +8,8 @@ from rosec.dialects import index, kernel, nn, scalar
 from rosec.dialects.base import CountedLoop, body_of, yielded
 from rosec.dialects.index import Dim
 from rosec.dialects.types import extent_of, shape_of, type_of
-from rosec.passes.support.rewriting import dependencies, enclosing_axes
-from rosec.passes.support.survey import is_multiply_add
+from rosec.passes.kernel.footprint import is_multiply_add
+from rosec.passes.rewriting import dependencies, enclosing_axes
 
 _FREE = ("cast", "bitcast")
 

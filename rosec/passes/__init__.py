@@ -4,40 +4,40 @@ from xdsl.passes import ModulePass
 
 from rosec.machine import GPU_THREAD
 from rosec.options import Options
-from rosec.passes.canonicalize import Canonicalize
-from rosec.passes.check_memory import CheckMemory
-from rosec.passes.choose_dense_microkernels import ChooseDenseMicrokernels
-from rosec.passes.choose_float_microkernels import ChooseFloatMicrokernels
-from rosec.passes.choose_layouts import ChooseLayouts
-from rosec.passes.choose_microkernels import ChooseMicrokernels
-from rosec.passes.differentiate import Differentiate
-from rosec.passes.expand_math import ExpandMath
-from rosec.passes.externalize_weights import MOST_EMBEDDED, ExternalizeWeights
-from rosec.passes.fold_constants import FoldConstants
-from rosec.passes.fold_views import FoldViews
-from rosec.passes.fuse import Fuse
-from rosec.passes.fuse_pools import FusePools
-from rosec.passes.insert_copies import InsertCopies
-from rosec.passes.keep_state import KeepState
-from rosec.passes.legalize_types import LegalizeTypes
-from rosec.passes.lower_to_kernels import LowerToKernels
-from rosec.passes.lower_to_loops import LowerToLoops
-from rosec.passes.mark_weights import MarkWeights
-from rosec.passes.narrow_weights import NarrowWeights
-from rosec.passes.pack_weights import PackWeights
-from rosec.passes.plan_memory import PlanMemory
-from rosec.passes.remove_dead_channels import RemoveDeadChannels
-from rosec.passes.run_by_rows import RunByRows
-from rosec.passes.shrink_sequences import ShrinkSequences
-from rosec.passes.split_axes import SplitAxes
-from rosec.passes.split_reductions import SplitReductions
-from rosec.passes.tile_batch import TileBatch
-from rosec.passes.tile_batch_reproducibly import TileBatchReproducibly
-from rosec.passes.tile_registers import TileRegisters
-from rosec.passes.update_in_place import UpdateInPlace
-from rosec.passes.use_integers import UseIntegers
-from rosec.passes.use_ranges import UseRanges
-from rosec.passes.winograd import Winograd
+from rosec.passes.kernel.fold_views import FoldViews
+from rosec.passes.kernel.fuse import Fuse
+from rosec.passes.kernel.fuse_pools import FusePools
+from rosec.passes.kernel.insert_copies import InsertCopies
+from rosec.passes.kernel.lower_to_kernels import LowerToKernels
+from rosec.passes.kernel.shrink_sequences import ShrinkSequences
+from rosec.passes.kernel.split_axes import SplitAxes
+from rosec.passes.kernel.winograd import Winograd
+from rosec.passes.loop.expand_math import ExpandMath
+from rosec.passes.loop.externalize_weights import MOST_EMBEDDED, ExternalizeWeights
+from rosec.passes.loop.keep_state import KeepState
+from rosec.passes.loop.legalize_types import LegalizeTypes
+from rosec.passes.loop.lower_to_loops import LowerToLoops
+from rosec.passes.loop.plan_memory import PlanMemory
+from rosec.passes.mcu.check_memory import CheckMemory
+from rosec.passes.mcu.choose_dense_microkernels import ChooseDenseMicrokernels
+from rosec.passes.mcu.choose_float_microkernels import ChooseFloatMicrokernels
+from rosec.passes.mcu.choose_microkernels import ChooseMicrokernels
+from rosec.passes.mcu.run_by_rows import RunByRows
+from rosec.passes.mcu.update_in_place import UpdateInPlace
+from rosec.passes.mcu.use_ranges import UseRanges
+from rosec.passes.nn.canonicalize import Canonicalize
+from rosec.passes.nn.differentiate import Differentiate
+from rosec.passes.nn.fold_constants import FoldConstants
+from rosec.passes.nn.mark_weights import MarkWeights
+from rosec.passes.nn.remove_dead_channels import RemoveDeadChannels
+from rosec.passes.nn.use_integers import UseIntegers
+from rosec.passes.schedule.choose_layouts import ChooseLayouts
+from rosec.passes.schedule.narrow_weights import NarrowWeights
+from rosec.passes.schedule.pack_weights import PackWeights
+from rosec.passes.schedule.split_reductions import SplitReductions
+from rosec.passes.schedule.tile_batch import TileBatch
+from rosec.passes.schedule.tile_batch_reproducibly import TileBatchReproducibly
+from rosec.passes.schedule.tile_registers import TileRegisters
 
 _LOWERINGS = {
     "llvm": LowerToLoops(),

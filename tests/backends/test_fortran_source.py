@@ -11,7 +11,7 @@ from onnx import numpy_helper
 
 from rosec import api
 from rosec.backends.fortran.text import fitted
-from rosec.harness.reference import OnnxRuntime
+from rosec.checking.reference import OnnxRuntime
 from rosec.harness.tools import find_tool, run_tool
 
 

@@ -8,7 +8,7 @@ from callers import model
 from fortran_callers import call, library, on_compilers
 from onnx import numpy_helper
 
-from rosec.compilation import compile_model
+from rosec.driver.compilation import compile_model
 from rosec.harness.build import built_together
 from rosec.harness.program import Checks
 from rosec.options import DERIVATIVES, Options

@@ -8,8 +8,8 @@ from onnx import numpy_helper
 from rosenna_callers import run_callers
 
 from rosec import api
+from rosec.checking.reference import OnnxRuntime
 from rosec.errors import RosecError, UsageError
-from rosec.harness.reference import OnnxRuntime
 from rosec.harness.tools import find_tool, run_tool
 
 

@@ -3,11 +3,11 @@
 import onnx.parser
 import pytest
 
+from rosec.checking.derivatives import verify_derivatives
 from rosec.harness.build import Place
 from rosec.harness.tools import find_tool
 from rosec.options import Options
-from rosec.passes.derivatives import elementwise, jacobian, linear
-from rosec.verify_derivatives import verify_derivatives
+from rosec.passes.nn.derivatives import elementwise, jacobian, linear
 
 MODEL = onnx.parser.parse_model("""
 <ir_version: 8, opset_import: ["" : 17]>

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import defs, helper, numpy_helper
 
+from rosec.checking.reference import NoReferenceError, OnnxRuntime
 from rosec.harness.compare import RELATIVE_TOLERANCE
-from rosec.harness.reference import NoReferenceError, OnnxRuntime
 
 MOST_ELEMENTS = 60_000
 _TOLERANCE = RELATIVE_TOLERANCE["float32"]

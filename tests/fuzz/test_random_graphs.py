@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from rosec.dialects import nn
-from rosec.passes.canonicalize import Canonicalize
+from rosec.passes.nn.canonicalize import Canonicalize
 from tests.fuzz import saving
 from tests.fuzz.cases import Case, numbered, shrunken
 from tests.fuzz.trials import Bench, Trial, trials_of

@@ -11,13 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from rosec import api, pipeline
+from rosec import api
+from rosec.checking.evaluators import evaluate
+from rosec.checking.reference import NoReferenceError, OnnxRuntime
+from rosec.driver import pipeline
 from rosec.errors import RosecError
-from rosec.evaluation import evaluate
 from rosec.harness.build import Place, built
 from rosec.harness.compare import Rule, compare
 from rosec.harness.program import Checks, ExecutionError
-from rosec.harness.reference import NoReferenceError, OnnxRuntime
 from rosec.harness.tools import MissingToolError
 from tests.fuzz.libraries import Caller, build_library
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from rosec.checking.verify import Report
 from rosec.harness.compare import Comparison, Rule, compare
-from rosec.verify import Report
 
 NAN, INF = np.nan, np.inf
 

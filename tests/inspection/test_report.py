@@ -17,7 +17,7 @@ from rosec.inspection.report import Buffer, Layer, Memory, Node
 from tests.inspection.networks import network, residual, unsupported
 
 ROOT = Path(__file__).parents[2]
-QUANTISED = ROOT / "tests/tflite/exported/image_int8.tflite"
+QUANTISED = ROOT / "tests/frontend/tflite/exported/image_int8.tflite"
 
 
 @pytest.fixture(scope="module")

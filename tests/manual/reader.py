@@ -65,7 +65,7 @@ class Reader:
     def __init__(self):
         shutil.copytree(ROOT / "examples", "examples")
         shutil.copy("examples/chemistry.onnx", "net.onnx")
-        shutil.copy(ROOT / "tests/tflite/exported/image_int8.tflite", "net.tflite")
+        shutil.copy(ROOT / "tests/frontend/tflite/exported/image_int8.tflite", "net.tflite")
         self._names = {"__name__": "__main__"}
         self._libraries = {}
 

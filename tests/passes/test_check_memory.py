@@ -5,7 +5,7 @@ from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
 
 from rosec.dialects import make_context
-from rosec.passes.check_memory import CheckMemory
+from rosec.passes.mcu.check_memory import CheckMemory
 
 PLAN = """
 func.func @run() attributes {{interface = #nn.interface<inputs ["x" i8[8]] outputs ["y" i8[8]]>}} {{

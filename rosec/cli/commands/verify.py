@@ -12,7 +12,7 @@ from rosec.errors import RosecError, UsageError
 from rosec.options import Options
 
 if TYPE_CHECKING:
-    from rosec.verify import Report, Trial
+    from rosec.checking.verify import Report, Trial
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -42,9 +42,14 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def execute(args: argparse.Namespace, options: Options) -> None:
+    from rosec.checking.cases import load_case
+    from rosec.checking.verify import (
+        CrashError,
+        verify_case,
+        verify_on_inputs,
+        verify_on_random_inputs,
+    )
     from rosec.cli.input_files import InputFile, assigned
-    from rosec.harness.cases import load_case
-    from rosec.verify import CrashError, verify_case, verify_on_inputs, verify_on_random_inputs
 
     if args.input and options.derivatives:
         raise UsageError("derivatives are checked at random inputs, or at those of --data")
@@ -66,7 +71,7 @@ def execute(args: argparse.Namespace, options: Options) -> None:
             _print_diagnosis(report.telling_failure)
         raise RosecError(f"the generated code differs from the reference: {report.worst.fault}")
     if options.derivatives:
-        from rosec.verify_derivatives import verify_derivatives
+        from rosec.checking.derivatives import verify_derivatives
 
         report = verify_derivatives(args.model, options, case)
         _print_report("derivatives", report)
@@ -85,7 +90,7 @@ def _print_report(subject: str, report: Report) -> None:
 
 
 def _print_diagnosis(trial: Trial) -> None:
-    from rosec.diagnosis import diagnose
+    from rosec.checking.diagnosis import diagnose
 
     try:
         print(diagnose(trial), flush=True)

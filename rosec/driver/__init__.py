@@ -1,0 +1,1 @@
+"""One compilation: its passes, dumps and reports of crashes."""

@@ -1,0 +1,117 @@
+"""Runs the passes of one compilation, and lets others watch."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from rosec.dialects import make_context
+from rosec.driver.dumps import IMPORT, Dump, folder_of, spelled
+from rosec.errors import UsageError
+from rosec.options import Options
+from rosec.passes import PASSES, default_pipeline, remarks
+
+REQUIRED = frozenset(
+    {
+        *("lower-to-kernels", "insert-copies", "tile-batch-reproducibly", "lower-to-loops"),
+        *("keep-state", "legalize-types", "expand-math", "plan-memory", "check-memory"),
+        "externalize-weights",
+    }
+)
+"""The passes that cannot be switched off. Without any other, the code is slower but still right."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The IR between two passes. The next pass changes `module` in place: clone it to keep it."""
+
+    function: str
+    """`run`, or a derivative. Each has a module and a pipeline of its own."""
+    module: ModuleOp
+    done: tuple[ModulePass, ...]
+    remaining: tuple[ModulePass, ...]
+    seconds: float = 0.0
+    """What the last pass took."""
+    remarks: tuple[str, ...] = ()
+    """Why it left things alone."""
+
+    @property
+    def number(self) -> int:
+        return len(self.done)
+
+    @property
+    def name(self) -> str:
+        """The pass that has just run, or `IMPORT`."""
+        return self.done[-1].name if self.done else IMPORT
+
+    def dump(self, name: str | None) -> Dump:
+        return Dump(self.module, name, spelled(self.done), spelled(self.remaining))
+
+
+Observer: TypeAlias = Callable[[Stage], None]
+
+_observers: ContextVar[tuple[Observer, ...]] = ContextVar("observers", default=())
+
+
+@contextmanager
+def observing(observer: Observer) -> Iterator[None]:
+    """Show `observer` every stage of whatever this thread compiles meanwhile."""
+    token = _observers.set((*_observers.get(), observer))
+    try:
+        yield
+    finally:
+        _observers.reset(token)
+
+
+def passes_for(options: Options) -> tuple[ModulePass, ...]:
+    for name in options.disabled_passes:
+        if name not in PASSES or name in REQUIRED:
+            fault = "is needed" if name in PASSES else "is not a pass"
+            optional = ", ".join(each for each in PASSES if each not in REQUIRED)
+            raise UsageError(f"'{name}' {fault}; these can be switched off: {optional}")
+    return tuple(s for s in default_pipeline(options) if s.name not in options.disabled_passes)
+
+
+def pipeline_text(options: Options) -> str:
+    """The passes that these options run, as `rosec-opt -p` takes them."""
+    return spelled(passes_for(options))
+
+
+def stages(
+    module: ModuleOp, passes: Sequence[ModulePass], function: str = "run", start: int = 0
+) -> Iterator[Stage]:
+    """Apply the passes from number `start` on, pausing before the first and after each."""
+    context, passes = make_context(), tuple(passes)
+    yield Stage(function, module, passes[:start], passes[start:])
+    for number, step in enumerate(passes[start:], start + 1):
+        with remarks.collecting() as said:
+            began = time.perf_counter()
+            step.apply(context, module)
+            seconds = time.perf_counter() - began
+        distinct = tuple(dict.fromkeys(said))
+        yield Stage(function, module, passes[:number], passes[number:], seconds, distinct)
+
+
+def run_passes(module: ModuleOp, options: Options, function: str = "run", start: int = 0) -> None:
+    if options.dump_ir is not None:
+        _remove_dumps(folder_of(options.dump_ir, function), after=start)
+    for stage in stages(module, passes_for(options), function, start):
+        if options.dump_ir is not None:
+            path = folder_of(options.dump_ir, function) / f"{stage.number:02}-{stage.name}.mlir"
+            stage.dump(options.name).write(path)
+        for observer in _observers.get():
+            observer(stage)
+
+
+def _remove_dumps(folder: Path, after: int) -> None:
+    """Those of an earlier compilation, whose passes may have had other numbers."""
+    for path in folder.glob("[0-9][0-9]-*.mlir"):
+        number, _, name = path.stem.partition("-")
+        if int(number) > after and name in PASSES:
+            path.unlink()

@@ -1,0 +1,173 @@
+"""What a kernel computes and touches, counted once, for the estimates that choose its schedule."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import f32, f64
+from xdsl.ir import Operation, SSAValue
+
+from rosec.dialects import functions, index, kernel, nn, scalar
+from rosec.dialects.base import body_of, yielded
+from rosec.dialects.index import Dim, Shape
+from rosec.dialects.syntax import DTYPES
+from rosec.dialects.types import dtype_of, extent_of, variable
+from rosec.passes.rewriting import dependencies, enclosing_axes, index_values, loads
+
+_NOMINAL_SIZE = 32
+
+Axes: TypeAlias = frozenset[int]
+"""Positions among a kernel's own axes."""
+Counts: TypeAlias = frozenset[tuple[Axes, int]]
+"""Amounts for one point of the domain, by the axes along which they vary."""
+
+
+def nominal(dim: Dim) -> int:
+    """A typical value, for an extent that is only known at run time."""
+    return max(1, int(index.evaluate(dim, lambda _: _NOMINAL_SIZE)))
+
+
+def is_packable(load: kernel.LoadOp) -> bool:
+    """Whether the order in which the load reads a constant is known at compile time."""
+    axes = {variable(axis) for axis in enclosing_axes(load) if isinstance(extent_of(axis), int)}
+    is_constant = nn.constant_value(load.tensor) is not None
+    return is_constant and axes.issuperset(index.symbols(*load.indices))
+
+
+def is_schedulable(op: kernel.GenericOp) -> bool:
+    """Whether the kernel's points may run in any order, and no pass has chosen one yet."""
+    return set(op.roles) <= {kernel.Role.PARALLEL} and op.store.function.data == "set"
+
+
+def weight_bytes(op: kernel.GenericOp) -> int:
+    """Of the constants that the kernel reads, as far as it can reach them in one run."""
+    return sum(
+        min(data.size, math.prod(nominal(extent_of(axis)) for axis in enclosing_axes(load)))
+        * data.itemsize
+        for load in loads(op)
+        if (data := nn.constant_value(load.tensor)) is not None
+    )
+
+
+def epilogue_cost(op: kernel.GenericOp) -> int:
+    """Instructions outside the reductions, for one point."""
+    return sum(map(_cost, body_of(op).ops))
+
+
+@dataclass(frozen=True)
+class Work:
+    """Equal for kernels that deserve the same tile."""
+
+    extents: Shape
+    whole: Axes
+    steps: int
+    """Of all reductions together."""
+    arithmetic: Counts
+    loads: Counts
+    epilogue: Counts
+    element_bytes: int
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A load or store that cannot be rearranged at compile time."""
+
+    op: kernel.LoadOp | kernel.StoreOp
+    tensor: SSAValue
+    steps: int | None
+    """Of the reductions around it, if there are any."""
+    moves: dict[int, int | None]
+    """For each axis of the kernel that moves it: the tensor's axis, if by one element at a time."""
+
+
+@dataclass(frozen=True)
+class Footprint:
+    work: Work
+    lane_bytes: tuple[int, ...]
+    """For each axis, the widest element that varies along it."""
+    traffic: tuple[Traffic, ...]
+    widens: bool
+    """Whether a reduction turns float32 into float64."""
+
+
+def footprint_of(op: kernel.GenericOp) -> Footprint:
+    varying = {
+        value: frozenset(map(op.axes.index, axes)) for value, axes in dependencies(op).items()
+    }
+    numbers = {v: axes for v, axes in varying.items() if v.type in DTYPES}
+    lane_bytes = tuple(
+        max(dtype_of(v).itemsize for v in (op.result, *numbers) if axis in numbers.get(v, [axis]))
+        for axis in range(len(op.axes))
+    )
+    reduced = (inner for reduction in op.reductions for inner in reduction.walk())
+    widens = any(
+        isinstance(inner, scalar.ApplyOp)
+        and (inner.operands[0].type, inner.result.type) == (f32, f64)
+        for inner in reduced
+    )
+    return Footprint(_work(op, varying), lane_bytes, tuple(_traffic(op, varying)), widens)
+
+
+def _cost(op: Operation) -> int:
+    if isinstance(op, scalar.ApplyOp):
+        return functions.FUNCTIONS[op.function.data].cost
+    return isinstance(op, kernel.LoadOp | kernel.StoreOp | scalar.FromIndexOp)
+
+
+def _steps_around(op: Operation, owner: kernel.GenericOp) -> int:
+    return math.prod(nominal(extent_of(axis)) for axis in enclosing_axes(op)[len(owner.axes) :])
+
+
+def _work(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Work:
+    arithmetic, loaded, epilogue = Counter[Axes](), Counter[Axes](), Counter[Axes]()
+    steps = 0
+    for inner in op.body.walk():
+        axes = varying[inner.results[0]] if inner.results else frozenset(range(len(op.axes)))
+        if isinstance(inner, kernel.ReduceOp):
+            last = body_of(inner).last_op
+            assert last is not None
+            steps += _steps_around(last, op)
+            if not is_multiply_add(inner):
+                arithmetic[axes] += _steps_around(last, op)
+        elif inner.parent is body_of(op):
+            epilogue[axes] += _cost(inner)
+        else:
+            counter = loaded if isinstance(inner, kernel.LoadOp) else arithmetic
+            counter[axes] += _cost(inner) * _steps_around(inner, op)
+    return Work(
+        tuple(map(extent_of, op.axes)),
+        frozenset(map(op.axes.index, op.whole_axes)),
+        steps,
+        frozenset(arithmetic.items()),
+        frozenset(loaded.items()),
+        frozenset(epilogue.items()),
+        dtype_of(op.result).itemsize,
+    )
+
+
+def is_multiply_add(op: kernel.ReduceOp) -> bool:
+    term = yielded(body_of(op))[0].owner
+    is_product = isinstance(term, scalar.ApplyOp) and term.function.data == "mul"
+    return is_product and op.function.data == "add"
+
+
+def _traffic(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Iterator[Traffic]:
+    for inner in op.body.walk():
+        if isinstance(inner, kernel.StoreOp):
+            yield Traffic(inner, op.result, None, _moves(op, inner.indices, varying))
+        elif isinstance(inner, kernel.LoadOp) and not is_packable(inner):
+            steps = None if inner.parent is body_of(op) else _steps_around(inner, op)
+            yield Traffic(inner, inner.tensor, steps, _moves(op, inner.indices, varying))
+
+
+def _moves(
+    op: kernel.GenericOp, indices: Shape, varying: dict[SSAValue, Axes]
+) -> dict[int, int | None]:
+    moves: dict[int, int | None] = {}
+    for position, dim in enumerate(indices):
+        for axis in {axis for value in index_values(dim) for axis in varying.get(value, ())}:
+            is_unit = axis not in moves and index.stride(dim, variable(op.axes[axis])) == 1
+            moves[axis] = position if is_unit else None
+    return moves

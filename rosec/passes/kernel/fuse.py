@@ -1,0 +1,184 @@
+"""Fusion is substitution: a producer's formula takes the place of the loads of its result.
+
+The plan is made from the last kernel to the first, so that each producer knows where its readers
+end up. Every kernel that remains is then built once, which keeps long chains linear.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from rosec.dialects import functions, index, kernel, scalar
+from rosec.dialects.base import body_of
+from rosec.dialects.index import Dim, Shape, Variable
+from rosec.dialects.interface import entry_function
+from rosec.dialects.types import dtype_of, extent_of, type_of, variable
+from rosec.passes.kernel.body import Body
+from rosec.passes.kernel.rebuild import Rebuilder
+from rosec.passes.remarks import remark, title
+from rosec.passes.rewriting import (
+    depends_on_data,
+    enclosing_axes,
+    fused_location,
+    is_only_loaded,
+    kernels,
+    loads,
+    readers,
+    remove_dead,
+)
+
+_MOST_OPERATIONS = 160
+"""In one kernel. This bounds statement lengths, register pressure and recursion."""
+
+
+@dataclass(frozen=True)
+class Fuse(ModulePass):
+    """Fuse biases, activations and elementwise chains with their producers."""
+
+    name = "fuse"
+
+    store_masks: bool = False
+    """A stored mask saves memory, but its bytes fit no vector of the numbers that it chooses."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        block = body_of(entry_function(op))
+        plan = _plan(kernels(block), self.store_masks)
+        fuser = _Fuser({member for members in plan.values() for member in members})
+        for root, members in plan.items():
+            fuser.rebuild(root).location = fused_location([*reversed(members), root])
+        remove_dead(block)
+
+
+@dataclass(frozen=True)
+class _Read:
+    """A load as it will be once its kernel has been fused into `root`."""
+
+    root: kernel.GenericOp
+    indices: Shape
+    """In terms of the root's axes, and of the reductions around the load."""
+    count: Dim
+    in_reduction: bool
+
+
+def _plan(
+    ordered: list[kernel.GenericOp], store_masks: bool
+) -> dict[kernel.GenericOp, list[kernel.GenericOp]]:
+    """The kernels that go into each root, last first."""
+    epilogues = _epilogues(ordered)
+    reads: dict[SSAValue, dict[_Read, None]] = defaultdict(dict)
+    members: dict[kernel.GenericOp, list[kernel.GenericOp]] = defaultdict(list)
+    sizes = {op: sum(1 for _ in op.walk()) for op in ordered}
+    obstacles: dict[kernel.GenericOp, str] = {}
+    for op in reversed(ordered):
+        sites = list(reads[op.result])
+        obstacle = _why_illegal(op, sites)
+        if store_masks or not _is_mask(op):
+            obstacle = obstacle or _why_unprofitable(op, sites, op in epilogues)
+        if any(sizes[site.root] + sizes[op] > _MOST_OPERATIONS for site in sites):
+            obstacle = obstacle or f"together they have more than {_MOST_OPERATIONS} operations"
+        if obstacle is None:
+            for site in sites:
+                members[site.root].append(op)
+                # Less its store, and the load that it replaces.
+                sizes[site.root] += sizes[op] - 3 or 1
+        else:
+            if sites:
+                obstacles[op] = obstacle
+            axes = tuple(index.of(variable(axis)) for axis in op.axes)
+            sites = [_Read(op, axes, index.product(map(extent_of, op.axes)), False)]
+        for site in sites:
+            bound = dict(zip(map(variable, op.axes), site.indices, strict=True))
+            for load in loads(op):
+                reduced = enclosing_axes(load)[len(op.axes) :]
+                indices = tuple(index.substitute(dim, bound) for dim in load.indices)
+                count = site.count * index.product(map(extent_of, reduced))
+                inside = site.in_reduction or bool(reduced)
+                reads[load.tensor][_Read(site.root, indices, count, inside)] = None
+    for op, obstacle in reversed(obstacles.items()):
+        remark(op, f"not fused into {title(readers(op.result)[0])}: {obstacle}")
+    return members
+
+
+def _why_illegal(producer: kernel.GenericOp, reads: list[_Read]) -> str | None:
+    if not producer.is_formula:
+        return "it is stored piece by piece, so no one formula gives its elements"
+    if not reads or not is_only_loaded(producer.result):
+        return "an output, a loop or a microkernel needs it in memory"
+    return None
+
+
+def _why_unprofitable(
+    producer: kernel.GenericOp, reads: list[_Read], is_epilogue: bool
+) -> str | None:
+    """No element is computed twice, and reductions stay where they can be tiled."""
+    if any(read.root.parent is not producer.parent for read in reads):
+        return "it would move into a loop or a branch"
+    if not index.at_most(index.total(read.count for read in reads), type_of(producer.result).size):
+        return "its elements would be computed more than once"
+    if producer.reductions or is_epilogue:
+        if len(reads) != 1:
+            return "a reduction and its epilogue go to one reader only"
+        return _why_tiles_break(reads[0])
+    if any(read.in_reduction for read in reads) and not _is_cheap(producer):
+        return "a costly function would move into a reduction"
+    return None
+
+
+def _why_tiles_break(read: _Read) -> str | None:
+    """None if the reader walks the producer's elements in plain, independent loops."""
+    variables = [symbol for symbol in index.symbols(*read.indices) if isinstance(symbol, Variable)]
+    if read.in_reduction:
+        return "a reduction inside another could not be tiled"
+    if kernel.Role.SERIAL in read.root.roles:
+        return "the reader runs in order, so a reduction in it could not be tiled"
+    if depends_on_data(*read.indices):
+        return "the data decide which of its elements are read"
+    if any(index.stride(dim, v) is None for dim in read.indices for v in variables):
+        return "its elements are read at uneven steps"
+    return None
+
+
+def _is_cheap(op: kernel.GenericOp) -> bool:
+    applied = (inner for inner in op.walk() if isinstance(inner, scalar.ApplyOp))
+    return all(functions.FUNCTIONS[inner.function.data].cost == 1 for inner in applied)
+
+
+def _is_mask(op: kernel.GenericOp) -> bool:
+    return dtype_of(op.result) == functions.BOOL and not op.reductions and _is_cheap(op)
+
+
+def _epilogues(ordered: list[kernel.GenericOp]) -> set[kernel.GenericOp]:
+    """Elementwise kernels that follow a reduction, and belong with it and not with the next."""
+    found: set[kernel.GenericOp] = set()
+    open_ends: set[SSAValue] = set()
+    for op in ordered:
+        size, sources = type_of(op.result).size, (load.tensor for load in loads(op))
+        if any(x in open_ends and type_of(x).size == size for x in sources):
+            found.add(op)
+        if (op in found or op.reductions) and not _is_reduced(op.result):
+            open_ends.add(op.result)
+    return found
+
+
+def _is_reduced(tensor: SSAValue) -> bool:
+    """Whether a reduction reads the tensor, which therefore has to exist whatever else fuses."""
+    return any(isinstance(load.parent_op(), kernel.ReduceOp) for load in readers(tensor))
+
+
+class _Fuser(Rebuilder):
+    def __init__(self, fused: set[kernel.GenericOp]) -> None:
+        self._fused = fused
+        self._emitted: dict[tuple[Body, SSAValue, Shape], SSAValue] = {}
+
+    def load(self, body: Body, op: kernel.LoadOp, indices: Shape) -> SSAValue:
+        producer = op.tensor.owner
+        if not isinstance(producer, kernel.GenericOp) or producer not in self._fused:
+            return super().load(body, op, indices)
+        key = (body, op.tensor, indices)
+        if key not in self._emitted:
+            self._emitted[key] = self.inline(body, producer, indices)[0]
+        return self._emitted[key]

@@ -1,0 +1,47 @@
+"""Float functions with exact results, which Fortran lacks or leaves open for some operands."""
+
+import math
+
+from rosec.passes.loop.arithmetic.builder import Number, select
+from rosec.passes.loop.arithmetic.formats import fraction_bits, take_back
+
+
+def equal(a: Number, b: Number) -> Number:
+    """Compilers warn about `==` on floats."""
+    return (a <= b) & (b <= a)
+
+
+def _prefer(b: Number, is_better: Number, a: Number) -> Number:
+    """A comparison with NaN is false, which keeps a NaN in `a`. For a constant `b` that is all."""
+    return select(b <= b, select(is_better, b, a), b)
+
+
+def minimum(a: Number, b: Number) -> Number:
+    return _prefer(b, b < a, a) if a.known is None else _prefer(a, a < b, b)
+
+
+def maximum(a: Number, b: Number) -> Number:
+    return _prefer(b, b > a, a) if a.known is None else _prefer(a, a > b, b)
+
+
+def nearest(x: Number) -> Number:
+    """Ties go to even."""
+    all_whole = 2.0 ** fraction_bits(x)
+    size = take_back(x + x.like(all_whole).copysign(x), all_whole)
+    return select(abs(x) < all_whole, size.copysign(x), x)
+
+
+def floor(x: Number) -> Number:
+    return nearest(x) - select(x < nearest(x), x.like(1), 0)
+
+
+def ceil(x: Number) -> Number:
+    return -floor(-x)
+
+
+def remainder(a: Number, b: Number) -> Number:
+    """As C's `fmod`."""
+    is_defined = (abs(a) < math.inf) & (abs(b) > 0)
+    is_reduced = is_defined & (abs(a) >= abs(b))
+    rest = select(is_reduced, a, 0).apply("unchecked_rem", select(is_reduced, b, 1))
+    return select(is_defined, select(is_reduced, rest.copysign(a), a), math.nan)

@@ -1,0 +1,148 @@
+"""Lays temporaries out in one pool for each element type, reusing memory by lifetime.
+
+Pools are typed because standard Fortran and C's aliasing rules allow nothing else.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from rosec.dialects import index, loop
+from rosec.dialects.base import body_of
+from rosec.dialects.index import Dim
+from rosec.dialects.interface import Interface, entry_function
+from rosec.dialects.syntax import DType
+from rosec.dialects.types import BufferType, dtype_of, type_of
+from rosec.passes.loop import overlaps
+from rosec.passes.loop.liveness import Liveness
+from rosec.passes.rewriting import insert_before, replace
+
+
+@dataclass(frozen=True)
+class PlanMemory(ModulePass):
+    """Place temporaries in pools, so that those with disjoint lifetimes share memory."""
+
+    name = "plan-memory"
+
+    alignment: int = 64
+    """Of every buffer, in bytes."""
+    arena: bool = False
+    """Whether inputs and outputs go in the pools too, and stop being arguments."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        function, inputs = entry_function(op), len(Interface.of(op).inputs)
+        block = body_of(function)
+        arguments = _allocate_arguments(function) if self.arena else []
+        liveness = Liveness(block)
+        by_type: dict[DType, list[_Buffer]] = defaultdict(list)
+        for alloc in (each for each in block.walk() if isinstance(each, loop.AllocOp)):
+            first, last = liveness.lifetime(alloc.result)
+            if alloc in arguments:
+                is_input = arguments.index(alloc) < inputs
+                first, last = (0, last) if is_input else (first, liveness.end)
+            unit = max(1, self.alignment // dtype_of(alloc.result).itemsize)
+            size = index.ceil_divide(type_of(alloc.result).size, unit) * unit
+            by_type[dtype_of(alloc.result)].append(_Buffer(alloc, size, range(first, last + 1)))
+        for dtype, buffers in by_type.items():
+            offsets, total = _place(buffers, self._leads(buffers, arguments[inputs:]))
+            if self.arena and total == 0:
+                # C would give it one element, and push the next pool out of alignment.
+                total = max(1, self.alignment // dtype.itemsize)
+            assert block.first_op is not None
+            pool = insert_before(block.first_op, loop.PoolOp(BufferType.of(dtype, [total]))).result
+            for buffer, offset in offsets.items():
+                position = arguments.index(buffer.op) if buffer.op in arguments else None
+                size = type_of(buffer.op.result).size
+                replace(buffer.op, loop.ViewOp(pool, offset, size, position))
+
+    def _leads(self, buffers: "list[_Buffer]", outputs: list[loop.AllocOp]) -> "_Leads":
+        """Where a microkernel is the last to read one buffer and the first to write another."""
+        by_value = {SSAValue.get(buffer.op.result): buffer for buffer in buffers}
+        leads: _Leads = {}
+        for value, result in by_value.items():
+            for call in (use.operation for use in value.uses):
+                if not isinstance(call, loop.CallOp) or call.output is not value:
+                    continue
+                unit = max(1, self.alignment // dtype_of(value).itemsize)
+                for read, lead in call.leads:
+                    source = by_value.get(read)
+                    if (
+                        source is not None
+                        and source.op not in outputs
+                        and source.op.parent is call.parent is result.op.parent
+                        and source.lifetime[-1] == result.lifetime[0]
+                    ):
+                        leads[result, source] = lead + -lead % unit
+        return leads
+
+
+@dataclass(frozen=True)
+class _Buffer:
+    op: loop.AllocOp
+    size: Dim
+    lifetime: range
+
+
+_Leads: TypeAlias = dict[tuple[_Buffer, _Buffer], int]
+"""By a result and an input: how far below the input the result may start, and overlap it."""
+
+
+def _allocate_arguments(function: func.FuncOp) -> list[loop.AllocOp]:
+    block, allocs = body_of(function), []
+    start = block.first_op
+    assert start is not None
+    for argument in block.args:
+        allocs.append(insert_before(start, loop.AllocOp(BufferType(type_of(argument).data))))
+        argument.replace_all_uses_with(allocs[-1].result)
+        block.erase_arg(argument)
+    function.function_type = FunctionType.from_lists((), ())
+    return allocs
+
+
+def _place(buffers: list[_Buffer], leads: _Leads) -> tuple[dict[_Buffer, Dim], Dim]:
+    """Buffers of fixed size first, then those that depend on the call."""
+    fixed = {buffer: buffer.size for buffer in buffers if isinstance(buffer.size, int)}
+    packed = _overlapping(fixed, leads) if leads else _first_fit(fixed)
+    offsets = dict[_Buffer, Dim](packed)
+    total: Dim = max((packed[buffer] + size for buffer, size in fixed.items()), default=0)
+    # The latest tenant of each slot, and its capacity.
+    slots: list[tuple[_Buffer, Dim]] = []
+    for buffer in sorted((b for b in buffers if b not in fixed), key=lambda b: b.lifetime.start):
+        for position, (tenant, capacity) in enumerate(slots):
+            is_free = tenant.lifetime.stop <= buffer.lifetime.start
+            if is_free and index.at_most(buffer.size, capacity):
+                offsets[buffer], slots[position] = offsets[tenant], (buffer, capacity)
+                break
+        else:
+            offsets[buffer], total = total, total + buffer.size
+            slots.append((buffer, buffer.size))
+    return offsets, total
+
+
+def _overlapping(sizes: dict[_Buffer, int], leads: _Leads) -> dict[_Buffer, int]:
+    numbers = {buffer: number for number, buffer in enumerate(sizes)}
+    pairs = {(numbers[result], numbers[source]): lead for (result, source), lead in leads.items()}
+    offsets = overlaps.pack([*sizes.values()], [buffer.lifetime for buffer in sizes], pairs)
+    return dict(zip(sizes, offsets, strict=True))
+
+
+def _first_fit(sizes: dict[_Buffer, int]) -> dict[_Buffer, int]:
+    """The largest first, each in the lowest gap that is free for its whole life."""
+    taken: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    offsets = {}
+    for buffer in sorted(sizes, key=lambda buffer: -sizes[buffer]):
+        offset = 0
+        for start, stop in sorted({span for time in buffer.lifetime for span in taken[time]}):
+            if offset + sizes[buffer] <= start:
+                break
+            offset = max(offset, stop)
+        offsets[buffer] = offset
+        for time in buffer.lifetime:
+            taken[time].append((offset, offset + sizes[buffer]))
+    return offsets

@@ -1,0 +1,1 @@
+"""Passes that call microkernels, and that shrink a static arena."""

@@ -1,0 +1,125 @@
+"""Hands int8 layers to the routines of `runtime/kernels/`, which keep channels last.
+
+A layer that fits none of them takes the way of every other operation, and gives the same bits.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from rosec.dialects import nn
+from rosec.dialects.arrays import Array
+from rosec.dialects.base import body_of
+from rosec.dialects.interface import entry_function
+from rosec.dialects.types import TensorType
+from rosec.machine import Machine, machine_for
+from rosec.passes.mcu import calls, packing
+from rosec.passes.mcu.additions import addition
+from rosec.passes.mcu.calls import Axis, ImageWindow, Packed
+from rosec.passes.nn.graph import Writer, fixed_shape, followed_by
+from rosec.passes.nn.quantized.layer import Layer, Product
+from rosec.passes.remarks import remark
+from rosec.passes.rewriting import forward, remove_dead, tensor_ops
+
+
+@dataclass(frozen=True)
+class ChooseMicrokernels(ModulePass):
+    """Replace int8 convolutions, dense layers and additions with calls of microkernels."""
+
+    name = "choose-microkernels"
+
+    cpu: str = "native"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        block, machine = body_of(entry_function(op)), machine_for(self.cpu)
+        if not machine.is_mcu:
+            return
+        for each in tensor_ops(block):
+            is_step = isinstance(each, nn.RequantizeOp) and each.type.dtype == np.int8
+            if is_step and (shape := fixed_shape(each.results[0])):
+                assert isinstance(each, nn.RequantizeOp)
+                layer = Layer.match(each)
+                result = _layer(each, layer, shape, machine) if layer else _addition(each, shape)
+                if result is not None:
+                    forward(each, [result])
+        remove_dead(block)
+        for each in tensor_ops(block):
+            if isinstance(each, nn.ContractOp):
+                _sums(each, machine)
+        remove_dead(block)
+
+
+def _layer(
+    op: nn.RequantizeOp, layer: Layer, shape: tuple[int, ...], machine: Machine
+) -> SSAValue | None:
+    layer = layer.with_plain_constants()
+    x, before, _, padding = layer.padding
+    product, image = layer.product, fixed_shape(x)
+    if image is None or 0 in (*shape, *image) or _may_overflow(product, layer.bias):
+        return None
+    if math.prod(shape) > calls.MOST_ELEMENTS:
+        return None
+    window: ImageWindow | None
+    if product.is_dense:
+        order, rows = list(range(len(shape))), math.prod(shape[:-1])
+        window = ImageWindow(Axis(1, 1), Axis(rows, rows), image[-1], 0)
+    else:
+        order, steps = calls.channels_last(len(shape)), (product.strides, product.dilations)
+        window = ImageWindow.over(
+            x, shape, product.weight.shape[2:], *steps, before, int(padding or 0)
+        )
+    packed = None if window is None else _packed(layer, window, machine)
+    if packed is None:
+        remark(op, "no microkernel has its groups, its window or several samples")
+    return None if packed is None else calls.call(op, packed, [x], order)
+
+
+def _may_overflow(product: Product, bias: Array) -> bool:
+    """The IR would wrap where C may not."""
+    return bool((product.reach(bias) >= 2**31).any())
+
+
+def _packed(layer: Layer, window: ImageWindow, machine: Machine) -> Packed | None:
+    product = layer.product
+    if product.groups == 1 and window.y == window.x == Axis(1, 1):
+        return packing.dense(layer, machine)
+    if product.groups == 1 and machine.has_helium:
+        packed = packing.conv_helium(layer, window)
+    elif product.groups == 1:
+        packed = packing.conv(layer, window, machine)
+    elif product.is_depthwise and window.y.taps * window.x.taps <= packing.MOST_DEPTHWISE_TAPS:
+        packed = packing.depthwise(layer, window)
+    else:
+        return None
+    return packed if packed.has_short_settings else None
+
+
+def _addition(op: nn.RequantizeOp, shape: tuple[int, ...]) -> SSAValue | None:
+    if (found := addition(op, shape)) is None:
+        return None
+    microkernel, inputs = found
+    return calls.call(op, Packed(microkernel, {}), inputs, calls.stored_order(inputs))
+
+
+def _sums(op: nn.ContractOp, machine: Machine) -> None:
+    """A dense layer on one row whose sums go on to something other than int8."""
+    product, shape = Product.match(op.result), fixed_shape(op.result)
+    if product is None or shape is None or math.prod(shape) != len(product.weight):
+        return
+    result, added = followed_by(op.result, "add")
+    bias = None if added is None else product.per_filter(added)
+    if bias is None:
+        result, bias = op.result, np.zeros(shape[-1], np.int32)
+    if _may_overflow(product, bias):
+        return
+    write, (packed, spare_bits) = Writer(op), packing.dense_sums(product, bias, machine)
+    x = calls.memory_of(product.input, range(len(shape)), write)
+    fours = TensorType.of(np.int32, [*shape[:-1], shape[-1] + -shape[-1] % 4])
+    sums = calls.insert(op, packed, [x], fours)
+    sums = write(nn.SliceOp(sums, [0] * len(shape), [1] * len(shape), shape))
+    result.replace_all_uses_with(write.apply("shr", sums, spare_bits) if spare_bits else sums)

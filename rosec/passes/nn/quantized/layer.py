@@ -1,0 +1,162 @@
+"""An int8 convolution or dense layer with constant weights, as `use-integers` writes it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from rosec.dialects import nn
+from rosec.dialects.arrays import Array
+from rosec.dialects.nn.base import integers
+from rosec.dialects.types import dtype_of, shape_of
+from rosec.passes.nn.graph import Writer, arguments_of, spatial_padding
+from rosec.passes.nn.quantized.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Product:
+    """The int32 sums of an int8 tensor times int8 weights less their zero points."""
+
+    input: SSAValue
+    weight: Array
+    """`[filters, channels / groups, window...]`. A dense layer has no window."""
+    weight_zero: Array
+    """For each filter."""
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    groups: int = 1
+
+    @property
+    def is_dense(self) -> bool:
+        return self.weight.ndim == 2
+
+    @property
+    def is_depthwise(self) -> bool:
+        return not self.is_dense and self.weight.shape[:2] == (self.groups, 1)
+
+    @property
+    def centered(self) -> Array:
+        """The weights' true values, as `[filters, channels / groups, taps]`."""
+        weight = self.weight.reshape(*self.weight.shape[:2], -1).astype(np.int64)
+        return np.asarray(weight - self.weight_zero[:, None, None])
+
+    def reach(self, bias: Array) -> Array:
+        """For each filter, a bound on every partial sum, with the zero point taken off last."""
+        weight = self.weight.reshape(len(self.weight), -1).astype(np.int64)
+        total = abs(weight).sum(1) + abs(self.weight_zero.astype(np.int64)) * weight.shape[1]
+        return np.asarray(128 * total + abs(bias.astype(np.int64)))
+
+    def by_filter(self, array: Array) -> Array:
+        """A number for each filter, shaped to broadcast against the sums."""
+        return array.reshape(-1, *[1] * len(self.strides)) if array.ndim else array
+
+    def per_filter(self, array: Array) -> Array | None:
+        """The inverse of `by_filter`, unless the array varies along another axis."""
+        shape = (*[1] * (array.ndim - len(self.strides) - 1), -1, *[1] * len(self.strides))
+        if array.size != 1 and array.shape != array.reshape(shape).shape:
+            return None
+        fits = array.size in (1, len(self.weight))
+        return np.broadcast_to(array.ravel(), len(self.weight)) if fits else None
+
+    def emit(self, write: Writer) -> SSAValue:
+        x = write.cast(self.input, np.int32)
+        weight = write.cast(write.constant(self.weight, np.int8), np.int32)
+        if self.weight_zero.any():
+            zero = self.weight_zero.reshape(-1, *[1] * (self.weight.ndim - 1))
+            weight = write.apply("sub", weight, zero)
+        if self.is_dense:
+            return write(nn.ContractOp(_dense_equation(x), x, weight))
+        return write(nn.ConvOp(x, weight, self.strides, self.dilations, self.groups))
+
+    @staticmethod
+    def match(sums: SSAValue) -> Product | None:
+        op = sums.owner
+        if not isinstance(op, nn.ConvOp | nn.ContractOp):
+            return None
+        centered = arguments_of(op.operands[1], "sub")
+        x, stored = widened(op.operands[0]), widened(centered[0] if centered else op.operands[1])
+        weight = None if stored is None else nn.constant_value(stored)
+        if x is None or weight is None or weight.ndim < 2 or weight.size == 0:
+            return None
+        shape = (len(weight), *[1] * (weight.ndim - 1))
+        zero = nn.constant_value(centered[1]) if centered else np.zeros(shape, np.int32)
+        if zero is None or zero.shape != shape or (abs(zero.astype(np.int64)) > 128).any():
+            return None
+        if isinstance(op, nn.ContractOp):
+            is_dense = op.equation.data == _dense_equation(x)
+            return Product(x, weight, zero.ravel()) if is_dense else None
+        steps = integers(op.strides), integers(op.dilations)
+        return Product(x, weight, zero.ravel(), *steps, op.groups.data)
+
+
+def widened(value: SSAValue) -> SSAValue | None:
+    """The int8 tensor that `value` is a cast of."""
+    return next((x for x in arguments_of(value, "cast") if dtype_of(x) == np.int8), None)
+
+
+def _dense_equation(x: SSAValue) -> str:
+    rows = "".join(chr(ord("A") + axis) for axis in range(len(shape_of(x)) - 1))
+    return f"{rows}k,nk->{rows}n"
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`requantize(product + bias)`, with a bias, a multiplier and a shift for each filter."""
+
+    product: Product
+    bias: Array
+    scaling: Scaling
+
+    @staticmethod
+    def match(op: object) -> Layer | None:
+        if not isinstance(op, nn.RequantizeOp) or op.type.dtype != np.int8:
+            return None
+        if not (added := arguments_of(op.input, "add")):
+            return None
+        product, bias, scaling = (
+            Product.match(added[0]),
+            nn.constant_value(added[1]),
+            Scaling.of(op),
+        )
+        if product is None or bias is None or scaling is None:
+            return None
+        bias, multiplier, shift = map(product.per_filter, (bias, scaling.multiplier, scaling.shift))
+        if bias is None or multiplier is None or shift is None:
+            return None
+        layer = Layer(product, bias, replace(scaling, multiplier=multiplier, shift=shift))
+        return layer if shape_of(added[0]) == op.type.shape else None
+
+    def emit(self, write: Writer) -> SSAValue:
+        spread, scaling = self.product.by_filter, self.scaling
+        sums = write.apply("add", self.product.emit(write), spread(self.bias))
+        multiplier, shift = spread(scaling.multiplier), spread(scaling.shift)
+        return replace(scaling, multiplier=multiplier, shift=shift).emit(write, sums)
+
+    def with_plain_constants(self) -> Layer:
+        """Filters that give one value whatever the input get no weights and an ordinary scale.
+
+        Quantisers give them extreme scales and biases, which would slow their whole layer.
+        """
+        product, scaling = self.product, self.scaling
+        reach = product.reach(np.zeros(()))
+        ends = self.bias + np.stack([-reach, reach])
+        low, high = scaling.apply(ends).astype(np.int64)
+        fixed = (low == high) & (abs(ends) < 2**31).all(0)
+        if not fixed.any():
+            return self
+        weight, zeros = product.weight.copy(), np.where(fixed, 0, product.weight_zero)
+        weight[fixed] = 0
+        multiplier = np.where(fixed, 2**30, scaling.multiplier)
+        return Layer(
+            replace(product, weight=weight, weight_zero=zeros),
+            np.where(fixed, 4 * (low - scaling.zero), self.bias).astype(np.int32),
+            replace(scaling, multiplier=multiplier, shift=np.where(fixed, 32, scaling.shift)),
+        )
+
+    @property
+    def padding(self) -> tuple[SSAValue, tuple[int, ...], tuple[int, ...], float | None]:
+        """As `spatial_padding` gives it. A dense layer has none."""
+        x = self.product.input
+        return (x, (), (), None) if self.product.is_dense else spatial_padding(x)

@@ -1,0 +1,67 @@
+"""Real factors as fixed-point numbers."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from rosec.dialects import nn
+from rosec.dialects.arrays import Array
+from rosec.dialects.interpreter import Interpreter
+from rosec.passes.nn.graph import Writer, uniform
+
+LONGEST_SHIFT = 53
+"""Beyond this, a zero point no longer fits beside the high word of a product."""
+LARGEST_FACTOR = 2.0**29
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The operands and attributes of an `nn.requantize`."""
+
+    multiplier: Array
+    shift: Array
+    rounding: str
+    zero: int
+    low: int
+    high: int
+
+    @classmethod
+    def by(cls, factor: Array, zero: int, low: int, high: int) -> Self:
+        """With ties to even. Where there can be no tie, the cheaper rounding stands in."""
+        factor = np.asarray(factor if (only := uniform(factor)) is None else only)
+        shift = np.minimum(31 - np.frexp(factor)[1], LONGEST_SHIFT)
+        multiplier = np.minimum(np.rint(np.ldexp(factor, shift)), 2**31 - 1).astype(np.int64)
+        rounding = "even" if _may_tie(multiplier, shift) else "up"
+        return cls(np.asarray(multiplier), np.asarray(shift), rounding, zero, low, high)
+
+    @classmethod
+    def of(cls, op: nn.RequantizeOp) -> Self | None:
+        multiplier, shift = nn.constant_value(op.multiplier), nn.constant_value(op.shift)
+        if multiplier is None or shift is None:
+            return None
+        return cls(multiplier, shift, op.rounding.data, op.zero.data, op.low.data, op.high.data)
+
+    def apply(self, sums: Array) -> Array:
+        """The int8 results of known sums."""
+        arrays = [np.asarray(a).astype(np.int32) for a in (sums, self.multiplier, self.shift)]
+        multiplier, shift = (nn.ConstantOp(array).result for array in arrays[1:])
+        limits = (self.zero, self.low, self.high)
+        op = nn.RequantizeOp(
+            nn.ConstantOp(arrays[0]).result, multiplier, shift, self.rounding, *limits
+        )
+        return Interpreter().run(op, arrays)[0]
+
+    def emit(self, write: Writer, sums: SSAValue) -> SSAValue:
+        factor = (write.constant(each, np.int32) for each in (self.multiplier, self.shift))
+        multiplier, shift = factor
+        limits = (self.zero, self.low, self.high)
+        return write(nn.RequantizeOp(sums, multiplier, shift, self.rounding, *limits))
+
+
+def _may_tie(multiplier: Array, shift: Array) -> bool:
+    """The smallest tie is half the multiplier's odd part, and needs a sum that int32 can hold."""
+    power = np.maximum(multiplier & -multiplier, 1)
+    is_in_range = (multiplier != 0) & (multiplier // power <= 2 * 256)
+    return bool((is_in_range & (np.ldexp(1.0, shift - 1) / power <= 2**31)).any())

@@ -1,0 +1,1 @@
+"""Passes that choose tiles, layouts and lanes, and the cost model that they share."""

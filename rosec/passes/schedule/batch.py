@@ -1,0 +1,90 @@
+"""Proves that the samples of a batch are independent."""
+
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from rosec.dialects import index, kernel, nn
+from rosec.dialects.base import IndexedOp, yielded
+from rosec.dialects.index import Dim, Shape
+from rosec.dialects.types import IndexType, TensorType, extent_of, shape_of, variable
+from rosec.passes.remarks import remark
+
+
+@dataclass(frozen=True)
+class Batch:
+    extent: Dim
+    """A size, or a fixed number. The batch lies on every axis that has this extent."""
+
+    def axis(self, value: SSAValue) -> int | None:
+        shape = _extents(value)
+        return shape.index(self.extent) if self.extent in shape else None
+
+    def per_sample_ops(self, block: Block) -> list[Operation] | None:
+        """The operations that run for each sample, or None if any of them mixes samples."""
+        inside: dict[Operation, None] = {}
+        if not all(map(self._has_one_axis, block.args)):
+            self._rule_out(None, "an input has it on more than one axis")
+            return None
+        for op in list(block.ops)[:-1]:
+            nested = list(op.walk())
+            if not all(map(self._separates, nested)):
+                mixer = next(inner for inner in nested if not self._separates(inner))
+                self._rule_out(mixer, "this node is not shown to keep samples apart")
+                return None
+            used = (value for inner in nested for value in (*inner.operands, *inner.results))
+            if any(value.owner in inside or self.axis(value) is not None for value in used):
+                inside[op] = None
+        shared = (value for value in yielded(block) if self.axis(value) is None)
+        if any(value.owner in inside for value in shared):
+            self._rule_out(None, "an output without that axis depends on the samples")
+            return None
+        return list(inside)
+
+    def _rule_out(self, op: Operation | None, reason: str) -> None:
+        remark(op, f"no tiles along {self.extent}: {reason}")
+
+    def _has_one_axis(self, value: SSAValue) -> bool:
+        others = [extent for extent in _extents(value) if extent != self.extent]
+        return len(_extents(value)) - len(others) <= 1 and not self._mentioned_in(*others)
+
+    def _mentioned_in(self, *dims: Dim) -> bool:
+        return index.as_atom(self.extent) in index.symbols(*dims)
+
+    def _separates(self, op: Operation) -> bool:
+        if isinstance(op, kernel.CallOp):
+            return False
+        arguments = [value for region in op.regions for value in region.block.args]
+        if not all(map(self._has_one_axis, (*op.results, *arguments))):
+            return False
+        if isinstance(op, kernel.GenericOp):
+            return self._keeps_samples_apart(op)
+        if isinstance(op, nn.ConstantOp):
+            return self.axis(op.result) is None
+        indices = (
+            value for value in (*op.results, *arguments) if isinstance(value.type, IndexType)
+        )
+        return all(extent_of(value) != self.extent for value in indices)
+
+    def _keeps_samples_apart(self, op: kernel.GenericOp) -> bool:
+        """One axis picks the sample in every batched tensor, and has no other use."""
+        samples = [variable(axis) for axis in op.axes if extent_of(axis) == self.extent]
+        if len(samples) != (self.axis(op.result) is not None):
+            return False
+        for inner in op.walk():
+            if not isinstance(inner, IndexedOp):
+                continue
+            indices, at = list(inner.indices), None
+            if isinstance(inner, kernel.LoadOp | kernel.StoreOp):
+                at = self.axis(inner.tensor if isinstance(inner, kernel.LoadOp) else op.result)
+            if at is not None and [index.as_atom(indices.pop(at))] != samples:
+                return False
+            if self._mentioned_in(*indices) or set(samples) & set(index.symbols(*indices)):
+                return False
+        return True
+
+
+def _extents(value: SSAValue) -> Shape:
+    if isinstance(value.type, IndexType):
+        return (extent_of(value),)
+    return shape_of(value) if isinstance(value.type, TensorType) else ()

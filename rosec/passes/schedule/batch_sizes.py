@@ -1,0 +1,116 @@
+"""Chooses how many samples run through the network together, by estimating each choice."""
+
+import math
+from itertools import accumulate
+from typing import NamedTuple
+
+from xdsl.ir import Block, Operation
+
+from rosec.dialects import kernel
+from rosec.dialects.index import Dim
+from rosec.dialects.types import TensorType, dtype_of, extent_of, type_of
+from rosec.machine import STACK_SCRATCH_LIMIT, Machine
+from rosec.passes import rewriting
+from rosec.passes.kernel.footprint import nominal, weight_bytes
+from rosec.passes.schedule.batch import Batch
+from rosec.passes.schedule.layouts import CALL_CYCLES, Network, Search, repeats
+
+_WORTHWHILE_GAIN = 1.08
+"""Over a smaller tile, which needs less scratch and leaves fewer batches without a tile."""
+_ALLOCATION_COST = 1.1
+_MIDDLE_SIZES, _MIDDLE_GAIN = (2, 4), 1.3
+_L2_BYTES_PER_CYCLE, _MEMORY_BYTES_PER_CYCLE = 40, 9
+
+
+class TileSize(NamedTuple):
+    samples: int
+    fewest: int
+    """With this many samples left, one more tile is faster than the next size."""
+
+
+def choose_sizes(
+    block: Block, batch: Batch, ops: list[Operation], machine: Machine
+) -> list[TileSize]:
+    """The best size, small ones where single samples would wait for large weights, and 1."""
+    if not machine.vector_bytes:
+        return [TileSize(1, 1)]
+    estimate = _Estimate(block, batch, ops, machine)
+    cycles = {size: estimate.cycles_per_sample(size) for size in estimate.candidates()}
+    best = 1
+    for size in cycles:
+        if cycles[size] * _WORTHWHILE_GAIN < cycles[best]:
+            best = size
+    sizes = [1]
+    if max(estimate.weights.values(), default=0) > machine.l1_bytes:
+        for size in _MIDDLE_SIZES:
+            if size < best and cycles[size] * _MIDDLE_GAIN < cycles[sizes[0]]:
+                sizes.insert(0, size)
+    if best == 1 or len(sizes) > 1:
+        return [TileSize(size, size) for size in dict.fromkeys([best, *sizes])]
+    return [TileSize(best, math.ceil(best * cycles[best] / cycles[1])), TileSize(1, 1)]
+
+
+class _Estimate:
+    def __init__(self, block: Block, batch: Batch, ops: list[Operation], machine: Machine) -> None:
+        self._batch, self._machine, self._network = batch, machine, Network(block)
+        nested = (inner for op in ops for inner in op.walk() if isinstance(inner, kernel.GenericOp))
+        self.weights = {op: weight_bytes(op) for op in nested}
+        self._weight_bytes = sum(self.weights.values())
+        self._scratch = _scratch_per_sample(batch, ops)
+
+    def candidates(self) -> list[int]:
+        """Powers of two, up to two vectors of samples, whose scratch stays near the caches."""
+        floats = (dtype_of(op.result) for op in self.weights)
+        element = max((dtype.itemsize for dtype in floats if dtype.kind == "f"), default=4)
+        most = max(2 * self._machine.lanes(element), 16)
+        most = min(most, 2 * self._machine.l2_bytes // max(1, self._scratch))
+        if isinstance(self._batch.extent, int):
+            most = min(most, self._batch.extent)
+        return [1 << power for power in range(max(1, most).bit_length())]
+
+    def cycles_per_sample(self, size: int) -> float:
+        def resize(extent: Dim) -> Dim:
+            return size if extent == self._batch.extent else extent
+
+        search, scratch = Search(self._network, self._machine, resize), size * self._scratch
+        total = 0.0
+        for op, option in search.solve(self.weights).items():
+            points = math.prod(nominal(resize(extent_of(axis))) for axis in op.axes)
+            fetching = self.weights[op] * self._cycles_per_byte(scratch + self._weight_bytes)
+            storing = points * dtype_of(op.result).itemsize * self._cycles_per_byte(scratch)
+            # Weights are fetched ahead, while the arithmetic runs.
+            total += repeats(op) * (math.hypot(search.cycles(option), fetching) + storing)
+            total += repeats(op) * CALL_CYCLES
+        allocates = scratch > STACK_SCRATCH_LIMIT >= self._scratch
+        return max(1.0, total) / size * (_ALLOCATION_COST if allocates else 1)
+
+    def _cycles_per_byte(self, working_set: int) -> float:
+        if working_set <= self._machine.l1_bytes:
+            return 0
+        is_in_l2 = working_set <= self._machine.l2_bytes
+        return 1 / (_L2_BYTES_PER_CYCLE if is_in_l2 else _MEMORY_BYTES_PER_CYCLE)
+
+
+def _scratch_per_sample(batch: Batch, ops: list[Operation]) -> int:
+    """The most bytes that are live at once among these operations."""
+    last_use = {
+        value: position
+        for position, op in enumerate(ops)
+        for inner in op.walk()
+        for value in inner.operands
+    }
+    changes = [0] * (len(ops) + 1)
+    for position, op in enumerate(ops):
+        if not isinstance(op, kernel.GenericOp):
+            bodies = (list(region.block.ops)[:-1] for region in op.regions)
+            inside = max((_scratch_per_sample(batch, body) for body in bodies), default=0)
+            changes[position] += inside
+            changes[position + 1] -= inside
+        for value in op.results:
+            is_batched = isinstance(value.type, TensorType) and batch.axis(value) is not None
+            if is_batched and value in last_use:
+                size = nominal(type_of(value).size // batch.extent) * dtype_of(value).itemsize
+                # A tensor that is updated in place ends where its successor begins.
+                changes[position] += size
+                changes[last_use[value] + rewriting.is_only_loaded(value)] -= size
+    return max(accumulate(changes))

@@ -1,0 +1,189 @@
+"""Searches for the layouts and lanes that make a group of kernels fastest.
+
+A kernel is fast when the axis across its lanes is contiguous in what it reads and writes, so the
+two are chosen together: from a few uniform starts, one kernel changes its lanes at a time while
+the estimate falls.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from xdsl.ir import Block, SSAValue
+
+from rosec.dialects import index, kernel, nn
+from rosec.dialects.base import yielded
+from rosec.dialects.index import Dim, Shape
+from rosec.dialects.types import TensorType, extent_of, shape_of, variable
+from rosec.machine import Machine
+from rosec.passes import rewriting
+from rosec.passes.kernel.aliases import Aliases
+from rosec.passes.kernel.footprint import Footprint, footprint_of, is_schedulable, nominal
+from rosec.passes.schedule import tiles
+from rosec.passes.schedule.tiles import Access, Option, Resize
+
+CALL_CYCLES = 10
+_MOST_SWEEPS = 4
+
+_Start: TypeAlias = Callable[[list[int]], int]
+"""Given the axes of a tensor that are longer than 1, the one to put innermost."""
+_STARTS: tuple[_Start, ...] = (
+    lambda axes: axes[-1],
+    lambda axes: axes[0],
+    lambda axes: axes[min(1, len(axes) - 1)],
+)
+
+
+def tensors(block: Block) -> list[SSAValue]:
+    values: list[SSAValue] = list(block.args)
+    for op in rewriting.tensor_ops(block):
+        values += [*op.results, *(value for region in op.regions for value in region.block.args)]
+    return [value for value in values if isinstance(value.type, TensorType)]
+
+
+def repeats(op: kernel.GenericOp) -> int:
+    return nominal(index.product(extent_of(loop.index) for loop in rewriting.loops_around(op)))
+
+
+@dataclass(frozen=True)
+class Box:
+    """The box of a tensor that one run of a kernel reads through one load."""
+
+    corner: Shape
+    shape: Shape
+
+
+def box_read_by(load: kernel.LoadOp) -> Box:
+    inner = [variable(axis) for axis in rewriting.enclosing_axes(load)]
+    corner: list[Dim] = []
+    shape: list[Dim] = []
+    for dim, extent in zip(load.indices, shape_of(load.tensor), strict=True):
+        steps = [index.stride(dim, axis) for axis in inner]
+        first = index.substitute(dim, dict.fromkeys(inner, 0))
+        is_box = all(isinstance(step, int) and step >= 0 for step in steps)
+        is_box = is_box and not rewriting.depends_on_data(first)
+        last = index.substitute(dim, {axis: (axis.extent or 0) - 1 for axis in inner})
+        corner.append(first if is_box else 0)
+        shape.append(last - first + 1 if is_box else extent)
+    return Box(tuple(corner), tuple(shape))
+
+
+class Network:
+    """What every search over one function starts from."""
+
+    def __init__(self, block: Block) -> None:
+        self.aliases = Aliases(block)
+        constants = (value for value in tensors(block) if isinstance(value.owner, nn.ConstantOp))
+        calls = (op for op in rewriting.tensor_ops(block) if isinstance(op, kernel.CallOp))
+        passed = (value for op in calls for value in (*op.operands, *op.results))
+        outside = (*block.args, *yielded(block), *constants, *passed)
+        self.fixed = set(map(self.aliases.leader, outside))
+        """The groups of tensors whose layout is not ours to choose."""
+        self.footprints: dict[kernel.GenericOp, Footprint] = {
+            op: footprint_of(op) for op in rewriting.kernels(block) if is_schedulable(op)
+        }
+        self._windows: dict[kernel.LoadOp, Box] = {}
+
+    def window(self, load: kernel.LoadOp) -> Box:
+        if load not in self._windows:
+            self._windows[load] = box_read_by(load)
+        return self._windows[load]
+
+
+class Search:
+    """Minimises the kernels' cycles plus the penalties of accesses that the layouts miss."""
+
+    def __init__(self, network: Network, machine: Machine, resize: Resize = tiles.unchanged):
+        self._network, self._resize = network, resize
+        self._options = {
+            op: tiles.options(each, machine, resize) for op, each in network.footprints.items()
+        }
+        self._repeats = {op: repeats(op) for op in self._options}
+        self.staged: dict[Access, int] = {}
+        """The loads that are better served by a copy than by a stride, with the copy's cycles."""
+        for option in (option for options in self._options.values() for option in options):
+            for access in option.accesses:
+                is_repeated = isinstance(access.op.parent_op(), kernel.ReduceOp)
+                if isinstance(access.op, kernel.LoadOp) and is_repeated and access.axis is not None:
+                    shape = network.window(access.op).shape
+                    cycles = math.prod(nominal(resize(extent)) for extent in shape) + CALL_CYCLES
+                    if cycles < access.penalty:
+                        self.staged[access] = cycles
+        self._votes: dict[SSAValue, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+        """For each group of tensors, the penalties that each innermost axis would save."""
+        self._candidates: dict[SSAValue, list[int]] = {}
+
+    def solve(self, ops: Iterable[kernel.GenericOp]) -> dict[kernel.GenericOp, Option]:
+        """Choose for these kernels, given the choices of earlier calls."""
+        ops = [op for op in ops if op in self._options]
+        _, best = min((self._descend(ops, start) for start in _STARTS), key=lambda run: run[0])
+        self._vote_all(best, 1)
+        return best
+
+    def innermost(self, tensor: SSAValue) -> int | None:
+        group = self._network.aliases.leader(tensor)
+        axes, votes = self._axes(group), self._votes[group]
+        return max(reversed(axes), key=votes.__getitem__, default=None)
+
+    def cycles(self, option: Option) -> float:
+        """For one run of a kernel, under the layouts that have been chosen."""
+        missed = (a for a in option.accesses if a.axis != self.innermost(a.tensor))
+        return option.cycles + sum(map(self._penalty, missed))
+
+    def _axes(self, group: SSAValue) -> list[int]:
+        """Those that could be innermost."""
+        if group not in self._candidates:
+            extents = enumerate(map(self._resize, shape_of(group)))
+            axes = [axis for axis, extent in extents if extent != 1]
+            self._candidates[group] = axes[-1:] if group in self._network.fixed else axes
+        return self._candidates[group]
+
+    def _penalty(self, access: Access) -> float:
+        return self.staged.get(access, access.penalty)
+
+    def _descend(
+        self, ops: list[kernel.GenericOp], start: _Start
+    ) -> tuple[float, dict[kernel.GenericOp, Option]]:
+        def start_cost(option: Option) -> float:
+            missed = (a for a in option.accesses if a.axis != self._start_axis(a.tensor, start))
+            return option.cycles + sum(map(self._penalty, missed))
+
+        chosen = {op: min(self._options[op], key=start_cost) for op in ops}
+        total = self._vote_all(chosen, 1)
+        for _ in range(_MOST_SWEEPS):
+            before = total
+            for op in ops:
+                total += self._vote(op, chosen[op], -1)
+                chosen[op] = min(self._options[op], key=lambda option: self._try(op, option))
+                total += self._vote(op, chosen[op], 1)
+            if total >= before - 1:
+                break
+        self._vote_all(chosen, -1)
+        return total, chosen
+
+    def _start_axis(self, tensor: SSAValue, start: _Start) -> int | None:
+        return start(self._axes(self._network.aliases.leader(tensor)) or [0])
+
+    def _try(self, op: kernel.GenericOp, option: Option) -> float:
+        change = self._vote(op, option, 1)
+        self._vote(op, option, -1)
+        return change
+
+    def _vote_all(self, chosen: Mapping[kernel.GenericOp, Option], sign: int) -> float:
+        return sum(self._vote(op, option, sign) for op, option in chosen.items())
+
+    def _vote(self, op: kernel.GenericOp, option: Option, sign: int) -> float:
+        """Add or withdraw a kernel's choice. Gives the change in the total."""
+        weight = sign * self._repeats[op]
+        change = weight * option.cycles
+        for access in option.accesses:
+            group = self._network.aliases.leader(access.tensor)
+            votes, penalty = self._votes[group], weight * self._penalty(access)
+            change += penalty
+            if access.axis is not None and access.axis in self._axes(group):
+                change += max(votes.values(), default=0)
+                votes[access.axis] += penalty
+                change -= max(votes.values())
+        return change

@@ -1,0 +1,173 @@
+"""Runs the whole network on one tile of samples after another.
+
+Scratch then has a fixed size and stays in cache. The network is copied for each tile size, down
+to one sample. No tile is ever partly filled: the last one overlaps its neighbour, and computes
+some samples twice, or the remainder is left to the next smaller size.
+"""
+
+from dataclasses import dataclass, replace
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from rosec.dialects import index, kernel, nn, scalar
+from rosec.dialects.base import body_of, index_block, yielded
+from rosec.dialects.index import Dim, Shape
+from rosec.dialects.interface import Interface, entry_function
+from rosec.dialects.types import (
+    IndexType,
+    TensorType,
+    dtype_of,
+    expression,
+    shape_of,
+    tensor_type_of,
+)
+from rosec.machine import machine_for
+from rosec.passes import rewriting
+from rosec.passes.kernel.body import Body, copy_of
+from rosec.passes.kernel.rebuild import Rebuilder
+from rosec.passes.remarks import remark
+from rosec.passes.schedule.batch import Batch
+from rosec.passes.schedule.batch_sizes import TileSize, choose_sizes
+
+
+@dataclass(frozen=True)
+class TileBatch(ModulePass):
+    """Tile the whole network over the batch, where samples are provably independent.
+
+    It runs after `insert-copies`, so that only loads see the inputs.
+    """
+
+    name = "tile-batch"
+
+    cpu: str = "native"
+    sizes: tuple[int, ...] = ()
+    """Tile sizes above 1, largest first. By default they suit the machine."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        block, interface = body_of(entry_function(op)), Interface.of(op)
+        if not (candidates := _candidates(interface)):
+            remark(None, "no tiles: the model takes one sample; --batch gives it more")
+        for batch in candidates:
+            if (per_sample := batch.per_sample_ops(block)) is None:
+                continue
+            if isinstance(symbol := index.as_atom(batch.extent), index.Size):
+                replace(interface, batch=symbol.name).attach(op)
+            plan = [TileSize(size, (size + 1) // 2) for size in (*self.sizes, 1)]
+            if not self.sizes:
+                plan = choose_sizes(block, batch, per_sample, machine_for(self.cpu))
+            if not index.at_most(batch.extent, plan[0].samples):
+                if plan[0].samples == 1 and not self.sizes:
+                    remark(None, "one sample at a time: larger tiles are estimated to gain little")
+                _tile(block, batch, per_sample, plan)
+            else:
+                remark(None, f"no tiles: a batch of {batch.extent} fits in one")
+            return
+
+
+def _candidates(interface: Interface) -> list[Batch]:
+    if interface.dims:
+        return [Batch(index.size(name)) for name in interface.dims]
+    return [Batch(a.shape[0]) for a in interface.inputs[:1] if a.shape and a.shape[0] not in (0, 1)]
+
+
+def _tile(block: Block, batch: Batch, ops: list[Operation], plan: list[TileSize]) -> None:
+    end = block.last_op
+    assert end is not None
+    ops = _with_own_buffers(ops)
+    positions = [i for i, value in enumerate(yielded(block)) if batch.axis(value) is not None]
+    for i in positions:
+        # A tile of an output goes straight to the caller's array, so nothing else may read it.
+        value = end.operands[i]
+        if not (_is_whole_kernel(value) and value.has_one_use()):
+            ops.append(rewriting.insert_before(end, copy_of(value)))
+            end.operands[i] = ops[-1].results[0]
+    tiles = [end.operands[i] for i in positions]
+    empties = [kernel.EmptyOp(tensor_type_of(value)) for value in tiles]
+    outputs: list[SSAValue] = [rewriting.insert_before(end, op).result for op in empties]
+    total: Dim = batch.extent
+    done: Dim = 0
+    for size, fewest in plan:
+        overlaps = fewest < size
+        count = (total - done + size - fewest) // size
+        count *= index.minimum(1, total // size) if overlaps else 1
+        if count != 0:
+            body = index_block([count], ["tile"])
+            first = done + size * expression(body.args[0])
+            first = index.minimum(first, total - size) if overlaps else first
+            _Tile(batch, size, body, first).fill(ops, tiles)
+            outputs = list(rewriting.insert_before(end, kernel.LoopOp(outputs, body)).results)
+            done += count * size
+            done = index.minimum(done, total) if overlaps else done
+    for i, output in zip(positions, outputs, strict=True):
+        end.operands[i] = output
+    rewriting.remove_dead(block)
+
+
+def _with_own_buffers(ops: list[Operation]) -> list[Operation]:
+    """What a tile overwrites, such as the counter of a loop, starts afresh in each tile."""
+    inside, result = set(ops), list[Operation]()
+    for op in ops:
+        if isinstance(op, kernel.GenericOp | kernel.LoopOp | nn.WhileOp):
+            for position, value in enumerate(op.operands):
+                if value.owner not in inside:
+                    result.append(rewriting.insert_before(op, copy_of(value).at(op)))
+                    op.operands[position] = result[-1].results[0]
+        result.append(op)
+    return result
+
+
+def _is_whole_kernel(value: SSAValue) -> bool:
+    return isinstance(value.owner, kernel.GenericOp) and value.owner.into is None
+
+
+class _Tile(Rebuilder):
+    """Fills a loop's body with a copy of the network for `size` samples."""
+
+    def __init__(self, batch: Batch, size: int, block: Block, first: Dim) -> None:
+        self._batch, self._size, self._block = batch, size, block
+        if not isinstance(first, int):
+            block.add_op(let := scalar.LetOp(first, batch.extent - size + 1))
+            let.result.name_hint = "first"
+            first = expression(let.result)
+        self._first = first
+        self._outputs: dict[Operation, SSAValue] = {}
+        self._whole: set[SSAValue] = set()
+
+    def fill(self, ops: list[Operation], outputs: list[SSAValue]) -> None:
+        copies: dict[SSAValue, SSAValue] = {}
+        clones = [op.clone(copies) for op in ops]
+        self._block.add_ops(clones)
+        for value in copies.values():
+            self._shrink(value)
+        self._whole = {load.tensor for op in clones for load in rewriting.loads(op)}
+        self._whole -= set(copies.values())
+        for output in outputs:
+            owner = copies[output].owner
+            assert isinstance(owner, Operation)
+            self._outputs[owner] = self._block.insert_arg(output.type, len(self._block.args))
+        self._block.add_op(kernel.YieldOp(*(copies[output] for output in outputs)))
+        for op in rewriting.kernels(self._block):
+            rewriting.replace(op, self.build(op, self._outputs.get(op)))
+
+    def _shrink(self, value: SSAValue) -> None:
+        if self._batch.axis(value) is None:
+            return
+        if isinstance(value.type, IndexType):
+            rewriting.retype(value, IndexType(self._size))
+        else:
+            shape = [self._size if dim == self._batch.extent else dim for dim in shape_of(value)]
+            rewriting.retype(value, TensorType.of(dtype_of(value), shape))
+
+    def _shifted(self, whole: SSAValue, indices: Shape) -> Shape:
+        at = self._batch.axis(whole)
+        return tuple(i + self._first if axis == at else i for axis, i in enumerate(indices))
+
+    def load(self, body: Body, op: kernel.LoadOp, indices: Shape) -> SSAValue:
+        is_whole = op.tensor in self._whole
+        return body.load(op.tensor, self._shifted(op.tensor, indices) if is_whole else indices)
+
+    def store(self, op: kernel.GenericOp, indices: Shape) -> Shape:
+        return self._shifted(self._outputs[op], indices) if op in self._outputs else indices

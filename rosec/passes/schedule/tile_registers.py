@@ -1,0 +1,202 @@
+"""Splits the axes of each kernel into loops over tiles, unrolled rows, and lanes.
+
+An extent that is no multiple of its tile needs neither a remainder loop nor a mask: the last tile
+is moved back until it fits, and stores some elements a second time with the same values.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from rosec.dialects import index, kernel, nn, scalar
+from rosec.dialects.base import body_of
+from rosec.dialects.index import Dim, Shape
+from rosec.dialects.interface import entry_function
+from rosec.dialects.kernel import Role
+from rosec.dialects.types import extent_of, shape_of, variable
+from rosec.machine import machine_for
+from rosec.passes.kernel.footprint import footprint_of, is_packable, is_schedulable, nominal
+from rosec.passes.kernel.rebuild import Domain, Rebuilder
+from rosec.passes.remarks import remark
+from rosec.passes.rewriting import (
+    dependencies,
+    forward,
+    index_values,
+    insert_before,
+    kernels,
+    loads,
+)
+from rosec.passes.schedule import tiles
+from rosec.passes.schedule.tiles import Access, Option, Tile
+
+_FEW_LANES = 4
+
+
+@dataclass(frozen=True)
+class TileRegisters(ModulePass):
+    """Give each kernel its lanes, its tile of accumulators and its order of loops."""
+
+    name = "tile-registers"
+
+    cpu: str = "native"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        machine = machine_for(self.cpu)
+        for each in kernels(body_of(entry_function(op))):
+            if is_schedulable(each):
+                ranked = sorted(tiles.options(footprint_of(each), machine), key=_cycles)
+                if ranked[0].tile.lane_axis is None and machine.vector_bytes:
+                    remark(each, f"no lanes: {_why_no_lanes(ranked)}")
+                _tile(each, ranked)
+            elif Role.SERIAL in each.roles:
+                remark(each, "not tiled: two of its points may store to one element")
+
+
+def _why_no_lanes(ranked: list[Option]) -> str:
+    if len(ranked) == 1:
+        return "no axis that could run across them is long enough"
+    if _strided(ranked[1]):
+        return "they would load or store element by element"
+    return "they are estimated to be slower"
+
+
+def _tile(op: kernel.GenericOp, ranked: list[Option]) -> None:
+    """Lanes along a size come with further kernels, for the calls in which it is too small."""
+    extents, best = [extent_of(axis) for axis in op.axes], ranked[0]
+    safe = next(option for option in ranked if _fills_lanes(option.tile, extents) == 1)
+    if best is safe:
+        _Tiler(best).rebuild(op)
+        return
+    versions = [best, safe]
+    if best.tile.width > _FEW_LANES:
+        versions.insert(1, replace(best, tile=replace(best.tile, width=_FEW_LANES)))
+    result: SSAValue | None = op.into
+    done: Dim = 0
+    for option in versions:
+        filled = _fills_lanes(option.tile, extents)
+        result = insert_before(op, _Tiler(option, filled - done).build(op, result).at(op)).result
+        done = filled
+    assert result is not None
+    forward(op, [result])
+
+
+def _fills_lanes(tile: Tile, extents: list[Dim]) -> Dim:
+    """1 or 0."""
+    return 1 if tile.lane_axis is None else index.minimum(1, extents[tile.lane_axis] // tile.width)
+
+
+def _strided(option: Option) -> list[Access]:
+    return [a for a in option.accesses if a.axis != tiles.innermost_axis(shape_of(a.tensor))]
+
+
+def _cycles(option: Option) -> float:
+    return option.cycles + sum(access.penalty for access in _strided(option))
+
+
+@dataclass(frozen=True)
+class _Tiler(Rebuilder):
+    option: Option
+    runs: Dim = 1
+    """How often the whole kernel runs: once, or not at all."""
+
+    def domain(self, op: kernel.GenericOp | kernel.ReduceOp) -> Domain:
+        return self._tiled(op) if isinstance(op, kernel.GenericOp) else _fewest_loops(op)
+
+    def _tiled(self, op: kernel.GenericOp) -> Domain:
+        tile, extents = self.option.tile, [extent_of(axis) for axis in op.axes]
+        order = _loop_order(op, self.option)
+        counts = {(Role.PARALLEL, _ONCE): self.runs}
+        counts |= {(Role.PARALLEL, a): index.ceil_divide(extents[a], tile.span(a)) for a in order}
+        # The longer side first: each of its values is used up before the next is loaded.
+        for axis in sorted(order, key=lambda axis: -tile.unroll[axis]):
+            counts[Role.UNROLLED, axis] = tile.unroll[axis]
+        if tile.lane_axis is not None:
+            counts[Role.LANES, tile.lane_axis] = tile.width
+        counts = {key: count for key, count in counts.items() if count != 1}
+
+        def old_indices(new: Shape) -> list[Dim]:
+            at = dict(zip(counts, new, strict=True))
+            return [
+                self._position(axis, extent, *(at.get((role, axis), 0) for role in _SPLIT))
+                for axis, extent in enumerate(extents)
+            ]
+
+        roles = [role for role, _ in counts]
+        return Domain(list(counts.values()), old_indices, roles, [_SPLIT[role] for role in roles])
+
+    def _position(self, axis: int, extent: Dim, outer: Dim, row: Dim, lane: Dim) -> Dim:
+        span = self.option.tile.span(axis)
+        width = span // self.option.tile.unroll[axis]
+        if span == 1:
+            return outer
+        # By whole vectors, so that only the very last one is out of alignment.
+        covered = index.ceil_divide(extent, width) * width
+        first = span * outer
+        if index.at_most(span, covered):
+            first = index.minimum(first, covered - span)
+        return index.minimum(first + width * row, extent - width) + lane
+
+
+_ONCE = -1
+_SPLIT = {Role.PARALLEL: "i", Role.UNROLLED: "row", Role.LANES: "lane"}
+
+
+def _loop_order(op: kernel.GenericOp, option: Option) -> list[int]:
+    """Axes that select weights go outside, so that a panel of them stays in the nearest cache.
+
+    The rest follow the result's layout, but an access that strides from lane to lane moves to the
+    next element first, while its cache lines are at hand.
+    """
+    varying = dependencies(op)
+    weights = (
+        load
+        for load in loads(op)
+        if isinstance(load.tensor.owner, nn.ConstantOp) and load.parent is not body_of(op)
+    )
+    selecting = {axis for load in weights for axis in varying[load.result]}
+    stored = {v: at for at, dim in enumerate(op.store.indices) for v in index_values(dim)}
+    lasts = (a.op.indices[tiles.innermost_axis(shape_of(a.tensor)) or 0] for a in _strided(option))
+    adjacent = index_values(*lasts)
+    ranks = [(axis not in selecting, axis in adjacent, stored.get(axis, 0)) for axis in op.axes]
+    return sorted(range(len(ranks)), key=ranks.__getitem__)
+
+
+def _fewest_loops(op: kernel.ReduceOp) -> Domain:
+    """Axes that follow each other in memory become one, and the longest goes innermost.
+
+    With channels last, a row of a convolution's window is one run of elements.
+    """
+    extents = [extent_of(axis) for axis in op.axes]
+    addresses = [
+        index.linearize(load.indices, shape_of(load.tensor))
+        for load in loads(op)
+        if not is_packable(load)
+    ]
+    strides = [[index.stride(at, variable(axis)) for at in addresses] for axis in op.axes]
+
+    def continues(major: list[int], minor: list[int]) -> bool:
+        pairs = zip(strides[major[-1]], strides[minor[0]], strict=True)
+        is_fixed = all(isinstance(extents[axis], int) for axis in (*major, *minor))
+        return is_fixed and all(b is not None and a == b * extents[minor[0]] for a, b in pairs)
+
+    runs = [[axis] for axis in range(len(extents))]
+    is_plain = all(isinstance(inner, _ADDRESSED_LINEARLY) for inner in op.body.walk())
+    while is_plain and (pair := next((p for p in permutations(runs, 2) if continues(*p)), None)):
+        runs = [run for run in runs if run not in pair] + [pair[0] + pair[1]]
+    shapes = {tuple(run): tuple(extents[axis] for axis in run) for run in runs}
+    order = sorted(shapes, key=lambda run: nominal(index.product(shapes[run])))
+
+    def old_indices(new: Shape) -> list[Dim]:
+        digits: dict[int, Dim] = {}
+        for run, position in zip(order, new, strict=True):
+            digits.update(zip(run, index.delinearize(position, shapes[run]), strict=True))
+        return [digits[axis] for axis in range(len(extents))]
+
+    return Domain([index.product(shapes[run]) for run in order], old_indices)
+
+
+_ADDRESSED_LINEARLY = (kernel.LoadOp, kernel.YieldOp, scalar.ApplyOp, scalar.ConstantOp)

@@ -1,1 +1,0 @@
-"""Analyses and builders that several passes use."""

@@ -1,0 +1,1 @@
+from tests.driver.conftest import command, layers, rosec  # noqa: F401
