@@ -17,6 +17,7 @@ from xdsl.universe import Universe
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+from rosec.artifact.results import write_result
 from rosec.cli import tracing
 from rosec.cli.arguments import add_code_options, add_model_options, options_from
 from rosec.cli.errors import exit_status
@@ -138,7 +139,7 @@ class RosecOpt(xDSLOptMain):
         except Exception as error:
             raise self._witness.report(error) from error
         if self.args.output_file is not None:
-            Path(self.args.output_file).write_text(self._output.getvalue(), encoding="utf-8")
+            write_result(Path(self.args.output_file), self._output.getvalue())
 
     def apply_passes(self, prog: ModuleOp) -> None:
         if not self.args.disable_verify:

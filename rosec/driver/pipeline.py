@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from rosec.dialects import make_context
-from rosec.driver.dumps import IMPORT, Dump, folder_of, spelled
+from rosec.driver.dumps import IMPORT, Dump, folder_of, later_dumps, spelled
 from rosec.errors import UsageError
 from rosec.options import Options
 from rosec.passes import PASSES, default_pipeline, remarks
@@ -99,19 +98,10 @@ def stages(
 
 
 def run_passes(module: ModuleOp, options: Options, function: str = "run", start: int = 0) -> None:
-    if options.dump_ir is not None:
-        _remove_dumps(folder_of(options.dump_ir, function), after=start)
     for stage in stages(module, passes_for(options), function, start):
         if options.dump_ir is not None:
             path = folder_of(options.dump_ir, function) / f"{stage.number:02}-{stage.name}.mlir"
-            stage.dump(options.name).write(path)
+            stale = later_dumps(path.parent, stage.number, PASSES)
+            stage.dump(options.name).write(path, stale)
         for observer in _observers.get():
             observer(stage)
-
-
-def _remove_dumps(folder: Path, after: int) -> None:
-    """Those of an earlier compilation, whose passes may have had other numbers."""
-    for path in folder.glob("[0-9][0-9]-*.mlir"):
-        number, _, name = path.stem.partition("-")
-        if int(number) > after and name in PASSES:
-            path.unlink()

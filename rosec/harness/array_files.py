@@ -42,6 +42,12 @@ def load_array(path: Path, name: str) -> Array:
     return contents[name]()
 
 
+def as_npy(array: Array) -> bytes:
+    content = BytesIO()
+    np.save(content, array)
+    return content.getvalue()
+
+
 def _archive(path: Path, content: bytes) -> Contents:
     def member(name: str) -> Array:
         try:

@@ -4,9 +4,14 @@ import argparse
 from pathlib import Path
 
 from rosec import api
+from rosec.artifact.results import write_result
 from rosec.cli.parsers import parser_with_target
 from rosec.errors import RosecError
 from rosec.options import Options
+
+# By which the files of version 0.1.0 are known.
+_PAGE_MARK = "#layers td:nth-child(-n+5) { overflow-wrap: normal; }"
+_PICTURE_MARK = 'role="img" aria-label="The arena: address against time"'
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -26,19 +31,14 @@ def execute(args: argparse.Namespace, options: Options) -> None:
     report = api.inspect_model(args.model, options)
     print(report.to_json() if args.json else report)
     if args.html:
-        _write(args.html, report.to_html())
+        write_result(args.html, report.to_html(), _PAGE_MARK)
     if report.unsupported:
         raise RosecError("the model cannot be compiled")
     if args.svg:
-        _write(args.svg, report.to_svg())
+        write_result(args.svg, report.to_svg(), _PICTURE_MARK)
     if options.max_ram is not None:
         needed = int(report.scratch_bytes) + report.state_bytes
         if needed > options.max_ram:
             raise RosecError(
                 f"the model needs {needed:,} bytes of RAM, and --max-ram is {options.max_ram:,}"
             )
-
-
-def _write(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from rosec import api
+from rosec.artifact.results import write_results
 from rosec.cli.parsers import model_parser
 from rosec.options import Options
 from rosec.text import printable
@@ -25,20 +26,23 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def execute(args: argparse.Namespace, options: Options) -> None:
-    import numpy as np
-
     from rosec.cli.input_files import InputFile, assigned
+    from rosec.harness.array_files import as_npy
 
     # Before compiling, so that a wrong file is reported at once.
     files = [InputFile.read(word) for word in args.inputs]
     function = api.jit(args.model, options)
     outputs = function.run(named=assigned(files, [each.name for each in function.inputs]))
-    for number, (output, array) in enumerate(zip(function.outputs, outputs, strict=True)):
-        heading = f"{printable(output.name)}: {array.dtype}{[*array.shape]}"
-        if args.output is None:
+    headings = [
+        f"{printable(output.name)}: {array.dtype}{[*array.shape]}"
+        for output, array in zip(function.outputs, outputs, strict=True)
+    ]
+    if args.output is None:
+        for heading, array in zip(headings, outputs, strict=True):
             print(heading, array, sep="\n")
-        else:
-            args.output.mkdir(parents=True, exist_ok=True)
-            path = args.output / f"output_{number}.npy"
-            np.save(path, array)
-            print(f"{heading} in {path}")
+        return
+    saved = {f"output_{number}.npy": as_npy(array) for number, array in enumerate(outputs)}
+    read = [args.model, *(file.path for file in files), *(path for _, path in args.bind)]
+    write_results(args.output, saved, "output_*.npy", read)
+    for heading, name in zip(headings, saved, strict=True):
+        print(f"{heading} in {args.output / name}")

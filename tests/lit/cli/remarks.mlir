@@ -1,4 +1,4 @@
-// RUN: rosec-opt %s --split-input-file --remarks -o %t -p 'lower-to-kernels,fold-views,fuse,fuse-pools,insert-copies,tile-batch{cpu=x86-64-v3},tile-registers{cpu=x86-64-v3}' 2>&1 | filecheck %s
+// RUN: rosec-opt %s --split-input-file --remarks -o /dev/null -p 'lower-to-kernels,fold-views,fuse,fuse-pools,insert-copies,tile-batch{cpu=x86-64-v3},tile-registers{cpu=x86-64-v3}' 2>&1 | filecheck %s
 
 // What fuses and tiles well draws no remark, so the first line is the next function's.
 // CHECK-NOT: quiet

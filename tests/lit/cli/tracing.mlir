@@ -1,4 +1,4 @@
-// RUN: rosec-opt %s -p lower-to-kernels,fuse,split-axes --print-between-passes --print-diff --time-passes -o %t 2>&1 | filecheck %s
+// RUN: rosec-opt %s -p lower-to-kernels,fuse,split-axes --print-between-passes --print-diff --time-passes -o /dev/null 2>&1 | filecheck %s
 
 // CHECK:      // IR after lower-to-kernels:
 // CHECK:      %wave = kernel.generic
