@@ -24,7 +24,7 @@ from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsTerminator, Pure
 from xdsl.utils.str_enum import StrEnum
 
-from rosec.dialects import base, functions, syntax
+from rosec.dialects import base, functions, nn, syntax
 from rosec.dialects.base import CountedLoop, Dims, IndexedOp, Op, YieldLike, body_of, check, yielded
 from rosec.dialects.index import Dim
 from rosec.dialects.microkernel import CallLike, Microkernel, MicrokernelAttr
@@ -148,7 +148,7 @@ class GenericOp(Op):
             check(self.store.function.data == "set", "there is nothing to combine with")
         else:
             check(self.into.type == self.result.type, "the result has the type of `into`")
-            check(self.into.has_one_use(), "`into` is updated in place, so it has one use")
+            check(_is_consumed(self.into), "`into` is updated in place, so it has one use")
 
     def print(self, printer: Printer) -> None:
         def print_axis(pair: tuple[SSAValue, Role]) -> None:
@@ -175,6 +175,15 @@ class GenericOp(Op):
         type = TensorType.parse_short(parser)
         body = base.parse_block(parser, [axis for axis, _ in axes])
         return cls(body, type, into, [role or Role.PARALLEL for _, role in axes])
+
+
+def _is_consumed(tensor: SSAValue) -> bool:
+    """Whether it has one use, or one in each version of a kernel."""
+    blocks = [use.operation.parent for use in tensor.uses]
+    choice = blocks[0] and blocks[0].parent_op()
+    if len(blocks) == 2 and isinstance(choice, nn.IfOp) and choice.versioned is not None:
+        return set(blocks) == {region.block for region in choice.regions}
+    return len(blocks) == 1
 
 
 @irdl_op_definition

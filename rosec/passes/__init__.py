@@ -62,6 +62,8 @@ def default_pipeline(options: Options) -> tuple[ModulePass, ...]:
     target, is_mcu = options.target, options.is_mcu
     cpu = _scheduled_cpu(options)
     has_little_memory = is_mcu or options.offload is not None
+    # Its bits depend on whether a pixel's position is odd or even.
+    may_use_winograd = options.winograd and not (has_little_memory or options.reproducible)
     return (
         *([MarkWeights()] if options.weights == "file" else []),
         UseIntegers(),
@@ -76,8 +78,8 @@ def default_pipeline(options: Options) -> tuple[ModulePass, ...]:
         Fuse(store_masks=is_mcu),
         ShrinkSequences(cpu),
         *([ChooseDenseMicrokernels(cpu), Fuse(store_masks=True)] if is_mcu else []),
-        *([Winograd(cpu)] if options.winograd and not has_little_memory else []),
-        FusePools(),
+        *([Winograd(cpu)] if may_use_winograd else []),
+        FusePools(options.reproducible),
         InsertCopies(),
         *(
             [TileBatchReproducibly(cpu)]
@@ -86,7 +88,7 @@ def default_pipeline(options: Options) -> tuple[ModulePass, ...]:
         ),
         NarrowWeights(cpu),
         ChooseLayouts(cpu),
-        TileRegisters(cpu),
+        TileRegisters(cpu, options.reproducible),
         PackWeights(cpu),
         _LOWERINGS[options.fortran_compiler if target == "fortran" else target],
         *([UpdateInPlace()] if is_mcu else []),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
+from rosec.building.builder import Builder
 from rosec.dialects import index, kernel, nn, scalar
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, named, source_name, yielded
@@ -22,6 +24,16 @@ def insert_before(anchor: Operation, op: OpT) -> OpT:
     assert anchor.parent is not None
     anchor.parent.insert_op_before(op, anchor)
     return op
+
+
+@contextmanager
+def building_before(anchor: Operation, source: Operation | None = None) -> Iterator[None]:
+    """Arithmetic on a `Tensor` goes before `anchor`, under its location or that of `source`."""
+    builder, block = Builder(), Block()
+    with builder.active(), builder.inside(block):
+        yield
+    for op in list(block.ops):
+        insert_before(anchor, block.detach_op(op)).location = (source or anchor).location
 
 
 def erase(op: Operation) -> None:

@@ -2,79 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import numpy_helper, parser
-
-from rosec import api
-
-
-def normal(*shape, dtype=np.float32):
-    return np.random.default_rng(shape).normal(size=shape).astype(dtype)
-
-
-def model(text, **weights):
-    proto = parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> {text}')
-    proto.graph.initializer.extend(numpy_helper.from_array(w, name) for name, w in weights.items())
-    return proto
-
-
-def stage(proto, name, tmp_path, **options):
-    api.compile_model(proto, api.Options("llvm", dump_ir=tmp_path, **options))
-    return next(tmp_path.glob(f"*-{name}.mlir")).read_text()
-
-
-def residual_block(channels, space, groups=1):
-    shape, rank = ",".join(map(str, (channels, *space))), len(space)
-    conv = f"Conv<pads={[1] * 2 * rank}, group={groups}>"
-    taps = (channels, channels // groups, *[3] * rank)
-    return model(
-        f"""g (float[n,{shape}] x) => (float[n,{shape}] y) {{
-            a = {conv}(x, w, b)  r = Relu(a)  c = {conv}(r, w)  y = Add(c, r)
-        }}""",
-        w=normal(*taps) / 12,
-        b=normal(channels),
-    )
-
-
-@pytest.mark.parametrize(
-    ("channels", "space", "groups", "way"),
-    [
-        (17, (7, 9), 1, "jit"),
-        (17, (7, 9), 1, "fortran"),
-        (16, (5, 71), 1, "jit"),
-        (20, (41, 2), 1, "jit"),
-        (33, (45,), 1, "jit"),
-        (32, (6, 6), 2, "jit"),
-        (16, (2, 7, 6), 1, "jit"),
-    ],
-)
-def test_winograd(check_model, tmp_path, channels, space, groups, way):
-    proto = residual_block(channels, space, groups)
-    assert "kernel.pick" in stage(proto, "winograd", tmp_path)
-    check_model(proto, [normal(3, channels, *space)], way)
-
-
-def test_winograd_keeps_a_nan_inside_its_windows(build_model):
-    proto = model(
-        "g (float[1,16,12,12] x) => (float[1,16,10,10] y) { y = Conv(x, w) }",
-        w=normal(16, 16, 3, 3),
-    )
-    x = normal(1, 16, 12, 12)
-    x[0, 3, 5, 6] = np.nan
-    spoiled = np.zeros((1, 16, 10, 10), bool)
-    spoiled[:, :, 3:6, 4:7] = True
-    np.testing.assert_array_equal(np.isnan(build_model(proto).run([x])[0]), spoiled)
-
-
-def test_an_infinity_survives_without_winograd(build_model):
-    proto = model(
-        "g (float[1,16,12,12] x) => (float[1,16,10,10] y) { y = Conv(x, w) }",
-        w=np.ones((16, 16, 3, 3), np.float32),
-    )
-    x = np.ones((1, 16, 12, 12), np.float32)
-    x[0, 3, 5, 6] = np.inf
-    expected = np.full((1, 16, 10, 10), 144, np.float32)
-    expected[:, :, 3:6, 4:7] = np.inf
-    np.testing.assert_array_equal(build_model(proto, winograd=False).run([x])[0], expected)
+from networks_in_text import model, normal, stage
 
 
 @pytest.mark.parametrize("way", ["jit", "fortran"])
@@ -143,3 +71,26 @@ def test_pooling_fused_with_its_convolution(check_model, target, tmp_path, pool)
     )
     assert "kernel.peek" in stage(proto, "fuse-pools", tmp_path)
     check_model(proto, [normal(2 if target == "mcu" else 35, 3, 13, 11)], target)
+
+
+@pytest.mark.parametrize("way", ["jit"])
+def test_reproducible_bits_do_not_depend_on_how_a_field_is_cut_up(build_model, way):
+    proto = model(
+        """g (float[n,16,h,w] x) => (float[n,2,a,b] y) {
+            c = Conv(x, k)  r = Tanh(c)  d = Conv(r, l)
+            y = AveragePool<kernel_shape=[2,2]>(d)
+        }""",
+        k=normal(16, 16, 3, 3) / 12,
+        l=normal(2, 16, 3, 3),
+    )
+    x, halo = normal(17, 16, 25, 38), 5
+    (whole,) = build_model(proto, way, reproducible=True).run([x])
+    for samples, top, left, height, width in [
+        (1, 0, 0, 25, 38),
+        (17, 1, 3, 6, 6),
+        (2, 2, 1, 9, 30),
+    ]:
+        tile = x[:samples, :, top : top + height, left : left + width]
+        program = build_model(proto, way, reproducible=True, shapes={"x": tile.shape})
+        same = whole[:samples, :, top : top + height - halo, left : left + width - halo]
+        np.testing.assert_array_equal(program.run([tile.copy()])[0], same)

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     region_def,
     traits_def,
     var_operand_def,
@@ -91,15 +93,25 @@ class WhileOp(Op):
 
 @irdl_op_definition
 class IfOp(Op):
+    """`nn.if %c { ... } else { ... }`
+
+    With `versioned`, the first branch is a faster way to the second's results, and the condition
+    says that no element of the data rules it out. It nearly always holds.
+    """
+
     name = "nn.if"
     condition = operand_def(FLAG)
     outputs = var_result_def(TensorType)
     then = region_def("single_block")
     otherwise = region_def("single_block")
+    versioned = opt_prop_def(UnitAttr)
     traits = traits_def(Pure())
 
-    def __init__(self, condition: SSAValue, then: Block, otherwise: Block) -> None:
-        self.setup([condition], _types(yielded(then)), [then, otherwise])
+    def __init__(
+        self, condition: SSAValue, then: Block, otherwise: Block, versioned: bool = False
+    ) -> None:
+        mark = UnitAttr() if versioned else None
+        self.setup([condition], _types(yielded(then)), [then, otherwise], versioned=mark)
 
     def verify_(self) -> None:
         for region in self.regions:
@@ -108,12 +120,16 @@ class IfOp(Op):
 
     def print(self, printer: Printer) -> None:
         base.print_operands(printer, self.operands)
+        if self.versioned is not None:
+            printer.print_string(" versioned")
         base.print_block(printer, self.then.block)
         printer.print_string(" else")
         base.print_block(printer, self.otherwise.block)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        condition, then = syntax.parse_value(parser), base.parse_block(parser)
+        condition = syntax.parse_value(parser)
+        versioned = parser.parse_optional_keyword("versioned") is not None
+        then = base.parse_block(parser)
         parser.parse_keyword("else")
-        return cls(condition, then, base.parse_block(parser))
+        return cls(condition, then, base.parse_block(parser), versioned)

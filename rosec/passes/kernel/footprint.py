@@ -13,8 +13,14 @@ from rosec.dialects import functions, index, kernel, nn, scalar
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.index import Dim, Shape
 from rosec.dialects.syntax import DTYPES
-from rosec.dialects.types import dtype_of, extent_of, variable
-from rosec.passes.rewriting import dependencies, enclosing_axes, index_values, loads
+from rosec.dialects.types import dtype_of, extent_of, shape_of, variable
+from rosec.passes.rewriting import (
+    dependencies,
+    depends_on_data,
+    enclosing_axes,
+    index_values,
+    loads,
+)
 
 _NOMINAL_SIZE = 32
 
@@ -54,6 +60,29 @@ def weight_bytes(op: kernel.GenericOp) -> int:
 def epilogue_cost(op: kernel.GenericOp) -> int:
     """Instructions outside the reductions, for one point."""
     return sum(map(_cost, body_of(op).ops))
+
+
+@dataclass(frozen=True)
+class Box:
+    """The box of a tensor that one run of a kernel reads through one load."""
+
+    corner: Shape
+    shape: Shape
+
+
+def box_read_by(load: kernel.LoadOp) -> Box:
+    inner = [variable(axis) for axis in enclosing_axes(load)]
+    corner: list[Dim] = []
+    shape: list[Dim] = []
+    for dim, extent in zip(load.indices, shape_of(load.tensor), strict=True):
+        steps = [index.stride(dim, axis) for axis in inner]
+        first = index.substitute(dim, dict.fromkeys(inner, 0))
+        is_box = all(isinstance(step, int) and step >= 0 for step in steps)
+        is_box = is_box and not depends_on_data(first)
+        last = index.substitute(dim, {axis: (axis.extent or 0) - 1 for axis in inner})
+        corner.append(first if is_box else 0)
+        shape.append(last - first + 1 if is_box else extent)
+    return Box(tuple(corner), tuple(shape))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from rosec.dialects import index, kernel
 from rosec.dialects.base import body_of
 from rosec.dialects.index import Dim, Variable
 from rosec.dialects.interface import entry_function
-from rosec.dialects.types import extent_of, type_of, variable
+from rosec.dialects.types import dtype_of, extent_of, type_of, variable
 from rosec.passes import rewriting
 from rosec.passes.kernel.body import Body
 from rosec.passes.kernel.footprint import is_schedulable, nominal
@@ -33,17 +33,27 @@ class FusePools(ModulePass):
 
     name = "fuse-pools"
 
+    reproducible: bool = False
+    """Leaves averages alone: fused, they add in another order, and the image's size decides."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for pool in rewriting.kernels(body_of(entry_function(op))):
             load = _pooled(pool)
             if load is None or not isinstance(producer := load.tensor.owner, kernel.GenericOp):
                 continue
-            if obstacle := _obstacle(pool, load, producer):
+            obstacle = _obstacle(pool, load, producer)
+            if self.reproducible and _rounds(pool.reductions[0]):
+                obstacle = obstacle or "that would change the order of its sum"
+            if obstacle:
                 remark(pool, f"not fused with {title(producer)}: {obstacle}")
                 continue
             fused = _Fuser(pool, producer).rebuild(pool)
             fused.location = rewriting.fused_location([producer, pool])
             rewriting.erase(producer)
+
+
+def _rounds(op: kernel.ReduceOp) -> bool:
+    return dtype_of(op.result).kind == "f" and op.function.data in ("add", "mul")
 
 
 def _window_size(pool: kernel.GenericOp) -> int:

@@ -17,6 +17,7 @@ from rosec.dialects.interface import entry_function
 from rosec.dialects.types import shape_of, tensor_type_of
 from rosec.passes.kernel.aliases import carried_arguments
 from rosec.passes.kernel.body import copy_of
+from rosec.passes.kernel.versions import is_versioned
 from rosec.passes.rewriting import insert_before, tensor_ops
 
 
@@ -57,6 +58,9 @@ def _is_constant(op: Operation) -> bool:
 
 
 def _own_initial_values(op: Operation) -> None:
+    if is_versioned(op.parent_op()):
+        # It updates what its fallback does, and only one of the two runs.
+        return
     for position, value in enumerate(op.operands):
         if not (_is_made_in(value, op.parent) and value.has_one_use()):
             _copy_operand(op, position)

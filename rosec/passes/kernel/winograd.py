@@ -6,12 +6,14 @@ hold it. This one needs only sums and halves, and each output depends on its own
 
 A convolution becomes three kernels: the transform of the image, a product for each position in a
 tile, and the transform back with the old epilogue. They run on one block of tiles after another,
-so that what passes between them stays in cache.
+so that what passes between them stays in cache. The direct kernel remains, for the weights and
+the data that `winograd_guard.py` rules out.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from xdsl.context import Context
@@ -19,16 +21,22 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
+from rosec.building.tensor import Tensor, constant, contract
 from rosec.dialects import index, kernel, nn, scalar
 from rosec.dialects.base import body_of, index_block
 from rosec.dialects.index import Dim, Shape, Variable
 from rosec.dialects.interface import entry_function
-from rosec.dialects.types import TensorType, dtype_of, expression, extent_of, variable
+from rosec.dialects.types import TensorType, dtype_of, expression, extent_of, type_of, variable
 from rosec.machine import Machine, machine_for
 from rosec.passes import rewriting
 from rosec.passes.kernel.body import Body
 from rosec.passes.kernel.footprint import is_multiply_add, is_packable, is_schedulable, nominal
 from rosec.passes.kernel.rebuild import Rebuilder
+from rosec.passes.kernel.versions import add_fast_version
+from rosec.passes.kernel.winograd_guard import NEVER, guard, pixel_limit
+from rosec.passes.nn.fold_constants import FoldConstants
+from rosec.passes.nn.graph import Constants
+from rosec.passes.remarks import remark
 
 _OUTPUTS, _TAPS, _POINTS = 2, 3, 4
 _FILTER_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]])
@@ -40,6 +48,7 @@ _FEWEST_CHANNELS = {1: 32, 2: 16}
 _FEWEST_TILES = 8
 """With fewer, the time goes to fetching the filters, which the transform makes larger."""
 _TILES_IN_BLOCK = 16
+_UNBOUNDED = 2**62
 
 
 @dataclass(frozen=True)
@@ -52,10 +61,13 @@ class Winograd(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block = body_of(entry_function(op))
-        for each in rewriting.kernels(block):
-            if (found := _recognize(each)) is not None and found.is_worthwhile:
-                _Transformer(found, machine_for(self.cpu)).replace()
-        rewriting.remove_dead(block)
+        recognized = filter(None, map(_recognize, rewriting.kernels(block)))
+        worthwhile = [each for each in recognized if each.is_worthwhile]
+        for each in worthwhile:
+            _add_version(each, machine_for(self.cpu))
+        if worthwhile:
+            rewriting.remove_dead(block)
+            FoldConstants(most_growth=_UNBOUNDED).apply(ctx, op)
 
 
 @dataclass(frozen=True)
@@ -108,6 +120,35 @@ def _recognize(op: kernel.GenericOp) -> _Convolution | None:
     return _Convolution(op, image, weight, dict(windows[-2:])) if windows and is_float else None
 
 
+def _add_version(conv: _Convolution, machine: Machine) -> None:
+    """What depends on the weights alone is written in `nn`, so that it can be folded or loaded."""
+    op, weights, rank = conv.op, conv.weight.tensor, len(conv.windows)
+    source = weights.owner
+    assert isinstance(source, nn.ConstantOp)
+    assert source.next_op is not None
+    with rewriting.building_before(source.next_op, source):
+        # [taps..., the weight's other axes...]
+        axes = [*conv.windows.values(), *conv.plain_axes(conv.weight)]
+        positions = constant(rewriting.read_positions(conv.weight, axes), np.int64)
+        filters = Tensor(weights).reshape([source.type.size]).take(0, positions)
+        limit = pixel_limit(filters, rank).value
+        transformed = _transformed_filters(filters, rank).value
+    if nn.final_value(weights) is not None and Constants()(limit) == NEVER:
+        remark(op, "computed directly: a large input would leak through a tap that is 0 or tiny")
+        return
+    taps = {axis for axis in op.reductions[0].axes if extent_of(axis) == _TAPS}
+    checks = [rewriting.insert_before(op, each.at(op)) for each in guard(conv.image, taps, limit)]
+    add_fast_version(op, checks[-1].result, _Transformer(conv, transformed, machine).loop)
+
+
+def _transformed_filters(filters: Tensor, rank: int) -> Tensor:
+    """From `[taps..., others...]` to `[points..., others...]`, rounded once."""
+    wide = filters.cast(np.float64).reshape([_TAPS**rank, filters.size // _TAPS**rank])
+    matrix = constant(reduce(np.kron, [_FILTER_TRANSFORM] * rank))
+    points = contract("pt,tw->pw", matrix, wide).cast(filters.dtype)
+    return points.reshape([*[_POINTS] * rank, *filters.shape[rank:]])
+
+
 def _extents(axes: Sequence[SSAValue]) -> list[int]:
     return [nominal(extent_of(axis)) for axis in axes]
 
@@ -142,15 +183,16 @@ def _transform(
 
 
 class _Transformer(Rebuilder):
-    def __init__(self, convolution: _Convolution, machine: Machine) -> None:
+    def __init__(self, convolution: _Convolution, filters: SSAValue, machine: Machine) -> None:
         self._conv, self._op = convolution, convolution.op
         self._dtype = dtype_of(self._op.result)
         self._sliding = list(convolution.windows)
         self._points = (_POINTS,) * len(self._sliding)
         self._others = [axis for axis in self._op.axes if axis not in self._sliding]
-        self._filters = self._transformed_filters()
+        self._filters = filters
         # Filters that outgrow L2 come from memory for each block, so blocks are made larger.
-        budget = _TILES_IN_BLOCK * (4 if self._filters.data.array.nbytes > machine.l2_bytes else 1)
+        filter_bytes = nominal(type_of(filters).size) * self._dtype.itemsize
+        budget = _TILES_IN_BLOCK * (4 if filter_bytes > machine.l2_bytes else 1)
         self._tiles: tuple[int, ...] = ()
         """In a block, along each sliding axis."""
         self._blocks: tuple[int, ...] = ()
@@ -160,7 +202,7 @@ class _Transformer(Rebuilder):
             self._tiles = (math.ceil(tiles / blocks), *self._tiles)
             self._blocks = (math.ceil(tiles / self._tiles[0]), *self._blocks)
 
-    def replace(self) -> None:
+    def loop(self, into: SSAValue) -> kernel.LoopOp:
         op, block = self._op, index_block([math.prod(self._blocks)], ["block"])
         self._origins = self._block_origins(block)
         result = block.insert_arg(op.result.type, 1)
@@ -168,9 +210,7 @@ class _Transformer(Rebuilder):
         products = self._product_kernel(image.result)
         last = self._result_kernel(products.result, result)
         block.add_ops([image.at(op), products.at(op), last.at(op), kernel.YieldOp(last.result)])
-        rewriting.insert_before(op, self._filters)
-        into = op.into or rewriting.insert_before(op, kernel.EmptyOp(op.result.type).at(op)).result
-        rewriting.replace(op, kernel.LoopOp([into], block))
+        return kernel.LoopOp([into], block).at(op)
 
     def _block_origins(self, block: Block) -> list[Dim]:
         """The first output of the block along each sliding axis. The last block moves back."""
@@ -188,18 +228,6 @@ class _Transformer(Rebuilder):
     def _corner(self, tile: Shape) -> list[Dim]:
         along = zip(_extents(self._sliding), self._origins, tile, strict=True)
         return [index.minimum(at + _OUTPUTS * i, extent - _OUTPUTS) for extent, at, i in along]
-
-    def _transformed_filters(self) -> nn.ConstantOp:
-        """`[points..., the weight's other axes...]`, computed in double precision."""
-        weight, taps = self._conv.weight, list(self._conv.windows.values())
-        axes = [*taps, *self._conv.plain_axes(weight)]
-        layout = rewriting.read_positions(weight, axes)
-        filters = rewriting.constant_at(weight.tensor, layout).astype(np.float64)
-        for at in range(len(taps)):
-            filters = np.moveaxis(np.tensordot(_FILTER_TRANSFORM, filters, (1, at)), 0, at)
-        assert isinstance(weight.tensor.owner, nn.ConstantOp)
-        number = nn.derived_weight_number(b"winograd" + layout.tobytes(), weight.tensor)
-        return nn.ConstantOp(filters.astype(self._dtype), number).at(weight.tensor.owner)
 
     def _start(self, points: Shape, axes: Sequence[SSAValue]) -> tuple[Body, Shape, Shape, Shape]:
         """A body over the points of a tile, the tiles of a block, and some of the old axes."""
@@ -231,7 +259,7 @@ class _Transformer(Rebuilder):
             at = dict(zip([*self._others, *conv.channels], rest + channel, strict=True))
             pixel = [*point, *tile, *(at[axis] for axis in conv.plain_axes(conv.image))]
             weight = [*point, *(at[axis] for axis in conv.plain_axes(conv.weight))]
-            factors = inner.load(image, pixel), inner.load(self._filters.result, weight)
+            factors = inner.load(image, pixel), inner.load(self._filters, weight)
             return inner.apply("mul", *factors)
 
         extents = [extent_of(axis) for axis in conv.channels]

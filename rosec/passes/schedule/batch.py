@@ -8,6 +8,7 @@ from rosec.dialects import index, kernel, nn
 from rosec.dialects.base import IndexedOp, yielded
 from rosec.dialects.index import Dim, Shape
 from rosec.dialects.types import IndexType, TensorType, extent_of, shape_of, variable
+from rosec.passes.kernel.versions import in_guard
 from rosec.passes.remarks import remark
 
 
@@ -54,6 +55,9 @@ class Batch:
     def _separates(self, op: Operation) -> bool:
         if isinstance(op, kernel.CallOp):
             return False
+        if in_guard(op):
+            # It looks at all the samples of a tile, but either answer gives them the same results.
+            return True
         arguments = [value for region in op.regions for value in region.block.args]
         if not all(map(self._has_one_axis, (*op.results, *arguments))):
             return False

@@ -12,6 +12,7 @@ from rosec.dialects.types import TensorType, dtype_of, extent_of, type_of
 from rosec.machine import STACK_SCRATCH_LIMIT, Machine
 from rosec.passes import rewriting
 from rosec.passes.kernel.footprint import nominal, weight_bytes
+from rosec.passes.kernel.versions import in_fallback
 from rosec.passes.schedule.batch import Batch
 from rosec.passes.schedule.layouts import CALL_CYCLES, Network, Search, repeats
 
@@ -54,7 +55,7 @@ class _Estimate:
     def __init__(self, block: Block, batch: Batch, ops: list[Operation], machine: Machine) -> None:
         self._batch, self._machine, self._network = batch, machine, Network(block)
         nested = (inner for op in ops for inner in op.walk() if isinstance(inner, kernel.GenericOp))
-        self.weights = {op: weight_bytes(op) for op in nested}
+        self.weights = {op: weight_bytes(op) for op in nested if not in_fallback(op)}
         self._weight_bytes = sum(self.weights.values())
         self._scratch = _scratch_per_sample(batch, ops)
 

@@ -21,7 +21,8 @@ from rosec.dialects.types import TensorType, dtype_of, shape_of
 from rosec.machine import machine_for
 from rosec.passes import rewriting
 from rosec.passes.kernel.body import Body
-from rosec.passes.schedule.layouts import Box, Network, Search, tensors
+from rosec.passes.kernel.footprint import Box
+from rosec.passes.schedule.layouts import Network, Search, tensors
 from rosec.passes.schedule.tiles import Access, innermost_axis
 
 

@@ -8,19 +8,25 @@ the estimate falls.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from xdsl.ir import Block, SSAValue
 
 from rosec.dialects import index, kernel, nn
 from rosec.dialects.base import yielded
-from rosec.dialects.index import Dim, Shape
-from rosec.dialects.types import TensorType, extent_of, shape_of, variable
+from rosec.dialects.types import TensorType, extent_of, shape_of
 from rosec.machine import Machine
 from rosec.passes import rewriting
 from rosec.passes.kernel.aliases import Aliases
-from rosec.passes.kernel.footprint import Footprint, footprint_of, is_schedulable, nominal
+from rosec.passes.kernel.footprint import (
+    Box,
+    Footprint,
+    box_read_by,
+    footprint_of,
+    is_schedulable,
+    nominal,
+)
+from rosec.passes.kernel.versions import in_fallback, in_guard
 from rosec.passes.schedule import tiles
 from rosec.passes.schedule.tiles import Access, Option, Resize
 
@@ -47,29 +53,6 @@ def repeats(op: kernel.GenericOp) -> int:
     return nominal(index.product(extent_of(loop.index) for loop in rewriting.loops_around(op)))
 
 
-@dataclass(frozen=True)
-class Box:
-    """The box of a tensor that one run of a kernel reads through one load."""
-
-    corner: Shape
-    shape: Shape
-
-
-def box_read_by(load: kernel.LoadOp) -> Box:
-    inner = [variable(axis) for axis in rewriting.enclosing_axes(load)]
-    corner: list[Dim] = []
-    shape: list[Dim] = []
-    for dim, extent in zip(load.indices, shape_of(load.tensor), strict=True):
-        steps = [index.stride(dim, axis) for axis in inner]
-        first = index.substitute(dim, dict.fromkeys(inner, 0))
-        is_box = all(isinstance(step, int) and step >= 0 for step in steps)
-        is_box = is_box and not rewriting.depends_on_data(first)
-        last = index.substitute(dim, {axis: (axis.extent or 0) - 1 for axis in inner})
-        corner.append(first if is_box else 0)
-        shape.append(last - first + 1 if is_box else extent)
-    return Box(tuple(corner), tuple(shape))
-
-
 class Network:
     """What every search over one function starts from."""
 
@@ -82,7 +65,9 @@ class Network:
         self.fixed = set(map(self.aliases.leader, outside))
         """The groups of tensors whose layout is not ours to choose."""
         self.footprints: dict[kernel.GenericOp, Footprint] = {
-            op: footprint_of(op) for op in rewriting.kernels(block) if is_schedulable(op)
+            op: footprint_of(op)
+            for op in rewriting.kernels(block)
+            if is_schedulable(op) and not (in_fallback(op) or in_guard(op))
         }
         self._windows: dict[kernel.LoadOp, Box] = {}
 

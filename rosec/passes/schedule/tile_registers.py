@@ -17,7 +17,7 @@ from rosec.dialects.base import body_of
 from rosec.dialects.index import Dim, Shape
 from rosec.dialects.interface import entry_function
 from rosec.dialects.kernel import Role
-from rosec.dialects.types import extent_of, shape_of, variable
+from rosec.dialects.types import dtype_of, extent_of, shape_of, variable
 from rosec.machine import machine_for
 from rosec.passes.kernel.footprint import footprint_of, is_packable, is_schedulable, nominal
 from rosec.passes.kernel.rebuild import Domain, Rebuilder
@@ -43,6 +43,8 @@ class TileRegisters(ModulePass):
     name = "tile-registers"
 
     cpu: str = "native"
+    reproducible: bool = False
+    """Whether a sum over several axes takes its terms in one order, whatever the layouts are."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         machine = machine_for(self.cpu)
@@ -51,7 +53,7 @@ class TileRegisters(ModulePass):
                 ranked = sorted(tiles.options(footprint_of(each), machine), key=_cycles)
                 if ranked[0].tile.lane_axis is None and machine.vector_bytes:
                     remark(each, f"no lanes: {_why_no_lanes(ranked)}")
-                _tile(each, ranked)
+                _tile(each, ranked, self.reproducible)
             elif Role.SERIAL in each.roles:
                 remark(each, "not tiled: two of its points may store to one element")
 
@@ -64,12 +66,12 @@ def _why_no_lanes(ranked: list[Option]) -> str:
     return "they are estimated to be slower"
 
 
-def _tile(op: kernel.GenericOp, ranked: list[Option]) -> None:
+def _tile(op: kernel.GenericOp, ranked: list[Option], keeps_order: bool) -> None:
     """Lanes along a size come with further kernels, for the calls in which it is too small."""
     extents, best = [extent_of(axis) for axis in op.axes], ranked[0]
     safe = next(option for option in ranked if _fills_lanes(option.tile, extents) == 1)
     if best is safe:
-        _Tiler(best).rebuild(op)
+        _Tiler(best, keeps_order).rebuild(op)
         return
     versions = [best, safe]
     if best.tile.width > _FEW_LANES:
@@ -78,7 +80,9 @@ def _tile(op: kernel.GenericOp, ranked: list[Option]) -> None:
     done: Dim = 0
     for option in versions:
         filled = _fills_lanes(option.tile, extents)
-        result = insert_before(op, _Tiler(option, filled - done).build(op, result).at(op)).result
+        result = insert_before(
+            op, _Tiler(option, keeps_order, filled - done).build(op, result).at(op)
+        ).result
         done = filled
     assert result is not None
     forward(op, [result])
@@ -100,11 +104,14 @@ def _cycles(option: Option) -> float:
 @dataclass(frozen=True)
 class _Tiler(Rebuilder):
     option: Option
+    keeps_order: bool
     runs: Dim = 1
     """How often the whole kernel runs: once, or not at all."""
 
     def domain(self, op: kernel.GenericOp | kernel.ReduceOp) -> Domain:
-        return self._tiled(op) if isinstance(op, kernel.GenericOp) else _fewest_loops(op)
+        if isinstance(op, kernel.GenericOp):
+            return self._tiled(op)
+        return _fewest_loops(op, self.keeps_order and dtype_of(op.result).kind == "f")
 
     def _tiled(self, op: kernel.GenericOp) -> Domain:
         tile, extents = self.option.tile, [extent_of(axis) for axis in op.axes]
@@ -165,10 +172,12 @@ def _loop_order(op: kernel.GenericOp, option: Option) -> list[int]:
     return sorted(range(len(ranks)), key=ranks.__getitem__)
 
 
-def _fewest_loops(op: kernel.ReduceOp) -> Domain:
+def _fewest_loops(op: kernel.ReduceOp, keeps_order: bool) -> Domain:
     """Axes that follow each other in memory become one, and the longest goes innermost.
 
-    With channels last, a row of a convolution's window is one run of elements.
+    With channels last, a row of a convolution's window is one run of elements. Which axes follow
+    each other depends on the layouts, and so on the sizes of the image and of the batch. With
+    `keeps_order` the axes are sorted first, and only neighbours in that order are merged.
     """
     extents = [extent_of(axis) for axis in op.axes]
     addresses = [
@@ -183,20 +192,31 @@ def _fewest_loops(op: kernel.ReduceOp) -> Domain:
         is_fixed = all(isinstance(extents[axis], int) for axis in (*major, *minor))
         return is_fixed and all(b is not None and a == b * extents[minor[0]] for a, b in pairs)
 
+    def length(run: list[int]) -> int:
+        return nominal(index.product(extents[axis] for axis in run))
+
     runs = [[axis] for axis in range(len(extents))]
     is_plain = all(isinstance(inner, _ADDRESSED_LINEARLY) for inner in op.body.walk())
-    while is_plain and (pair := next((p for p in permutations(runs, 2) if continues(*p)), None)):
-        runs = [run for run in runs if run not in pair] + [pair[0] + pair[1]]
-    shapes = {tuple(run): tuple(extents[axis] for axis in run) for run in runs}
-    order = sorted(shapes, key=lambda run: nominal(index.product(shapes[run])))
+    if keeps_order:
+        runs.sort(key=length)
+        for at in reversed(range(1, len(runs))):
+            if is_plain and continues(runs[at - 1], runs[at]):
+                runs[at - 1] += runs.pop(at)
+    else:
+        while is_plain and (
+            pair := next((p for p in permutations(runs, 2) if continues(*p)), None)
+        ):
+            runs = [run for run in runs if run not in pair] + [pair[0] + pair[1]]
+        runs.sort(key=length)
+    shapes = [tuple(extents[axis] for axis in run) for run in runs]
 
     def old_indices(new: Shape) -> list[Dim]:
         digits: dict[int, Dim] = {}
-        for run, position in zip(order, new, strict=True):
-            digits.update(zip(run, index.delinearize(position, shapes[run]), strict=True))
+        for run, shape, position in zip(runs, shapes, new, strict=True):
+            digits.update(zip(run, index.delinearize(position, shape), strict=True))
         return [digits[axis] for axis in range(len(extents))]
 
-    return Domain([index.product(shapes[run]) for run in order], old_indices)
+    return Domain(list(map(index.product, shapes)), old_indices)
 
 
 _ADDRESSED_LINEARLY = (kernel.LoadOp, kernel.YieldOp, scalar.ApplyOp, scalar.ConstantOp)

@@ -61,5 +61,11 @@ func.func @run(%x: !nn.tensor<f32[n, 4, 9]>) -> !nn.tensor<f32[n, 4, 9]> attribu
   } else {
     nn.yield %final
   }
+  // CHECK: nn.if %stop versioned {
+  %same = nn.if %stop versioned {
+    nn.yield %x
+  } else {
+    nn.yield %x
+  }
   func.return %y : !nn.tensor<f32[n, 4, 9]>
 }
