@@ -19,9 +19,13 @@ ROSEC_INLINE void rosec_add(const struct rosec_add *layer, const int8_t *a, cons
 #ifdef ROSEC_HELIUM
     if (layer->count >= 4) {
         i = layer->count & ~3;
-        /* Loads that widen and stores that narrow need low registers. */
+        const struct rosec_add own = *layer;
+        const int32_t minus_shift = -shift, steps = i >> 2;
+        /* Loads that widen and stores that narrow need low registers. Unoptimised, GCC wants those
+           for every operand that it places. */
         register const int8_t *next_a __asm__("r0") = a, *next_b __asm__("r1") = b;
         register int8_t *to __asm__("r3") = y;
+        register int32_t left __asm__("r8") = minus_shift, zero __asm__("r12") = own.output.zero;
         __asm__ volatile(ROSEC_BOUNDS "vmov.i32 q4, #1\n"
                          "dls lr, %[steps]\n"
                          "1: vldrb.s32 q0, [%[a]], #4\n"
@@ -36,9 +40,9 @@ ROSEC_INLINE void rosec_add(const struct rosec_add *layer, const int8_t *a, cons
                          "vshl.s32 q0, %[left]\n"
                          "vadd.i32 q0, q0, %[zero]\n" ROSEC_STORE_X4 "le lr, 1b"
                          : [a] "+&r"(next_a), [b] "+&r"(next_b), [y] "+&r"(to)
-                         : [steps] "r"(i >> 2), [a_factor] "r"(layer->a_factor),
-                           [b_factor] "r"(layer->b_factor), [offset] "r"(offset), [left] "r"(-shift),
-                           [zero] "r"((int32_t)layer->output.zero)
+                         : [steps] "r"(steps), [a_factor] "r"(own.a_factor),
+                           [b_factor] "r"(own.b_factor), [offset] "r"(offset), [left] "r"(left),
+                           [zero] "r"(zero)
                          : "q4", ROSEC_HELIUM_CLOBBERS);
     }
 #endif

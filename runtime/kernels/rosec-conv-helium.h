@@ -45,20 +45,27 @@ ROSEC_INLINE void rosec_fill(int8_t *to, int8_t value, int32_t count) {
 /* The filters from y to `end`, which are one or more fours with a quick output. */
 ROSEC_INLINE void rosec_filter_fours(const int8_t *x, int32_t depth, const int8_t *w,
                                      const int32_t *table, int away, int8_t *y, int8_t *end) {
-    int32_t a, b, c, d;
-    register int8_t *to __asm__("r3") = y; /* a store that narrows needs a low register */
-    __asm__ volatile(ROSEC_BOUNDS "1: ldrd %[a], %[b], [%[table]], #16\n"
-                     "ldrd %[c], %[d], [%[table], #-8]\n" ROSEC_SUM_FOUR_X16
+    /* Sums need even registers, and a store that narrows a low one. `away` and `end` wait in d8,
+       so that nine registers do, which no build reserves. GCC fails to find them by itself. */
+    const int32_t twice_away = 2 * away, sixteens = depth >> 4;
+    register int32_t a __asm__("r0") = twice_away, b __asm__("r2") = (int32_t)(intptr_t)end;
+    register int32_t c __asm__("r4"), d __asm__("r6"), steps __asm__("r12") = sixteens;
+    register const int8_t *next_x __asm__("r1") = x, *next_w __asm__("r5") = w;
+    register const int32_t *words __asm__("r8") = table;
+    register int8_t *to __asm__("r3") = y;
+    __asm__ volatile(ROSEC_BOUNDS "vmov d8, %[a], %[b]\n"
+                     "1: ldm %[table]!, {%[a], %[b], %[c], %[d]}\n" ROSEC_SUM_FOUR_X16
                      "sub %[x], %[x], %[steps], lsl #4\n"
                      "vmov q0[2], q0[0], %[a], %[c]\n"
                      "vmov q0[3], q0[1], %[b], %[d]\n"
-                     "vshl.i32 q0, q0, #2\n" ROSEC_QUICKLY_X4
-                     "cmp %[y], %[end]\n"
+                     "vmov %[a], %[b], d8\n"
+                     "vshl.i32 q0, q0, #2\n" ROSEC_QUICKLY_X4("%[a]")
+                     "cmp %[y], %[b]\n"
                      "bne 1b"
-                     : [a] "=&Te"(a), [b] "=&Te"(b), [c] "=&Te"(c), [d] "=&Te"(d), [x] "+&r"(x),
-                       [w] "+&r"(w), [table] "+&r"(table), [y] "+&r"(to)
-                     : [steps] "r"(depth >> 4), [away] "r"(2 * away), [end] "r"(end)
-                     : ROSEC_HELIUM_CLOBBERS);
+                     : [a] "+&r"(a), [b] "+&r"(b), [c] "=&r"(c), [d] "=&r"(d), [x] "+&r"(next_x),
+                       [w] "+&r"(next_w), [table] "+&r"(words), [y] "+&r"(to)
+                     : [steps] "r"(steps)
+                     : "d8", ROSEC_HELIUM_CLOBBERS);
 }
 
 #else

@@ -25,11 +25,16 @@ struct rosec_conv {
    w3 of the filters a and b lie in the order a0 b0 a2 b2 a1 b1 a3 b3.
 
    Where the sums are small enough, the weights are paired: two bytes are the int16 256 b + a, which
-   needs no widening. The second filter's sums are then 256 times its own, plus the first's. */
+   needs no widening. The second filter's sums are then 256 times its own, plus the first's.
+
+   A call leaves `sums` and `bias` undefined. */
 struct rosec_tiles {
-    const int8_t *weights, *columns, *columns_end;
+    struct rosec_frame frame; /* with the end of the columns */
+    const int8_t *columns;
+    int32_t *sums_end, *sums;
     const int32_t *bias;
-    int32_t *sums, *sums_end;
+    int32_t depth;
+    const int8_t *weights;
 };
 
 #ifdef ROSEC_DSP
@@ -50,54 +55,68 @@ ROSEC_INLINE void rosec_widen(const int8_t *from, int8_t *columns, int32_t count
                      : "cc", "memory");
 }
 
+/* Two weights of each filter, times four pixels. r3 to r6 are the first filter's sums, and r7, r8,
+   r10 and r11 the second's. */
 #define ROSEC_CONV_STEP(widen_second)                                                             \
     "ldr lr, [r0], #4\n"                                                                          \
-    "ldrd r2, r3, [r1], #16\n"                                                                    \
-    "sxtb16 r12, lr\n" widen_second                                                               \
-    "smlad r4, r2, r12, r4\n"                                                                     \
-    "smlad r8, r2, lr, r8\n"                                                                      \
-    "smlad r5, r3, r12, r5\n"                                                                     \
-    "smlad r9, r3, lr, r9\n"                                                                      \
-    "ldrd r2, r3, [r1, #-8]\n"                                                                    \
-    "smlad r6, r2, r12, r6\n"                                                                     \
+    "ldrd r2, r12, [r1], #16\n"                                                                   \
+    "sxtb16 r9, lr\n" widen_second                                                                \
+    "smlad r3, r2, r9, r3\n"                                                                      \
+    "smlad r7, r2, lr, r7\n"                                                                      \
+    "smlad r4, r12, r9, r4\n"                                                                     \
+    "smlad r8, r12, lr, r8\n"                                                                     \
+    "ldrd r2, r12, [r1, #-8]\n"                                                                   \
+    "smlad r5, r2, r9, r5\n"                                                                      \
     "smlad r10, r2, lr, r10\n"                                                                    \
-    "smlad r7, r3, r12, r7\n"                                                                     \
-    "smlad r11, r3, lr, r11\n"
+    "smlad r6, r12, r9, r6\n"                                                                     \
+    "smlad r11, r12, lr, r11\n"
 
-/* It needs all fourteen registers, which no compiler lends to a statement. A trip takes 16 bytes of
-   each window, and the first enters halfway if only 8 are left over. */
-#define ROSEC_SUM_TILES(step)                                                                     \
-    "push {r4-r11, lr}\n"                                                                         \
-    "ldm r0, {r0-r5}\n"                                                                           \
-    "sub r6, r2, r1\n"                                                                            \
-    "push {r1-r6}\n"                                                                              \
-    "1: ldr r2, [sp, #8]\n" /* bias */                                                            \
-    "ldrd r4, r8, [r2], #8\n"                                                                     \
-    "str r2, [sp, #8]\n"                                                                          \
-    "mov r5, r4\n mov r6, r4\n mov r7, r4\n"                                                      \
-    "mov r9, r8\n mov r10, r8\n mov r11, r8\n"                                                    \
-    "ldr r1, [sp]\n" /* columns */                                                                \
-    "ldr r2, [sp, #20]\n"                                                                         \
-    "lsls r2, r2, #26\n"                                                                          \
-    "bcs 3f\n"                                                                                    \
-    "2:\n" step step step step "3:\n" step step step step                                         \
-    "ldr r2, [sp, #4]\n" /* columns_end */                                                        \
+/* Without r9, only one filter's weights have a register, and they are loaded twice. */
+#define ROSEC_CONV_STEP_WITHOUT_R9(widen_second)                                                  \
+    "ldr lr, [r0]\n"                                                                              \
+    "ldrd r2, r12, [r1], #16\n" widen_second                                                      \
+    "smlad r7, r2, lr, r7\n"                                                                      \
+    "smlad r8, r12, lr, r8\n"                                                                     \
+    "ldrd r2, r12, [r1, #-8]\n"                                                                   \
+    "smlad r10, r2, lr, r10\n"                                                                    \
+    "smlad r11, r12, lr, r11\n"                                                                   \
+    "ldr lr, [r0], #4\n"                                                                          \
+    "sxtb16 lr, lr\n"                                                                             \
+    "smlad r5, r2, lr, r5\n"                                                                      \
+    "smlad r6, r12, lr, r6\n"                                                                     \
+    "ldrd r2, r12, [r1, #-16]\n"                                                                  \
+    "smlad r3, r2, lr, r3\n"                                                                      \
+    "smlad r4, r12, lr, r4\n"
+
+/* A trip takes 16 bytes of each window, and the first enters halfway if only 8 are left over. */
+#define ROSEC_CONV_TRIP(step) "bcs 3f\n 2:\n" step step step step "3:\n" step step step step
+
+#define ROSEC_SUM_TILES(widen_second)                                                             \
+    "ldr r0, [r2, #20]\n" /* weights */                                                           \
+    "ldm r2, {r1, r12, lr}\n" /* columns, sums_end, sums */                                       \
+    "1: ldrd r4, r5, [r2, #12]\n" /* bias, depth */                                               \
+    "ldrd r3, r7, [r4], #8\n"                                                                     \
+    "strd lr, r4, [r2, #8]\n"                                                                     \
+    "lsls r5, r5, #29\n" /* carries if depth & 8 */                                               \
+    "mov r4, r3\n mov r5, r3\n mov r6, r3\n"                                                      \
+    "mov r8, r7\n mov r10, r7\n mov r11, r7\n"                                                    \
+    ROSEC_IF_R9(ROSEC_CONV_TRIP(ROSEC_CONV_STEP(widen_second)),                                   \
+                ROSEC_CONV_TRIP(ROSEC_CONV_STEP_WITHOUT_R9(widen_second)))                        \
+    "ldr r2, [sp, #4]\n"                                                                          \
     "cmp r1, r2\n"                                                                                \
     "bne 2b\n"                                                                                    \
-    "ldrd r2, r3, [sp, #12]\n" /* sums, sums_end */                                               \
-    "stm r2!, {r4-r11}\n"                                                                         \
-    "str r2, [sp, #12]\n"                                                                         \
-    "cmp r2, r3\n"                                                                                \
-    "bne 1b\n"                                                                                    \
-    "add sp, #24\n"                                                                               \
-    "pop {r4-r11, pc}"
+    "ldr r2, [sp]\n"                                                                              \
+    "ldm r2, {r1, r12, lr}\n"                                                                     \
+    "stm lr!, {r3-r8, r10, r11}\n"                                                                \
+    "cmp lr, r12\n"                                                                               \
+    "bne 1b\n"
 
-ROSEC_NAKED void rosec_sum_tiles(__attribute__((unused)) const struct rosec_tiles *job) {
-    __asm__(ROSEC_SUM_TILES(ROSEC_CONV_STEP("sxtb16 lr, lr, ror #8\n")));
+ROSEC_OUTLINE void rosec_sum_tiles(struct rosec_tiles *job) {
+    ROSEC_WITH_ALL_REGISTERS(job, ROSEC_SUM_TILES("sxtb16 lr, lr, ror #8\n"));
 }
 
-ROSEC_NAKED void rosec_sum_paired_tiles(__attribute__((unused)) const struct rosec_tiles *job) {
-    __asm__(ROSEC_SUM_TILES(ROSEC_CONV_STEP("")));
+ROSEC_OUTLINE void rosec_sum_paired_tiles(struct rosec_tiles *job) {
+    ROSEC_WITH_ALL_REGISTERS(job, ROSEC_SUM_TILES(""));
 }
 
 #else
@@ -112,9 +131,8 @@ ROSEC_INLINE void rosec_widen(const int8_t *from, int8_t *columns, int32_t count
 
 ROSEC_INLINE void rosec_sum_any_tiles(const struct rosec_tiles *job, int is_paired) {
     const int32_t *bias = job->bias;
-    const int32_t steps = (int32_t)(job->columns_end - job->columns) / 16;
-    const int8_t *pair = job->weights, *const end = job->columns_end;
-    for (int32_t *sums = job->sums; sums < job->sums_end; pair += 4 * steps)
+    const int8_t *pair = job->weights, *const end = job->frame.end;
+    for (int32_t *sums = job->sums; sums < job->sums_end; pair += 2 * job->depth)
         for (int32_t filter = 0; filter < 2; filter++, sums += 4) {
             int32_t a = *bias++, b = a, c = a, d = a;
             const int8_t *w = pair;
@@ -131,11 +149,9 @@ ROSEC_INLINE void rosec_sum_any_tiles(const struct rosec_tiles *job, int is_pair
         }
 }
 
-ROSEC_OUTLINE void rosec_sum_tiles(const struct rosec_tiles *job) { rosec_sum_any_tiles(job, 0); }
+ROSEC_OUTLINE void rosec_sum_tiles(struct rosec_tiles *job) { rosec_sum_any_tiles(job, 0); }
 
-ROSEC_OUTLINE void rosec_sum_paired_tiles(const struct rosec_tiles *job) {
-    rosec_sum_any_tiles(job, 1);
-}
+ROSEC_OUTLINE void rosec_sum_paired_tiles(struct rosec_tiles *job) { rosec_sum_any_tiles(job, 1); }
 
 #endif
 
@@ -149,7 +165,7 @@ ROSEC_INLINE void rosec_gather(const struct rosec_conv *layer, const int8_t *x, 
     for (int32_t rows = window->y.taps, row = top; rows; rows--, row += window->y.dilation) {
         const int32_t at = row * pitch + left * channels;
         const int8_t *from = spare;
-        if (is_whole && at >= 0 && at <= last) {
+        if (is_whole && at >= 0 && at <= last && rosec_may_load_word((uintptr_t)(x + at))) {
             from = x + at;
         } else {
             memset(spare, window->padding, (size_t)run);
@@ -225,22 +241,24 @@ ROSEC_INLINE void rosec_filter(const struct rosec_conv *layer, const int8_t *wei
                                const int8_t *columns, int32_t pixels) {
     const int32_t filters = layer->filters;
     int32_t sums[4 * ROSEC_FILTERS_AT_ONCE], totals[8];
-    struct rosec_tiles job = {weights, columns, columns + 8 * layer->depth, bias, totals, totals + 8};
+    struct rosec_tiles job;
+    job.columns = columns, job.frame.end = columns + 8 * layer->depth;
+    job.depth = layer->depth, job.weights = weights;
     if (layer->has_weight_zeros) {
+        job.bias = bias, job.sums = totals, job.sums_end = totals + 8;
         rosec_sum_tiles(&job);
-        job.weights += 2 * layer->depth, job.bias += 2;
+        job.weights += 2 * job.depth, bias += 2;
     }
-    job.sums = sums;
     for (int32_t first = 0; first < filters; first += ROSEC_FILTERS_AT_ONCE) {
         const int32_t rest = filters - first;
         const int32_t count = rest < ROSEC_FILTERS_AT_ONCE ? rest : ROSEC_FILTERS_AT_ONCE;
-        job.sums_end = sums + 4 * (count + (count & 1));
-        (layer->is_paired ? rosec_sum_paired_tiles : rosec_sum_tiles)(&job);
+        job.bias = bias + first, job.sums = sums, job.sums_end = sums + 4 * (count + (count & 1));
+        layer->is_paired ? rosec_sum_paired_tiles(&job) : rosec_sum_tiles(&job);
         if (layer->has_weight_zeros)
             for (int32_t i = 0; i < 4 * count; i++)
-                sums[i] -= job.bias[filters + (filters & 1) + i / 4] * totals[i & 3];
+                sums[i] -= bias[filters + (filters & 1) + first + i / 4] * totals[i & 3];
         rosec_store_tiles(layer, sums, count, pixels, scale, y + first);
-        job.weights += count * layer->depth, job.bias += count;
+        job.weights += count * job.depth;
         scale += count * layer->scale_step;
     }
     rosec_clamp(y, pixels * filters, &layer->output);

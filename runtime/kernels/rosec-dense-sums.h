@@ -85,13 +85,15 @@ ROSEC_INLINE const int8_t *rosec_sum_four(int32_t inputs, int32_t run, int32_t d
     return w;
 }
 
-/* Fours of sums, from their biases, over the inputs up to `words_end`. Up to `blocks_end`, those
-   come in whole sixteens. `skip` bytes of weights follow those of each four. */
+/* Fours of sums, from their biases, over the first `inputs`, which are one or more whole words.
+   `skip` bytes of weights follow those of each four. A call leaves `bias` and `sums` undefined. */
 struct rosec_pairs {
-    const int8_t *weights, *x, *blocks_end, *words_end;
+    struct rosec_frame frame; /* with the end of those inputs */
+    const int8_t *x;
     const int32_t *bias;
     int32_t *sums, *sums_end;
-    int32_t skip;
+    int32_t skip, inputs;
+    const int8_t *weights;
 };
 
 #ifdef ROSEC_DSP
@@ -101,50 +103,49 @@ struct rosec_pairs {
     "sxtb16 " word ", " word "\n"                                                                 \
     "smlad " sum ", " word ", " x ", " sum "\n"
 #define ROSEC_PAIRS_STEP(x)                                                                       \
-    "ldm r0!, {r8-r11}\n"                                                                         \
+    "ldm r0!, {r2, r8, r10, r11}\n"                                                               \
     "sxtb16 r12, " x "\n"                                                                         \
     "eor " x ", " x ", #0x007F007F\n"                                                             \
-    ROSEC_PAIRS_ROW("r4", "r8", x) ROSEC_PAIRS_ROW("r5", "r9", x)                                 \
+    ROSEC_PAIRS_ROW("r4", "r2", x) ROSEC_PAIRS_ROW("r5", "r8", x)                                 \
     ROSEC_PAIRS_ROW("r6", "r10", x) ROSEC_PAIRS_ROW("r7", "r11", x)
-#define ROSEC_PAIRS_X8 "ldrd r3, lr, [r1], #8\n" ROSEC_PAIRS_STEP("r3") ROSEC_PAIRS_STEP("lr")
 
-/* It needs all fourteen registers, which no compiler lends to a statement. */
-ROSEC_NAKED void rosec_sum_pairs(__attribute__((unused)) const struct rosec_pairs *job) {
-    __asm__("push {r4-r11, lr}\n"
-            "ldm r0, {r0-r3, r8-r11}\n"
-            "push {r1-r3, r8-r11}\n"
-            "1: ldm r8!, {r4-r7}\n"
-            "str r8, [sp, #12]\n" /* bias */
-            "cmp r1, r2\n"
-            "beq 3f\n"
-            "2:\n" ROSEC_PAIRS_X8 ROSEC_PAIRS_X8 "cmp r1, r2\n"
-            "bne 2b\n"
-            "3: ldr r3, [sp, #8]\n" /* words_end */
-            "cmp r1, r3\n"
-            "beq 5f\n"
-            "4: ldr lr, [r1], #4\n" ROSEC_PAIRS_STEP("lr") "cmp r1, r3\n"
-            "bne 4b\n"
-            "5: ldrd r8, r9, [sp, #12]\n" /* bias, sums */
-            "ldrd r10, r11, [sp, #20]\n"  /* sums_end, skip */
-            "ldr r1, [sp]\n"
-            "add r0, r11\n"
-            "stm r9!, {r4-r7}\n"
-            "str r9, [sp, #16]\n"
-            "cmp r9, r10\n"
-            "bne 1b\n"
-            "add sp, #28\n"
-            "pop {r4-r11, pc}");
+/* A trip takes four words of inputs. The first enters at 3, 4 or 5 if fewer are left over. */
+ROSEC_OUTLINE void rosec_sum_pairs(struct rosec_pairs *job) {
+    ROSEC_WITH_ALL_REGISTERS(job,
+        ROSEC_IF_R9("mov r9, r0\n", "")
+        "ldr r0, [r2, #24]\n" /* weights */
+        "ldm r2, {r1, r3, r8, r10, r11, r12}\n" /* x, bias, sums, sums_end, skip, inputs */
+        "1: ldm r3!, {r4-r7}\n"
+        "strd r3, r8, [r2, #4]\n"
+        "lsls r3, r12, #29\n" /* carries if inputs & 8, and is negative if inputs & 4 */
+        "bpl 6f\n"
+        "ldr lr, [r1], #4\n"
+        "bcs 3f\n"
+        "b 5f\n"
+        "6: bcs 4f\n"
+        "2: ldrd r3, lr, [r1], #8\n" ROSEC_PAIRS_STEP("r3")
+        "3:\n" ROSEC_PAIRS_STEP("lr")
+        "4: ldrd r3, lr, [r1], #8\n" ROSEC_PAIRS_STEP("r3")
+        "5:\n" ROSEC_PAIRS_STEP("lr")
+        ROSEC_IF_R9("cmp r1, r9\n", "ldr r2, [sp, #4]\n cmp r1, r2\n")
+        "bne 2b\n"
+        "ldr r2, [sp]\n"
+        "ldm r2, {r1, r3, r8, r10, r11, r12}\n"
+        "add r0, r11\n"
+        "stm r8!, {r4-r7}\n"
+        "cmp r8, r10\n"
+        "bne 1b\n");
 }
 
 #else
 
-ROSEC_OUTLINE void rosec_sum_pairs(const struct rosec_pairs *job) {
+ROSEC_OUTLINE void rosec_sum_pairs(struct rosec_pairs *job) {
     const int8_t *w = job->weights;
     const int32_t *bias = job->bias;
     for (int32_t *sums = job->sums; sums < job->sums_end; sums += 4, bias += 4, w += job->skip) {
         for (int32_t filter = 0; filter < 4; filter++)
             sums[filter] = bias[filter];
-        for (const int8_t *x = job->x; x < job->words_end; x += 4)
+        for (const int8_t *x = job->x; x < job->frame.end; x += 4)
             for (int32_t filter = 0; filter < 4; filter++)
                 for (int32_t i = 0; i < 4; i += 2, w += 2)
                     sums[filter] += (256 * w[1] + (uint8_t)w[0]) * x[i] +
@@ -171,8 +172,10 @@ ROSEC_INLINE void rosec_sum_filters(const struct rosec_dense_sums *layer, const 
     const int32_t depth = (inputs + run - 1) / run * run;
     weights += first * depth, bias += first;
     if (layer->is_paired) {
-        const struct rosec_pairs job = {weights, x,    x + (inputs & ~15), x + words,
-                                        bias,    sums, sums + count,       4 * (depth - words)};
+        struct rosec_pairs job;
+        job.x = x, job.frame.end = x + words, job.inputs = words;
+        job.weights = weights, job.skip = 4 * (depth - words);
+        job.bias = bias, job.sums = sums, job.sums_end = sums + count;
         rosec_sum_pairs(&job);
         if (words == inputs && !layer->has_weight_zeros)
             return;

@@ -17,20 +17,22 @@ ROSEC_INLINE int32_t rosec_scale_fours(const struct rosec_dense *layer, const in
                                        int32_t count, const int32_t *scale, int8_t *y) {
 #ifdef ROSEC_HELIUM
     if (count >= 4 && !layer->sums.is_paired && rosec_is_quick(&layer->output)) {
-        int32_t lane = 0;
-        __asm__ volatile("vidup.u32 q4, %[lane], #1\n"
-                         "vmul.i32 q4, q4, %[step]\n" ROSEC_BOUNDS "dls lr, %[fours]\n"
+        const int32_t step = layer->scale_step * (int32_t)sizeof *scale;
+        const int32_t away = 2 * layer->output.rounding, fours = count >> 2;
+        register int8_t *to __asm__("r3") = y; /* a store that narrows needs a low register */
+        register int32_t stride __asm__("r0") = 0; /* and vidup an even one */
+        /* Each lane of q4 has the address of its scale. */
+        __asm__ volatile("vidup.u32 q4, %[stride], #1\n"
+                         "vmul.i32 q4, q4, %[step]\n"
+                         "vadd.i32 q4, q4, %[scale]\n"
+                         "lsl %[stride], %[step], #2\n" ROSEC_BOUNDS "dls lr, %[fours]\n"
                          "1: vldrw.u32 q0, [%[sums]], #16\n"
                          "vshl.i32 q0, q0, #2\n"
-                         ROSEC_QUICKLY_X4_FROM("[%[multiplier], q4, uxtw #2]",
-                                               "[%[addend], q4, uxtw #2]",
-                                               "[%[shift], q4, uxtw #2]")
+                         ROSEC_QUICKLY_X4_FROM("%[away]", "[q4]", "[q4, #4]", "[q4, #8]")
                          "vadd.i32 q4, q4, %[stride]\n"
                          "le lr, 1b"
-                         : [lane] "+&Te"(lane), [sums] "+&r"(sums), [y] "+&l"(y)
-                         : [multiplier] "r"(scale), [addend] "r"(scale + 1), [shift] "r"(scale + 2),
-                           [step] "r"(layer->scale_step), [stride] "r"(4 * layer->scale_step),
-                           [away] "r"(2 * layer->output.rounding), [fours] "r"(count >> 2)
+                         : [stride] "+&r"(stride), [sums] "+&r"(sums), [y] "+&r"(to)
+                         : [scale] "r"(scale), [step] "r"(step), [away] "r"(away), [fours] "r"(fours)
                          : "q4", ROSEC_HELIUM_CLOBBERS);
         return count & ~3;
     }

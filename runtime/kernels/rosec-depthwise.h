@@ -39,6 +39,7 @@ ROSEC_OUTLINE void rosec_depthwise_rest(const struct rosec_depthwise *layer,
 
 ROSEC_INLINE void rosec_depthwise_fours(const int8_t *const *taps, int32_t count, int32_t at,
                                         const int32_t *w, int8_t *y, int8_t *end, int away) {
+    const int32_t pairs = (count + 1) / 2, twice_away = 2 * away;
     /* Loads that widen and stores that narrow need low registers. */
     register const int8_t *one __asm__("r0"), *other __asm__("r1");
     register int8_t *to __asm__("r3") = y;
@@ -58,12 +59,12 @@ ROSEC_INLINE void rosec_depthwise_fours(const int8_t *const *taps, int32_t count
                          "vadd.i32 q0, q0, q1\n"
                          "le lr, 2b\n"
                          "sub %[taps], %[taps], %[pairs], lsl #3\n"
-                         "add %[at], %[at], #4\n" ROSEC_QUICKLY_X4
+                         "add %[at], %[at], #4\n" ROSEC_QUICKLY_X4("%[away]")
                          "cmp %[y], %[end]\n"
                          "bne 1b"
                          : [table] "+&r"(w), [y] "+&r"(to), [one] "=&r"(one), [other] "=&r"(other),
                            [taps] "+&r"(taps), [at] "+&r"(at)
-                         : [pairs] "r"((count + 1) / 2), [away] "r"(2 * away), [end] "r"(end)
+                         : [pairs] "r"(pairs), [away] "r"(twice_away), [end] "r"(end)
                          : "q4", "q5", ROSEC_HELIUM_CLOBBERS);
 }
 
@@ -150,9 +151,10 @@ ROSEC_INLINE void rosec_depthwise_fours(const int8_t *const *taps, int32_t count
     for (; y != end; y += 4, at += 4, w += 4 * ROSEC_SCALE_WORDS) {
         struct rosec_lanes sums = {w[0], w[1], w[2], w[3]};
         const int8_t *const *next = taps;
+        const int32_t pairs = count / 2;
         w += 4;
 #pragma GCC unroll 4
-        for (int32_t pair = 0; pair < count / 2; pair++)
+        for (int32_t pair = 0; pair < pairs; pair++)
             rosec_add_taps(&next, 0, at, &w, &sums);
         if (count & 1)
             rosec_add_taps(&next, 1, at, &w, &sums);
@@ -165,12 +167,13 @@ ROSEC_INLINE void rosec_depthwise_fours(const int8_t *const *taps, int32_t count
 
 #endif
 
-/* `scratch` holds a byte for each channel. */
+/* `scratch` holds a byte for each channel, and is aligned to 4 bytes. */
 ROSEC_OUTLINE void rosec_depthwise(const struct rosec_depthwise *layer, const int8_t *x,
                                    const int32_t *filters, int8_t *y, int8_t *scratch) {
     const struct rosec_axis *down = &layer->window.y, *across = &layer->window.x;
     const int32_t channels = layer->window.channels, count = down->taps * across->taps;
-    const int32_t fours = rosec_is_quick(&layer->output) ? channels & ~3 : 0;
+    const int has_words = rosec_may_load_word((uintptr_t)x | (uintptr_t)channels);
+    const int32_t fours = has_words && rosec_is_quick(&layer->output) ? channels & ~3 : 0;
     const int away = layer->output.rounding;
     const int8_t *taps[ROSEC_MOST_TAPS + 1];
     memset(scratch, layer->window.padding, (size_t)channels);

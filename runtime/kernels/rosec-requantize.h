@@ -1,29 +1,8 @@
-/* From int32 sums to int8, for every microkernel of rosec.
-
-   Code for an instruction set has a portable twin beside it that gives the same bits. Define
-   ROSEC_PORTABLE to build the twins alone. */
+/* From int32 sums to int8, for every microkernel of rosec. */
 #ifndef ROSEC_REQUANTIZE_INCLUDED
 #define ROSEC_REQUANTIZE_INCLUDED
 
-#include <stdint.h>
-
-#if defined(__GNUC__) && !defined(__ARM_BIG_ENDIAN) && !defined(ROSEC_PORTABLE)
-#if defined(__ARM_FEATURE_DSP) && defined(__thumb2__)
-#define ROSEC_DSP
-#endif
-#ifdef __ARM_FEATURE_MVE
-#define ROSEC_HELIUM
-#endif
-#endif
-
-#ifdef __GNUC__
-#define ROSEC_INLINE static inline __attribute__((always_inline))
-#define ROSEC_OUTLINE static __attribute__((noinline, unused))
-#define ROSEC_NAKED static __attribute__((naked, noinline, unused))
-#else
-#define ROSEC_INLINE static inline
-#define ROSEC_OUTLINE static
-#endif
+#include "rosec-cpu.h"
 
 /* A scale is three words: a multiplier, an addend and a shift. It stands for the factor
    multiplier / 2^(30 + shift). */
@@ -107,12 +86,12 @@ ROSEC_INLINE void rosec_clamp(int8_t *y, int32_t count, const struct rosec_outpu
     "vmin.s32 q0, q0, q3\n"                                                                       \
     "vstrb.32 q0, [%[y]], #4\n"
 
-/* Four lanes of rosec_quickly, where `away` is 2 or 0, given the addresses of their scales' words. */
-#define ROSEC_QUICKLY_X4_FROM(multipliers, addends, shifts)                                       \
+/* Four lanes of rosec_quickly, given a register with 2 or 0 and the addresses of their scales. */
+#define ROSEC_QUICKLY_X4_FROM(away, multipliers, addends, shifts)                                 \
     "vldrw.u32 q1, " multipliers "\n"                                                             \
     "vmulh.s32 q1, q0, q1\n"                                                                      \
     "vshr.s32 q0, q0, #31\n"                                                                      \
-    "vmla.s32 q1, q0, %[away]\n"                                                                  \
+    "vmla.s32 q1, q0, " away "\n"                                                                 \
     "vldrw.u32 q0, " addends "\n"                                                                 \
     "vadd.i32 q0, q0, q1\n"                                                                       \
     "vldrw.u32 q1, " shifts "\n"                                                                  \
@@ -120,8 +99,8 @@ ROSEC_INLINE void rosec_clamp(int8_t *y, int32_t count, const struct rosec_outpu
     "vshl.s32 q0, q0, q1\n" ROSEC_STORE_X4
 
 /* `table` points at 4 multipliers, 4 addends and 4 shifts, and moves on. */
-#define ROSEC_QUICKLY_X4                                                                          \
-    ROSEC_QUICKLY_X4_FROM("[%[table]], #16", "[%[table]], #16", "[%[table]], #16")
+#define ROSEC_QUICKLY_X4(away)                                                                    \
+    ROSEC_QUICKLY_X4_FROM(away, "[%[table]], #16", "[%[table]], #16", "[%[table]], #16")
 
 #define ROSEC_HELIUM_CLOBBERS "q0", "q1", "q2", "q3", "lr", "cc", "memory"
 #endif
