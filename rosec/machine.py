@@ -1,6 +1,7 @@
 """What the schedule and the build need to know about a processor."""
 
 import platform
+import sys
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -16,7 +17,7 @@ class Machine:
     cpu: str
     """The name that LLVM and GCC share, or `native`."""
     arch: str
-    """`x86_64`, `aarch64`, `thumb` or `gpu`."""
+    """`x86_64`, `aarch64`, `thumb` or `gpu`, or what another kind of host calls itself."""
     vector_bytes: int
     """0 where floating point is scalar."""
     registers: int
@@ -64,13 +65,24 @@ GPU_THREAD = replace(_SCALAR_FPU, cpu="gpu-thread", arch="gpu", has_dsp=False)
 """What `--offload` schedules for: one sample, many registers and no lanes."""
 
 
+def host_architecture() -> str:
+    name = platform.machine().lower()
+    return {"amd64": "x86_64", "arm64": "aarch64"}.get(name, name)
+
+
 @cache
 def _native() -> Machine:
     # Imported here so that naming a processor does not load LLVM.
     from llvmlite.binding import get_host_cpu_features
 
-    if platform.machine().lower() in ("aarch64", "arm64"):
+    arch = host_architecture()
+    if sys.byteorder != "little":
+        raise UsageError(f"this {arch} machine is big-endian, and rosec's code is little-endian")
+    if arch == "aarch64":
         return replace(_NEON, cpu="native")
+    if arch != "x86_64":
+        # The smallest tiles of any host fit whatever registers it has.
+        return replace(_SSE, cpu="native", arch=arch)
     features = get_host_cpu_features()
     family = _AVX512 if features.get("avx512vl") else _AVX2 if features.get("avx2") else _SSE
     return replace(family, cpu="native")

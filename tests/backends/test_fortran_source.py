@@ -137,7 +137,7 @@ def test_the_makefile_follows_its_variables(tmp_path):
     assert "-O3 -mcpu=neoverse-v1" in command(f"FC=env {gfortran}")
     assert "-march" not in command(f"FC={gfortran}")
     own_flags = command(f"FC={gfortran}", "FFLAGS=-g")
-    assert f"{gfortran} -fPIC -fno-delete-null-pointer-checks -g -c net.f90" in own_flags
+    assert f"{gfortran} -fPIC -g -fno-delete-null-pointer-checks -c net.f90" in own_flags
     assert "true -fPIC -O2 -c net.f90" in command("FC=true")
 
 

@@ -15,22 +15,40 @@ _DEFAULT_COMPILERS = {
 }
 
 
+def _no_flag_for(option: str, compiler: str = "this Fortran compiler") -> str:
+    return f"the module was compiled with {option} and rosec knows no flag for that in {compiler}"
+
+
 def _choice_of_flags(program: Program) -> Iterator[str]:
+    """An `$(error)` waits in its variable, so that the user can set that instead."""
+    offload = program.features.offload
+
+    def stop(variable: str, *cause: str) -> str:
+        return f"{variable} = $(error {_no_flag_for(*cause)}; choose another FC or set {variable})"
+
     for number, compiler in enumerate(compilers(program.machine)):
         yield f"{'else ' * (number > 0)}ifneq ($(findstring {compiler.signature},$(FC_VERSION)),)"
-        required = [compiler.pic, *[compiler.openmp] * program.parallel]
-        yield f"REQUIRED := {' '.join(required + compiler.required(program))}"
+        if offload and offload not in compiler.offload:
+            yield stop("REQUIRED", f"--offload={offload}", compiler.signature)
+        else:
+            required = [compiler.pic, *[compiler.openmp] * program.parallel]
+            required += [compiler.offload[offload]] if offload else []
+            yield f"REQUIRED := {' '.join(required)}"
+        if safeguards := compiler.safeguards(program):
+            yield f"SAFEGUARDS := {' '.join(safeguards)}"
         for reason, words in compiler.tuning.items():
             yield f"# {reason}\nTUNING += {words}" if reason else f"TUNING := {words}"
-    yield f"else\nREQUIRED := -fPIC{' -fopenmp' * program.parallel}\nTUNING := -O2"
+    yield "else"
+    plain = f"REQUIRED := -fPIC{' -fopenmp' * program.parallel}"
+    yield stop("REQUIRED", f"--offload={offload}") if offload else plain
     if program.features.reproducible:
-        yield "$(warning results are reproducible only if FFLAGS forbids fused multiply-adds)"
-    yield "endif"
+        yield stop("SAFEGUARDS", "--reproducible")
+    yield "TUNING := -O2\nendif"
 
 
 def makefile(program: Program, compiler: str) -> str:
     """NAME is an identifier and the processor's name is one of ours, so neither needs quoting."""
-    name, flags = program.name, "$(REQUIRED) $(FFLAGS)"
+    name, flags = program.name, "$(strip $(REQUIRED) $(FFLAGS) $(SAFEGUARDS))"
     # Compilers name the file in lower case.
     lower = name.lower()
     copy = (
@@ -61,7 +79,7 @@ lib{name}.a: {name}.o
 
 # For other build systems.
 flags:
-\t@echo {flags}
+\t@: $(info {flags})
 
 clean:
 \trm -f lib{name}.a {name}.o {" ".join(sorted({f"{name}.mod", f"{lower}.mod"}))}
@@ -80,12 +98,24 @@ def cmake_lists(program: Program, sources: list[str]) -> str:
         "",
         "# The Makefile gives the reason for each flag.",
     ]
+    offload = program.features.offload
+
+    def stop(*cause: str) -> str:
+        return f'  message(FATAL_ERROR "{name}: {_no_flag_for(*cause)}")'
+
     for number, compiler in enumerate(compilers(program.machine)):
         lines.append(
             f'{"else" * (number > 0)}if(CMAKE_Fortran_COMPILER_ID STREQUAL "{compiler.cmake_id}")'
         )
-        flags = (*compiler.tuning.values(), *compiler.required(program))
+        flags = [*compiler.tuning.values(), *compiler.safeguards(program)]
+        if offload in compiler.offload:
+            flags.append(compiler.offload[offload])
+            lines.append(f'  target_link_options({name} INTERFACE "SHELL:{flags[-1]}")')
+        elif offload:
+            lines.append(stop(f"--offload={offload}", compiler.signature))
         lines += (f'  target_compile_options({name} PRIVATE "SHELL:{words}")' for words in flags)
+    if offload or program.features.reproducible:
+        lines += ["else()", stop(f"--offload={offload}" if offload else "--reproducible")]
     return packaging.cmake_lists(program, "Fortran", sources, "\n".join([*lines, "endif()\n"]))
 
 

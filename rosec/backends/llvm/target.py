@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
+from rosec.errors import UsageError
 from rosec.machine import Machine
 
 _X86_LEVELS = {
@@ -26,6 +27,11 @@ class Target:
 
     @classmethod
     def of(cls, machine: Machine) -> "Target":
+        if machine.arch not in _LINUX_TRIPLES:
+            raise UsageError(
+                f"the llvm target is for x86-64 and AArch64, and this machine is {machine.arch}; "
+                "use --target=fortran, or name another machine's processor with --cpu"
+            )
         cpu = _native_level(machine) if machine.cpu == "native" else machine.cpu
         triple = _LINUX_TRIPLES[machine.arch]
         if sys.platform != "linux":

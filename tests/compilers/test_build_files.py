@@ -1,0 +1,111 @@
+"""What the Makefile and CMake build, and what they refuse to."""
+
+import platform
+import shlex
+import shutil
+import sys
+
+import onnx
+import pytest
+from onnx.parser import parse_model
+
+import rosec
+from rosec import api, machine
+from rosec.errors import UsageError
+from rosec.harness.program import ExecutionError
+from rosec.harness.tools import MissingToolError, find_tool, run_tool
+
+MODEL = parse_model("""
+    <ir_version: 9, opset_import: ["" : 20]>
+    net (float[batch, 2] x) => (float[batch, 2] y) { y = Tanh(x) }""")
+
+
+def write(folder, **options):
+    api.compile_model(MODEL, api.Options("fortran", **options)).write(folder)
+
+
+def make(folder, *words):
+    return run_tool("make", [find_tool("make"), *words], folder).decode()
+
+
+def cmake(folder, *words):
+    if not shutil.which("cmake"):
+        raise MissingToolError("cmake is not installed")
+    run_tool("cmake", ["cmake", "-S", ".", "-B", "build", *words], folder)
+    return run_tool("cmake", ["cmake", "--build", "build", "--verbose"], folder).decode()
+
+
+def test_openacc_stops_under_a_compiler_that_lacks_it(tmp_path):
+    write(tmp_path, offload="openacc", fortran_compiler="flang")
+    cause = r"--offload=openacc\s+and\s+rosec\s+knows\s+no\s+flag"
+    with pytest.raises(ExecutionError, match=cause):
+        make(tmp_path, f"FC={find_tool('flang')}")
+    with pytest.raises(ExecutionError, match=cause):
+        cmake(tmp_path, f"-DCMAKE_Fortran_COMPILER={find_tool('flang')}")
+    make(tmp_path, "clean", f"FC={find_tool('flang')}")
+
+
+@pytest.mark.parametrize(
+    ("options", "variable"),
+    [({"offload": "openmp"}, "REQUIRED"), ({"reproducible": True}, "SAFEGUARDS")],
+)
+def test_an_unknown_compiler_waits_for_the_flags_that_an_option_needs(tmp_path, options, variable):
+    write(tmp_path, **options)
+    with pytest.raises(ExecutionError, match=f"set {variable}"):
+        make(tmp_path, "FC=true")
+    assert "-its-flag" in make(tmp_path, "flags", "FC=true", f"{variable}=-its-flag")
+
+
+def test_cmake_outranks_a_solvers_fast_math(tmp_path):
+    write(tmp_path)
+    compiler = f"-DCMAKE_Fortran_COMPILER={find_tool('gfortran')}"
+    log = cmake(tmp_path, compiler, "-DCMAKE_Fortran_FLAGS=-Ofast")
+    (command,) = (line.split() for line in log.splitlines() if " -c " in line)
+    settings = run_tool("gfortran", [*command[: command.index("-c")], "-Q", "--help=optimizers"])
+    words = settings.decode().split()
+    for flag in ("-fassociative-math", "-ffinite-math-only", "-ftrapping-math"):
+        assert words[words.index(flag) + 1] == "[disabled]"
+
+
+def test_cmake_gives_firmware_its_self_test(tmp_path):
+    program = tmp_path / "rosec"
+    program.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m rosec.cli.main "$@"\n')
+    program.chmod(0o755)
+    onnx.save(MODEL, tmp_path / "net.onnx")
+    (tmp_path / "main.c").write_text('#include "net.h"\nint main(void) { return net_self_test(); }')
+    (tmp_path / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.18)
+        project(firmware C)
+        find_package(rosec REQUIRED)
+        rosec_add_model(net MODEL net.onnx TARGET mcu OPTIONS --self-test)
+        add_executable(main main.c)
+        target_link_libraries(main net::net)
+    """)
+    cmake(tmp_path, f"-Drosec_DIR={rosec.__path__[0]}/cmake", f"-DROSEC_EXECUTABLE={program}")
+    run_tool("the self-test", [tmp_path / "build" / "main"])
+
+
+@pytest.fixture
+def risc_v(monkeypatch):
+    monkeypatch.setattr(platform, "machine", lambda: "riscv64")
+    machine._native.cache_clear()
+    yield
+    machine._native.cache_clear()
+
+
+@pytest.mark.usefixtures("risc_v")
+def test_another_architecture_is_not_taken_for_x86(tmp_path):
+    write(tmp_path)
+    flags = make(tmp_path, "-s", "flags", f"FC={find_tool('gfortran')}").split()
+    assert "-O3" in flags
+    assert [flag for flag in flags if flag.startswith("-m")] == []
+    with pytest.raises(UsageError, match="this machine is riscv64"):
+        api.compile_model(MODEL, api.Options("llvm"))
+    assert b"x86_64" in api.compile_model(MODEL, api.Options("llvm", cpu="x86-64")).files["net.ll"]
+
+
+@pytest.mark.usefixtures("risc_v")
+def test_a_big_endian_host_is_refused(monkeypatch):
+    monkeypatch.setattr(sys, "byteorder", "big")
+    with pytest.raises(UsageError, match="big-endian"):
+        api.Options("fortran")
