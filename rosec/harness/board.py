@@ -8,7 +8,15 @@ from rosec.harness import driver
 from rosec.harness.arrays import Array
 from rosec.harness.manifest import Manifest
 from rosec.harness.program import Checks, ExecutionError, Program
-from rosec.harness.tools import RUNTIME, STRICT_C, find_tool, run_tool
+from rosec.harness.tools import (
+    RUNTIME,
+    STRICT_C,
+    built_by,
+    find_command,
+    find_tool,
+    run_tool,
+    users_flags,
+)
 
 MIB = 1 << 20
 NANOSECONDS_AN_INSTRUCTION = 128  # what `-icount shift=7` makes the emulated clock do
@@ -118,26 +126,36 @@ def build_for_board(
     board = BOARDS[cpu]
     memory = ("vectors", "code", "code_bytes", "ram", "ram_bytes", "fpgaio")
     image = scratch / "firmware.elf"
-    compiler = [
-        *(find_tool("arm-none-eabi-gcc"), "-O2", f"-mcpu={cpu}", "-mthumb"),
-        f"-mfloat-abi={'soft' if cpu in _WITHOUT_FPU else 'hard'}",
-        *(STRICT_C * checks.strict),
-    ]
+    cc, own = find_command("arm-none-eabi-gcc"), users_flags(checks, "CFLAGS")
+    core = [f"-mcpu={cpu}", "-mthumb", f"-mfloat-abi={'soft' if cpu in _WITHOUT_FPU else 'hard'}"]
+    # Given two values of one flag, GCC links its libraries for the wrong instruction set.
+    chosen = {flag.partition("=")[0] for flag in own or ()}
+    core = [flag for flag in core if "=" not in flag or flag.partition("=")[0] not in chosen]
+    common = [*cc, *core, *STRICT_C * checks.strict]
+    for_model = [*common, *(["-O2"] if own is None else own)]
+    for_driver = [*common, "-O2", *filter(_shapes_calls, own or ())]
+    binding = driver.write_binding(manifest, scratch, with_arena=True)
+    includes = ["-iquote", str(folder), "-iquote", str(RUNTIME)]
+    run_tool(Path(cc[0]).name, [*for_driver, *includes, "-c", binding], scratch)
     command: list[str | Path] = [
-        *compiler,
-        *("-iquote", str(folder), "-iquote", str(RUNTIME), "-nostartfiles"),
+        *(*for_model, *driver.OBJECTS_FOLLOW, "-nostartfiles"),
         *(f"-Wl,--defsym=board_{field}={getattr(board, field)}" for field in memory),
         *("-T", str(RUNTIME / "board" / "memory.ld")),
-        *driver.write_objects(compiler, "board", scratch),
-        driver.write_binding(manifest, scratch, with_arena=True),
-        *sorted(folder.glob("*.c")),
+        *driver.write_objects(for_driver, "board", scratch),
+        "binding.o",
+        *driver.compile_model(for_model, folder),
         *("-lm", "-o", str(image)),
     ]
     try:
-        run_tool("arm-none-eabi-gcc", command, scratch)
+        run_tool(Path(cc[0]).name, command, scratch)
     except ExecutionError as error:
         if "will not fit in region" in str(error):
             raise TooLargeError(f"the firmware is too large for QEMU's {board.machine}") from error
         raise
-    description = f"built by arm-none-eabi-gcc for {cpu}, on QEMU's {board.machine}"
+    description = f"{built_by(cc, own)} for {cpu}, on QEMU's {board.machine}"
     return BoardProgram(manifest, description, board, image)
+
+
+def _shapes_calls(flag: str) -> bool:
+    """Whether all of a firmware has to share this flag."""
+    return flag.startswith(("-mfloat-abi=", "-mfpu=", "-mcpu=", "-march=", "-ffixed-"))

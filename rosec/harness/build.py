@@ -12,9 +12,12 @@ from rosec.harness.board import TooLargeError, build_for_board
 from rosec.harness.host import build_for_host
 from rosec.harness.manifest import Manifest
 from rosec.harness.program import Checks, Program
+from rosec.harness.tools import users_flags
 from rosec.options import Options
 
 AS_USERS_DO = Checks()
+_FOR_ARM = ("-m", "-ffixed-", "-specs", "--specs")
+"""How the flags begin that a host's compiler would refuse."""
 
 
 class Place(Enum):
@@ -84,5 +87,7 @@ def _build(
     try:
         return build_for_board(manifest, folder, scratch, options.machine.cpu, checks)
     except TooLargeError as error:
+        if (own := users_flags(checks, "CFLAGS")) is not None:
+            checks = replace(checks, flags=tuple(f for f in own if not f.startswith(_FOR_ARM)))
         on_host = build_for_host(manifest, folder, scratch, options, checks)
         return replace(on_host, description=f"{on_host.description}, since {error}")

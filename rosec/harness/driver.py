@@ -11,6 +11,17 @@ import numpy as np
 from rosec.harness.manifest import Call, Manifest
 from rosec.harness.tools import RUNTIME, run_tool
 
+OBJECTS_FOLLOW = ("-x", "none")
+"""For a link with the user's flags, which may name a language."""
+
+
+def compile_model(compiler: Sequence[str], folder: Path) -> list[Path]:
+    """The object files of `mcu` output. `compiler` includes its flags."""
+    sources = sorted(folder.absolute().glob("*.c"))
+    for source in sources:
+        run_tool(Path(compiler[0]).name, [*compiler, "-c", source.name], folder)
+    return [source.with_suffix(".o") for source in sources]
+
 
 def write_objects(compiler: Sequence[str], part: str, folder: Path) -> list[Path]:
     """Put the object files of `runtime/PART/` in `folder`. `compiler` includes its flags."""

@@ -1,7 +1,8 @@
 """Building an output folder with the system's compilers, and running it in its own process."""
 
-import platform
+import os
 import shlex
+import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +12,52 @@ from rosec.harness import driver
 from rosec.harness.arrays import Array
 from rosec.harness.manifest import Manifest
 from rosec.harness.program import Checks, Program
-from rosec.harness.tools import RUNTIME, STRICT_C, find_tool, run_tool
+from rosec.harness.tools import (
+    RUNTIME,
+    STRICT_C,
+    built_by,
+    find_command,
+    find_tool,
+    run_tool,
+    users_flags,
+)
+from rosec.machine import host_architecture
 from rosec.options import Options
 
-_STRICT_GFORTRAN = ("-std=f2018", "-Wall", "-Wextra", "-fcheck=all", "-Werror")
-_STRICT_FLANG = ("-std=f2018", "-pedantic", "-Werror")
 _SANITIZERS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
+
+
+@dataclass(frozen=True)
+class _Fortran:
+    """What one make of compiler needs here."""
+
+    strict: tuple[str, ...] = ()
+    main_in_c: tuple[str, ...] = ()
+    offload: tuple[str, ...] = ()
+
+
+_FORTRANS = {
+    "GNU Fortran": _Fortran(
+        strict=("-std=f2018", "-Wall", "-Wextra", "-fcheck=all", "-Werror"),
+        # GCC would have ptxas check its code for sm_35, which CUDA 12 and later have dropped.
+        offload=(
+            *("-foffload-options=-lgfortran", "-foffload-options=-lm"),
+            *["-foffload-options=nvptx-none=-Wa,--no-verify"] * (host_architecture() == "x86_64"),
+        ),
+    ),
+    "flang": _Fortran(strict=("-std=f2018", "-pedantic", "-Werror")),
+    "ifx": _Fortran(main_in_c=("-nofor-main", "-static-intel")),
+    "nvfortran": _Fortran(main_in_c=("-Mnomain",)),
+}
+"""By what `--version` says."""
+
+
+@dataclass(frozen=True)
+class _Library:
+    origin: str
+    linker: Sequence[str]
+    """With its flags."""
+    files: Sequence[str | Path]
 
 
 @dataclass(frozen=True)
@@ -55,35 +96,22 @@ def build_for_host(
     manifest: Manifest, folder: Path, scratch: Path, options: Options, checks: Checks
 ) -> HostProgram:
     """Build `folder` as its users would, and link it with the driver in `scratch`."""
-    cc = find_tool("aarch64-cc" if is_emulated(options) else "cc")
-    linker, flags = cc, ["-static"] * is_emulated(options) + ["-fopenmp"] * options.parallel
-    if options.is_mcu:
-        flags += [*(STRICT_C * checks.strict), *(_SANITIZERS * checks.sanitize)]
-        sources = sorted(folder.glob("*.c"))
-    else:
-        variables = []
-        if options.target == "fortran":
-            linker = _fortran_compiler(options)
-            strict = _STRICT_FLANG if options.fortran_compiler == "flang" else _STRICT_GFORTRAN
-            # Added to FC, since FFLAGS would replace the flags that the Makefile chose.
-            variables = ["FC=" + shlex.join([linker, *(strict * checks.strict)])]
-        run_tool("make", [find_tool("make"), *variables], folder)
-        sources = [folder / f"lib{manifest.name}.a"]
-
+    build = {"fortran": _fortran_library, "llvm": _llvm_library, "mcu": _c_library}[options.target]
+    library = build(folder, manifest.name, options, checks)
+    cc = [*_c_compiler(options), "-O2"]
     parallel = options.parallel and manifest.function == "run"
     binding = driver.write_binding(manifest, scratch, parallel=parallel)
-    compile_c = [cc, "-O2", "-iquote", str(folder), "-iquote", str(RUNTIME)]
-    run_tool("the C compiler", [*compile_c, *STRICT_C * checks.strict, "-c", binding], scratch)
-    objects = driver.write_objects([cc, "-O2"], "host", scratch)
-    link: list[str | Path] = [linker, "-O2", *flags, *objects, "binding.o"]
-    run_tool(Path(linker).name, [*link, *sources, "-lm", "-o", "driver"], scratch)
+    includes = ["-iquote", str(folder), "-iquote", str(RUNTIME)]
+    run_tool("the C compiler", [*cc, *includes, *STRICT_C * checks.strict, "-c", binding], scratch)
+    objects = driver.write_objects(cc, "host", scratch)
+    link = [*library.linker, *["-static"] * is_emulated(options), "-o", "driver"]
+    run_tool(Path(link[0]).name, [*link, *objects, "binding.o", *library.files, "-lm"], scratch)
 
-    origin = "the object file" if options.target == "llvm" else f"built by {Path(linker).name}"
     where = "under qemu-aarch64" if is_emulated(options) else "on this machine"
     emulator = [find_tool("qemu-aarch64"), "-cpu", "max"] if is_emulated(options) else []
     command: list[str | Path] = [*emulator, *driver_command(manifest, folder, scratch)]
     through = f", through {manifest.symbol}_parallel" * parallel
-    return HostProgram(manifest, f"{origin}, {where}{through}", command)
+    return HostProgram(manifest, f"{library.origin}, {where}{through}", command)
 
 
 def driver_command(manifest: Manifest, folder: Path, scratch: Path) -> list[Path]:
@@ -94,15 +122,57 @@ def driver_command(manifest: Manifest, folder: Path, scratch: Path) -> list[Path
 
 def is_emulated(options: Options) -> bool:
     """Whether this is code for an AArch64 host, and this machine is something else."""
-    here = platform.machine().lower().replace("arm64", "aarch64")
+    here = host_architecture()
     if options.machine.arch not in (here, "aarch64", "thumb"):
         raise UsageError(f"code for {options.machine.cpu} cannot run on this {here} machine")
     return options.machine.arch == "aarch64" != here
 
 
-def _fortran_compiler(options: Options) -> str:
+def _c_compiler(options: Options) -> list[str]:
+    return find_command("aarch64-cc" if is_emulated(options) else "cc")
+
+
+def _c_library(folder: Path, name: str, options: Options, checks: Checks) -> _Library:
+    cc, own = _c_compiler(options), users_flags(checks, "CFLAGS")
+    flags = [*STRICT_C * checks.strict, *_SANITIZERS * checks.sanitize]
+    flags += ["-O2"] if own is None else own
+    objects = driver.compile_model([*cc, *flags], folder)
+    return _Library(built_by(cc, own), [*cc, *flags, *driver.OBJECTS_FOLLOW], objects)
+
+
+def _llvm_library(folder: Path, name: str, options: Options, checks: Checks) -> _Library:
+    openmp = ["-fopenmp"] * options.parallel
+    if checks.flags is not None:
+        clang = [*find_command("clang"), *["--target=aarch64-linux-gnu"] * is_emulated(options)]
+        origin = f"the .ll {built_by(clang, checks.flags)}"
+        return _Library(origin, [*clang, *checks.flags, *openmp], [folder / f"{name}.ll"])
+    own = users_flags(checks, "CFLAGS") or []
+    origin = "the object file" + f", linked with {shlex.join(own)}" * bool(own)
+    run_tool("make", find_command("make"), folder)
+    return _Library(origin, [*_c_compiler(options), *own, *openmp], [folder / f"lib{name}.a"])
+
+
+def _fortran_library(folder: Path, name: str, options: Options, checks: Checks) -> _Library:
+    fc = _fortran_compiler(options)
+    version = subprocess.run([*fc, "--version"], capture_output=True).stdout
+    known = next((each for key, each in _FORTRANS.items() if key.encode() in version), _Fortran())
+    # The checks are added to FC, since FFLAGS would replace the flags that the Makefile chose.
+    variables = {"FC": [*fc, *known.strict * checks.strict]}
+    if checks.flags is not None:
+        variables |= {"FFLAGS": [*checks.flags], "SAFEGUARDS": []}
+    make = find_command("make")
+    make += (f"{key}={shlex.join(words).replace('$', '$$')}" for key, words in variables.items())
+    run_tool("make", make, folder)
+    # Some flags act on the link, such as -flto, and -Ofast where it flushes denormals.
+    flags = shlex.split(os.fsdecode(run_tool("make", [*make, "-s", "flags"], folder)))
+    flags += [*known.main_in_c, *known.offload * bool(options.offload)]
+    origin = built_by(fc, users_flags(checks, "FFLAGS"))
+    return _Library(origin, [*fc, *flags], [folder / f"lib{name}.a"])
+
+
+def _fortran_compiler(options: Options) -> list[str]:
     if options.fortran_compiler != "flang":
-        return find_tool("aarch64-gfortran" if is_emulated(options) else "gfortran")
+        return find_command("aarch64-gfortran" if is_emulated(options) else "gfortran")
     if is_emulated(options):
         raise UsageError("Fortran for another architecture is built by gfortran, and not by flang")
-    return find_tool("flang")
+    return find_command("flang", fallback_variable="FC")

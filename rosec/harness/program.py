@@ -14,12 +14,17 @@ UNWRITTEN = 0x7B
 
 @dataclass(frozen=True)
 class Checks:
-    """How much more than a user's build to ask of the code."""
+    """How to build the code, and how much more than a user's build to ask of it."""
 
     strict: bool = False
     """Standard conformance, warnings as errors, and Fortran's run-time checks."""
     sanitize: bool = False
     """ASan and UBSan, where `mcu` output runs on the host."""
+    flags: tuple[str, ...] | None = None
+    """Those of the user's own build, in place of FFLAGS, CFLAGS and all that rosec would choose.
+
+    With them, `llvm` output is built from its `.ll` by clang.
+    """
 
 
 class ExecutionError(RosecError):

@@ -1,6 +1,7 @@
 """Finding and running the system's compilers and emulators."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -8,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rosec import progress
-from rosec.errors import RosecError
-from rosec.harness.program import ExecutionError
+from rosec.errors import RosecError, UsageError
+from rosec.harness.program import Checks, ExecutionError
 
 RUNTIME = Path(__file__).resolve().parents[1] / "runtime"
 
@@ -40,16 +41,42 @@ class MissingToolError(RosecError):
     """A program that the job needs is not installed."""
 
 
-def find_tool(tool: str) -> str:
-    variable, package, names = _TOOLS[tool]
-    if chosen := os.environ.get(variable):
-        if found := shutil.which(chosen):
-            return found
-        raise MissingToolError(f"{variable} is set to '{chosen}', which is not a program")
+def find_command(tool: str, fallback_variable: str = "") -> list[str]:
+    """The program and any words after it: as in make, `FC="mpifort -g"` is a compiler."""
+    own_variable, package, names = _TOOLS[tool]
+    for variable in (own_variable, fallback_variable):
+        if chosen := os.environ.get(variable, "").strip():
+            program, *words = [chosen] if shutil.which(chosen) else _words_of(variable)
+            if found := shutil.which(program):
+                return [str(Path(found).absolute()), *words]
+            raise MissingToolError(f"{variable} is set to '{chosen}', which is not a program")
     for name in names:
         if found := shutil.which(name):
-            return found
+            return [found]
     raise MissingToolError(f"{tool} is not installed (Debian: apt-get install {package})")
+
+
+def find_tool(tool: str) -> str:
+    return find_command(tool)[0]
+
+
+def users_flags(checks: Checks, variable: str) -> list[str] | None:
+    """None if the user has chosen none. As in make, an empty variable is a choice."""
+    if checks.flags is not None:
+        return [*checks.flags]
+    return _words_of(variable) if variable in os.environ else None
+
+
+def _words_of(variable: str) -> list[str]:
+    try:
+        return shlex.split(os.environ[variable])
+    except ValueError as error:
+        raise UsageError(f"{variable} is not a list of words: {str(error).lower()}") from error
+
+
+def built_by(compiler: Sequence[str], flags: Sequence[str] | None) -> str:
+    """For a report."""
+    return f"built by {shlex.join([Path(compiler[0]).name, *compiler[1:], *(flags or ())])}"
 
 
 def run_tool(
