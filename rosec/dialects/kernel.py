@@ -387,6 +387,9 @@ class CallOp(CallLike):
     ) -> None:
         self.setup(inputs, types, microkernel=MicrokernelAttr(microkernel))
 
+    def verify_(self) -> None:
+        self.check_call(self.operands, self.results)
+
     def print(self, printer: Printer) -> None:
         self.print_call(printer, self.operands)
         printer.print_string(f" : {', '.join(type_of(value).short for value in self.results)}")

@@ -389,18 +389,19 @@ class CallOp(CallLike, IndexedOp):
         return dict(zip(members, self.indices[len(self.buffers) :], strict=True))
 
     @property
-    def leads(self) -> list[tuple[SSAValue, int]]:
+    def alias_distances(self) -> list[tuple[SSAValue, int]]:
         """The inputs that the output may overlap, and how far below each it must then start."""
-        return list(zip(self.operands, self.microkernel.data.leads, strict=False))
+        distances = () if self.indices else self.microkernel.data.alias_distances
+        return list(zip(self.operands, distances, strict=False))
 
     def verify_(self) -> None:
-        reads, buffers = self.reads.data, len(self.buffers)
-        check(len(self.leads) <= reads < buffers, "leads go with inputs, then an output")
+        reads, buffers = self.reads.data, self.buffers
+        self.check_call(buffers[:reads], buffers[reads:], is_whole=not self.indices)
         if self.indices:
-            check(len(self.indices) == buffers + len(self.replaced), "each buffer has one start")
-            check(not self.leads, "a part has no leads")
-            settings = dict(self.microkernel.data.settings)
-            check(self.varying.keys() <= settings.keys(), "only a setting can be replaced")
+            count = len(buffers) + len(self.replaced)
+            check(len(self.indices) == count, "each buffer has one start")
+            numbers = {path for path, _, _ in self.microkernel.data.numbers()}
+            check(self.varying.keys() <= numbers, "only a setting that is a number can be replaced")
 
     def print(self, printer: Printer) -> None:
         def print_dims(label: str, dims: Sequence[Dim]) -> None:

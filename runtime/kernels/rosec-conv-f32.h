@@ -5,15 +5,17 @@
 #ifndef ROSEC_CONV_F32_INCLUDED
 #define ROSEC_CONV_F32_INCLUDED
 
+#include <stdbool.h>
+
 #include "rosec-window.h"
 
 enum { ROSEC_MOST_FLOAT_TAPS = 25 };
 
 /* Each four filters have 4 biases in `weights`, then 4 weights for each tap and channel. */
-struct rosec_conv_f32 {
+struct rosec_conv_f32_settings {
     struct rosec_window window;
     int16_t filters;
-    uint8_t has_relu;
+    bool has_relu;
 };
 
 /* `taps` points at the input of each tap of four pixels, up to `end`. */
@@ -41,8 +43,8 @@ static inline const float *rosec_sum_tile_f32(const float *const *taps, const fl
 }
 
 /* `zeros` is scratch with an element for each channel. */
-static void rosec_conv_f32(const struct rosec_conv_f32 *layer, const float *x, const float *weights,
-                           float *y, float *zeros) {
+static void rosec_conv_f32(const struct rosec_conv_f32_settings *layer, const float *x,
+                           const float *weights, float *y, float *zeros) {
     const struct rosec_axis *down = &layer->window.y, *across = &layer->window.x;
     const int32_t channels = layer->window.channels, filters = layer->filters;
     const int32_t pixels = down->positions * across->positions;

@@ -12,10 +12,10 @@
 
 /* Each four filters have these words of `table`: 4 biases, 4 multipliers, 4 addends, 4 shifts, and
    then the 4 zero points of their weights if there are any. */
-struct rosec_conv_helium {
+struct rosec_conv_helium_settings {
     struct rosec_window window;
     struct rosec_output output;
-    uint8_t has_weight_zeros;
+    bool has_weight_zeros;
     int16_t filters;
     int16_t depth; /* the bytes of a window, rounded up to 16 */
 };
@@ -82,7 +82,7 @@ ROSEC_INLINE void rosec_filter_fours(const int8_t *x, int32_t depth, const int8_
                                      const int32_t *table, int away, int8_t *y, int8_t *end) {
     for (; y != end; y += 4, table += 16) {
         struct rosec_four sums = {table[0], table[1], table[2], table[3]};
-        w = rosec_sum_four(depth, 16, 0, x, w, &sums);
+        w = rosec_sum_four(depth, ROSEC_BY_VECTOR, 0, x, w, &sums);
         y[0] = rosec_quickly(4 * sums.a, table[4], table[8], table[12], away);
         y[1] = rosec_quickly(4 * sums.b, table[5], table[9], table[13], away);
         y[2] = rosec_quickly(4 * sums.c, table[6], table[10], table[14], away);
@@ -113,9 +113,9 @@ ROSEC_INLINE void rosec_copy_window(const struct rosec_window *window, const int
 }
 
 /* Any filters, from y to `end`. */
-ROSEC_OUTLINE void rosec_filter_rest(const struct rosec_conv_helium *layer, const int8_t *window,
-                                     const int8_t *weights, const int32_t *table, int8_t *y,
-                                     const int8_t *end) {
+ROSEC_OUTLINE void rosec_filter_rest(const struct rosec_conv_helium_settings *layer,
+                                     const int8_t *window, const int8_t *weights,
+                                     const int32_t *table, int8_t *y, const int8_t *end) {
     const struct rosec_window *shape = &layer->window;
     int32_t total = 0;
     if (layer->has_weight_zeros)
@@ -123,7 +123,7 @@ ROSEC_OUTLINE void rosec_filter_rest(const struct rosec_conv_helium *layer, cons
             total += window[i];
     for (; y != end; table += layer->has_weight_zeros ? 20 : 16) {
         struct rosec_four four = {table[0], table[1], table[2], table[3]};
-        weights = rosec_sum_four(layer->depth & ~15, 16, 0, window, weights, &four);
+        weights = rosec_sum_four(layer->depth & ~15, ROSEC_BY_VECTOR, 0, window, weights, &four);
         const int32_t sums[4] = {four.a, four.b, four.c, four.d};
         for (int32_t i = 0; i < 4 && y != end; i++) {
             const int32_t sum = sums[i] - (layer->has_weight_zeros ? table[16 + i] * total : 0);
@@ -133,9 +133,9 @@ ROSEC_OUTLINE void rosec_filter_rest(const struct rosec_conv_helium *layer, cons
 }
 
 /* `scratch` holds `depth` bytes. */
-ROSEC_OUTLINE void rosec_conv_helium(const struct rosec_conv_helium *layer, const int8_t *x,
-                                     const int8_t *weights, const int32_t *table, int8_t *y,
-                                     int8_t *scratch) {
+ROSEC_OUTLINE void rosec_conv_helium(const struct rosec_conv_helium_settings *layer,
+                                     const int8_t *x, const int8_t *weights, const int32_t *table,
+                                     int8_t *y, int8_t *scratch) {
     const struct rosec_axis *down = &layer->window.y, *across = &layer->window.x;
     const int32_t filters = layer->filters, depth = layer->depth;
     const int is_plain = rosec_is_quick(&layer->output) && !layer->has_weight_zeros;
@@ -151,7 +151,7 @@ ROSEC_OUTLINE void rosec_conv_helium(const struct rosec_conv_helium *layer, cons
                 rosec_filter_rest(layer, scratch, weights + fours * depth, table + 4 * fours,
                                   to + fours, to + filters);
         }
-    rosec_clamp(y, (int32_t)(to - y), &layer->output);
+    rosec_clamp(y, (int32_t)(to - y), layer->output.low, layer->output.high);
 }
 
 #endif

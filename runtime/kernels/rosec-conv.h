@@ -10,15 +10,15 @@
 #include "rosec-requantize.h"
 #include "rosec-window.h"
 
-struct rosec_conv {
+struct rosec_conv_settings {
     struct rosec_window window;
     struct rosec_output output;
-    uint8_t has_weight_zeros;
-    uint8_t is_paired;
-    uint8_t scale_step; /* ROSEC_SCALE_WORDS, or 0 if all filters have one scale */
+    bool has_weight_zeros;
+    bool is_paired;
+    uint8_t scale_step;
     int16_t filters;
-    int16_t run;   /* a row of the window in bytes, rounded up to 4 */
-    int16_t depth; /* all the rows, rounded up to 8 */
+    int16_t row_bytes; /* a row of the window, rounded up to 4 */
+    int16_t depth;     /* all the rows, rounded up to 8 */
 };
 
 /* The sums of some pairs of filters over four windows, as sums[filter][pixel]. Four weights w0 to
@@ -156,11 +156,11 @@ ROSEC_OUTLINE void rosec_sum_paired_tiles(struct rosec_tiles *job) { rosec_sum_a
 #endif
 
 /* Copies one pixel's window to its column. A row that is not whole in memory goes by `spare`. */
-ROSEC_INLINE void rosec_gather(const struct rosec_conv *layer, const int8_t *x, int32_t top,
-                               int32_t left, int8_t *column, int8_t *spare) {
+ROSEC_INLINE void rosec_gather(const struct rosec_conv_settings *layer, const int8_t *x,
+                               int32_t top, int32_t left, int8_t *column, int8_t *spare) {
     const struct rosec_window *window = &layer->window;
-    const int32_t channels = window->channels, width = window->x.extent, run = layer->run;
-    const int32_t pitch = width * channels, last = window->y.extent * pitch - run;
+    const int32_t channels = window->channels, width = window->x.extent, bytes = layer->row_bytes;
+    const int32_t pitch = width * channels, last = window->y.extent * pitch - bytes;
     const int is_whole = left >= 0 && left + window->x.taps <= width && window->x.dilation == 1;
     for (int32_t rows = window->y.taps, row = top; rows; rows--, row += window->y.dilation) {
         const int32_t at = row * pitch + left * channels;
@@ -168,7 +168,7 @@ ROSEC_INLINE void rosec_gather(const struct rosec_conv *layer, const int8_t *x, 
         if (is_whole && at >= 0 && at <= last && rosec_may_load_word((uintptr_t)(x + at))) {
             from = x + at;
         } else {
-            memset(spare, window->padding, (size_t)run);
+            memset(spare, window->padding, (size_t)bytes);
             if (row >= 0 && row < window->y.extent)
                 for (int32_t tap = 0; tap < window->x.taps; tap++) {
                     const int32_t place = left + tap * window->x.dilation;
@@ -177,8 +177,8 @@ ROSEC_INLINE void rosec_gather(const struct rosec_conv *layer, const int8_t *x, 
                                (size_t)channels);
                 }
         }
-        rosec_widen(from, column, run);
-        column += 8 * run;
+        rosec_widen(from, column, bytes);
+        column += 8 * bytes;
     }
 }
 
@@ -193,7 +193,7 @@ ROSEC_INLINE void rosec_store_four(int32_t a, int32_t b, int32_t c, int32_t d, c
     y[pitch] = rosec_quickly(d, multiplier, addend, shift, away);
 }
 
-ROSEC_INLINE void rosec_store_pairs(const struct rosec_conv *layer, const int32_t *sums,
+ROSEC_INLINE void rosec_store_pairs(const struct rosec_conv_settings *layer, const int32_t *sums,
                                     const int32_t *end, const int32_t *scale, int8_t *y,
                                     int is_paired, int away) {
     const int32_t pitch = layer->filters, step = layer->scale_step;
@@ -210,7 +210,7 @@ ROSEC_INLINE void rosec_store_pairs(const struct rosec_conv *layer, const int32_
 }
 
 /* The results of some filters, from their sums. */
-ROSEC_OUTLINE void rosec_store_tiles(const struct rosec_conv *layer, const int32_t *sums,
+ROSEC_OUTLINE void rosec_store_tiles(const struct rosec_conv_settings *layer, const int32_t *sums,
                                      int32_t count, int32_t pixels, const int32_t *scale,
                                      int8_t *y) {
     const int32_t *const end = sums + 4 * count;
@@ -232,11 +232,11 @@ ROSEC_OUTLINE void rosec_store_tiles(const struct rosec_conv *layer, const int32
         }
 }
 
-enum { ROSEC_FILTERS_AT_ONCE = 16 };
+#define ROSEC_FILTERS_AT_ONCE 16
 
 /* Where weights have zero points, those follow the biases, and a first pair of filters with
    weights of 1 and no bias gives the sum of each window. */
-ROSEC_INLINE void rosec_filter(const struct rosec_conv *layer, const int8_t *weights,
+ROSEC_INLINE void rosec_filter(const struct rosec_conv_settings *layer, const int8_t *weights,
                                const int32_t *bias, const int32_t *scale, int8_t *y,
                                const int8_t *columns, int32_t pixels) {
     const int32_t filters = layer->filters;
@@ -261,11 +261,11 @@ ROSEC_INLINE void rosec_filter(const struct rosec_conv *layer, const int8_t *wei
         job.weights += count * job.depth;
         scale += count * layer->scale_step;
     }
-    rosec_clamp(y, pixels * filters, &layer->output);
+    rosec_clamp(y, pixels * filters, layer->output.low, layer->output.high);
 }
 
-/* `scratch` holds 8 * depth + run bytes. It and `weights` are aligned to 4 bytes. */
-ROSEC_OUTLINE void rosec_conv(const struct rosec_conv *layer, const int8_t *x,
+/* `scratch` holds 8 * depth + row_bytes bytes. It and `weights` are aligned to 4 bytes. */
+ROSEC_OUTLINE void rosec_conv(const struct rosec_conv_settings *layer, const int8_t *x,
                               const int8_t *weights, const int32_t *bias, const int32_t *scale,
                               int8_t *y, int8_t *scratch) {
     const struct rosec_axis *down = &layer->window.y, *across = &layer->window.x;

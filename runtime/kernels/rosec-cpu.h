@@ -8,6 +8,7 @@
 #ifndef ROSEC_CPU_INCLUDED
 #define ROSEC_CPU_INCLUDED
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #if defined(__GNUC__) && !defined(__ARM_BIG_ENDIAN) && !defined(ROSEC_PORTABLE)

@@ -4,9 +4,9 @@
 
 #include <stdint.h>
 
-/* Filters come in sixteens while those last, and then in fours. `weights` has each such tile
-   in turn, input by input. */
-struct rosec_dense_f32 {
+/* Filters come in sixteens while those last, and then in fours. `weights` has each such tile,
+   input by input. */
+struct rosec_dense_f32_settings {
     int32_t inputs, filters;
 };
 
@@ -64,7 +64,7 @@ static inline const float *rosec_dense_tile_f32(const float *x, const float *end
 
 #endif
 
-static void rosec_dense_f32(const struct rosec_dense_f32 *layer, const float *x,
+static void rosec_dense_f32(const struct rosec_dense_f32_settings *layer, const float *x,
                             const float *weights, float *y) {
     const float *const end = x + layer->inputs;
     const int32_t whole = layer->filters & ~15;

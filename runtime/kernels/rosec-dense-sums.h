@@ -4,18 +4,21 @@
 
 #include "rosec-requantize.h"
 
-/* The weights of four filters take turns, `run` bytes each. Zeros fill up the last turns.
+/* The bytes of one filter's weights in a row. Words suit the DSP extension, and vectors Helium. */
+enum { ROSEC_BY_WORD = 4, ROSEC_BY_VECTOR = 16 };
+
+/* The weights of four filters are interleaved, and padded with zeros.
 
    Where the sums are small enough, the weights are paired: those of the inputs x0 and x1 are the
    int16 p = 256 w0 + w1, which needs no widening. With w1 alone, from its low byte,
        p x0 + w1 (256 x1 + 127 - x0) = 256 (w0 x0 + w1 x1) + 127 w1,
    and the second factor is just the two inputs with 7 bits flipped. The bias takes the last term
    off, which leaves 256 times the sum. Inputs past the last whole word have plain weights. */
-struct rosec_dense_sums {
+struct rosec_dense_sums_settings {
     int32_t inputs, filters;
-    uint8_t has_weight_zeros; /* which follow the biases */
-    uint8_t run;              /* 4 suits the DSP extension, and 16 Helium */
-    uint8_t is_paired;        /* only with runs of 4 */
+    bool has_weight_zeros; /* which follow the biases */
+    uint8_t interleave;
+    bool is_paired; /* only by words */
 };
 
 struct rosec_four {
@@ -35,11 +38,12 @@ struct rosec_four {
 #endif
 
 /* Adds the products with plain weights from input `done` on, and returns the next weights. */
-ROSEC_INLINE const int8_t *rosec_sum_four(int32_t inputs, int32_t run, int32_t done, const int8_t *x,
-                                          const int8_t *w, struct rosec_four *sums) {
+ROSEC_INLINE const int8_t *rosec_sum_four(int32_t inputs, int32_t run, int32_t done,
+                                          const int8_t *x, const int8_t *w,
+                                          struct rosec_four *sums) {
     int32_t a = sums->a, b = sums->b, c = sums->c, d = sums->d;
 #ifdef ROSEC_HELIUM
-    if (run == 16 && inputs >= 16) {
+    if (run == ROSEC_BY_VECTOR && inputs >= 16) {
         const int8_t *next = x;
         done = inputs & ~15;
         __asm__(ROSEC_SUM_FOUR_X16
@@ -55,7 +59,7 @@ ROSEC_INLINE const int8_t *rosec_sum_four(int32_t inputs, int32_t run, int32_t d
     "sxtb16 %[" word "], %[" word "], ror #8\n"                                                   \
     "smlad %[" sum "], %[t], %[even], %[" sum "]\n"                                               \
     "smlad %[" sum "], %[" word "], %[odd], %[" sum "]\n"
-    if (run == 4 && inputs - done >= 4) {
+    if (run == ROSEC_BY_WORD && inputs - done >= 4) {
         const int8_t *next = x + done;
         int32_t even, odd, u, v, t;
         done = inputs & ~3;
@@ -85,14 +89,14 @@ ROSEC_INLINE const int8_t *rosec_sum_four(int32_t inputs, int32_t run, int32_t d
     return w;
 }
 
-/* Fours of sums, from their biases, over the first `inputs`, which are one or more whole words.
+/* Fours of sums, from their biases, over one or more whole words of inputs from `x` on.
    `skip` bytes of weights follow those of each four. A call leaves `bias` and `sums` undefined. */
 struct rosec_pairs {
     struct rosec_frame frame; /* with the end of those inputs */
     const int8_t *x;
     const int32_t *bias;
     int32_t *sums, *sums_end;
-    int32_t skip, inputs;
+    int32_t skip;
     const int8_t *weights;
 };
 
@@ -113,11 +117,12 @@ struct rosec_pairs {
 ROSEC_OUTLINE void rosec_sum_pairs(struct rosec_pairs *job) {
     ROSEC_WITH_ALL_REGISTERS(job,
         ROSEC_IF_R9("mov r9, r0\n", "")
-        "ldr r0, [r2, #24]\n" /* weights */
-        "ldm r2, {r1, r3, r8, r10, r11, r12}\n" /* x, bias, sums, sums_end, skip, inputs */
+        "ldr r0, [r2, #20]\n" /* weights */
+        "ldm r2, {r1, r3, r8, r10, r11}\n" /* x, bias, sums, sums_end, skip */
         "1: ldm r3!, {r4-r7}\n"
         "strd r3, r8, [r2, #4]\n"
-        "lsls r3, r12, #29\n" /* carries if inputs & 8, and is negative if inputs & 4 */
+        ROSEC_IF_R9("sub r3, r9, r1\n", "ldr r3, [sp, #4]\n sub r3, r1\n")
+        "lsls r3, r3, #29\n" /* carries if the count has an 8, and is negative if it has a 4 */
         "bpl 6f\n"
         "ldr lr, [r1], #4\n"
         "bcs 3f\n"
@@ -130,7 +135,7 @@ ROSEC_OUTLINE void rosec_sum_pairs(struct rosec_pairs *job) {
         ROSEC_IF_R9("cmp r1, r9\n", "ldr r2, [sp, #4]\n cmp r1, r2\n")
         "bne 2b\n"
         "ldr r2, [sp]\n"
-        "ldm r2, {r1, r3, r8, r10, r11, r12}\n"
+        "ldm r2, {r1, r3, r8, r10, r11}\n"
         "add r0, r11\n"
         "stm r8!, {r4-r7}\n"
         "cmp r8, r10\n"
@@ -156,7 +161,7 @@ ROSEC_OUTLINE void rosec_sum_pairs(struct rosec_pairs *job) {
 #endif
 
 /* The sum of the inputs, where the weights' zero points need it. */
-ROSEC_INLINE int32_t rosec_total(const struct rosec_dense_sums *layer, const int8_t *x) {
+ROSEC_INLINE int32_t rosec_total(const struct rosec_dense_sums_settings *layer, const int8_t *x) {
     int32_t total = 0;
     if (layer->has_weight_zeros)
         for (int32_t i = 0; i < layer->inputs; i++)
@@ -165,15 +170,15 @@ ROSEC_INLINE int32_t rosec_total(const struct rosec_dense_sums *layer, const int
 }
 
 /* `count` sums, a multiple of 4, from the filter `first` on. Paired ones are 256 times too large. */
-ROSEC_INLINE void rosec_sum_filters(const struct rosec_dense_sums *layer, const int8_t *x,
+ROSEC_INLINE void rosec_sum_filters(const struct rosec_dense_sums_settings *layer, const int8_t *x,
                                     const int8_t *weights, const int32_t *bias, int32_t total,
                                     int32_t first, int32_t count, int32_t *sums) {
-    const int32_t inputs = layer->inputs, run = layer->run, words = inputs & ~3;
+    const int32_t inputs = layer->inputs, run = layer->interleave, words = inputs & ~3;
     const int32_t depth = (inputs + run - 1) / run * run;
     weights += first * depth, bias += first;
     if (layer->is_paired) {
         struct rosec_pairs job;
-        job.x = x, job.frame.end = x + words, job.inputs = words;
+        job.x = x, job.frame.end = x + words;
         job.weights = weights, job.skip = 4 * (depth - words);
         job.bias = bias, job.sums = sums, job.sums_end = sums + count;
         rosec_sum_pairs(&job);
@@ -200,10 +205,11 @@ ROSEC_INLINE void rosec_sum_filters(const struct rosec_dense_sums *layer, const 
     }
 }
 
-/* `x` and `weights` are aligned to 4 bytes. `filters` is a multiple of 4. */
-ROSEC_INLINE void rosec_dense_sums(const struct rosec_dense_sums *layer, const int8_t *x,
+/* `x` and `weights` are aligned to 4 bytes. They, `bias` and `y` have whole fours of filters. */
+ROSEC_INLINE void rosec_dense_sums(const struct rosec_dense_sums_settings *layer, const int8_t *x,
                                    const int8_t *weights, const int32_t *bias, int32_t *y) {
-    rosec_sum_filters(layer, x, weights, bias, rosec_total(layer, x), 0, layer->filters, y);
+    const int32_t count = (layer->filters + 3) & ~3;
+    rosec_sum_filters(layer, x, weights, bias, rosec_total(layer, x), 0, count, y);
 }
 
 #endif

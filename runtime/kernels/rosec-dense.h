@@ -4,17 +4,18 @@
 
 #include "rosec-dense-sums.h"
 
-struct rosec_dense {
-    struct rosec_dense_sums sums;
+struct rosec_dense_settings {
+    struct rosec_dense_sums_settings sums;
     struct rosec_output output;
-    uint8_t scale_step; /* ROSEC_SCALE_WORDS, or 0 if all outputs have one scale */
+    uint8_t scale_step;
 };
 
-enum { ROSEC_SUMS_AT_ONCE = 32 };
+#define ROSEC_SUMS_AT_ONCE 32
 
 /* Rescales as many of the sums as vectors can take, and returns that number. */
-ROSEC_INLINE int32_t rosec_scale_fours(const struct rosec_dense *layer, const int32_t *sums,
-                                       int32_t count, const int32_t *scale, int8_t *y) {
+ROSEC_INLINE int32_t rosec_scale_fours(const struct rosec_dense_settings *layer,
+                                       const int32_t *sums, int32_t count, const int32_t *scale,
+                                       int8_t *y) {
 #ifdef ROSEC_HELIUM
     if (count >= 4 && !layer->sums.is_paired && rosec_is_quick(&layer->output)) {
         const int32_t step = layer->scale_step * (int32_t)sizeof *scale;
@@ -32,7 +33,8 @@ ROSEC_INLINE int32_t rosec_scale_fours(const struct rosec_dense *layer, const in
                          "vadd.i32 q4, q4, %[stride]\n"
                          "le lr, 1b"
                          : [stride] "+&r"(stride), [sums] "+&r"(sums), [y] "+&r"(to)
-                         : [scale] "r"(scale), [step] "r"(step), [away] "r"(away), [fours] "r"(fours)
+                         : [scale] "r"(scale), [step] "r"(step), [away] "r"(away),
+                           [fours] "r"(fours)
                          : "q4", ROSEC_HELIUM_CLOBBERS);
         return count & ~3;
     }
@@ -41,8 +43,8 @@ ROSEC_INLINE int32_t rosec_scale_fours(const struct rosec_dense *layer, const in
     return 0;
 }
 
-/* `x` and `weights` are aligned to 4 bytes. They and `bias` are padded to whole fours of outputs. */
-ROSEC_INLINE void rosec_dense(const struct rosec_dense *layer, const int8_t *x,
+/* `x` and `weights` are aligned to 4 bytes. They and `bias` have whole fours of filters. */
+ROSEC_INLINE void rosec_dense(const struct rosec_dense_settings *layer, const int8_t *x,
                               const int8_t *weights, const int32_t *bias, const int32_t *scale,
                               int8_t *y) {
     const struct rosec_output *output = &layer->output;
@@ -61,7 +63,7 @@ ROSEC_INLINE void rosec_dense(const struct rosec_dense *layer, const int8_t *x,
                 y[first + i] =
                     rosec_requantize(sums[i] >> 8 * layer->sums.is_paired, scale, 1, output);
     }
-    rosec_clamp(y, filters, output);
+    rosec_clamp(y, filters, output->low, output->high);
 }
 
 #endif

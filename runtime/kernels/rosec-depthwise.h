@@ -14,13 +14,13 @@ enum { ROSEC_MOST_TAPS = 49 };
 /* Each four channels have these words of `filters`: 4 biases; for each two taps, 4 words with the
    int16 weights of both (low half first); 4 multipliers, 4 addends and 4 shifts. Where the output is
    quick, biases and weights are fourfold. */
-struct rosec_depthwise {
+struct rosec_depthwise_settings {
     struct rosec_window window;
     struct rosec_output output;
 };
 
 /* The channels from `first` on of one pixel, one at a time. Each tap's pixel is taps[i] + at. */
-ROSEC_OUTLINE void rosec_depthwise_rest(const struct rosec_depthwise *layer,
+ROSEC_OUTLINE void rosec_depthwise_rest(const struct rosec_depthwise_settings *layer,
                                         const int8_t *const *taps, int32_t at,
                                         const int32_t *filters, int8_t *y, int32_t first) {
     const int32_t pairs = (layer->window.y.taps * layer->window.x.taps + 1) / 2;
@@ -168,7 +168,7 @@ ROSEC_INLINE void rosec_depthwise_fours(const int8_t *const *taps, int32_t count
 #endif
 
 /* `scratch` holds a byte for each channel, and is aligned to 4 bytes. */
-ROSEC_OUTLINE void rosec_depthwise(const struct rosec_depthwise *layer, const int8_t *x,
+ROSEC_OUTLINE void rosec_depthwise(const struct rosec_depthwise_settings *layer, const int8_t *x,
                                    const int32_t *filters, int8_t *y, int8_t *scratch) {
     const struct rosec_axis *down = &layer->window.y, *across = &layer->window.x;
     const int32_t channels = layer->window.channels, count = down->taps * across->taps;
@@ -201,7 +201,8 @@ ROSEC_OUTLINE void rosec_depthwise(const struct rosec_depthwise *layer, const in
             if (fours < channels)
                 rosec_depthwise_rest(layer, taps, at, filters, y, fours);
         }
-        rosec_clamp(y - across->positions * channels, across->positions * channels, &layer->output);
+        const int32_t row_size = across->positions * channels;
+        rosec_clamp(y - row_size, row_size, layer->output.low, layer->output.high);
     }
 }
 

@@ -8,6 +8,9 @@
    multiplier / 2^(30 + shift). */
 enum { ROSEC_SCALE_WORDS = 3 };
 
+/* The words from one filter's scale to the next one's. */
+enum { ROSEC_PER_TENSOR = 0, ROSEC_PER_CHANNEL = ROSEC_SCALE_WORDS };
+
 /* The first two are quick: all that rounding and the zero point add is in the addend, except that
    ROSEC_QUICK_AWAY takes 2 off it where the sum is negative. The rest have no use for an addend. */
 enum { ROSEC_QUICK, ROSEC_QUICK_AWAY, ROSEC_TIES_UP, ROSEC_TIES_TO_EVEN, ROSEC_ROUND_TWICE };
@@ -71,8 +74,7 @@ ROSEC_INLINE int8_t rosec_requantize(int32_t sum, const int32_t *scale, int32_t 
 }
 
 /* Quantisers usually make an activation's range that of int8, and then this does nothing. */
-ROSEC_INLINE void rosec_clamp(int8_t *y, int32_t count, const struct rosec_output *output) {
-    const int8_t low = output->low, high = output->high;
+ROSEC_INLINE void rosec_clamp(int8_t *y, int32_t count, int8_t low, int8_t high) {
     if (low > -128 || high < 127)
         for (int32_t i = 0; i < count; i++)
             y[i] = y[i] < low ? low : y[i] > high ? high : y[i];

@@ -5,11 +5,12 @@
 #include <stdint.h>
 #include <string.h>
 
-struct rosec_slide {
+struct rosec_slide_settings {
     int32_t bytes;
 };
 
-static inline void rosec_slide(const struct rosec_slide *rows, const void *from, void *to) {
+static inline void rosec_slide(const struct rosec_slide_settings *rows, const void *from,
+                               void *to) {
     memmove(to, from, (size_t)rows->bytes);
 }
 

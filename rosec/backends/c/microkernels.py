@@ -1,34 +1,61 @@
-"""The headers of `runtime/kernels/` that a model needs, and how their routines are called."""
+"""The headers of `runtime/kernels/` that a model needs, and the settings of their routines."""
 
-import re
-import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib import resources
 
+from rosec.backends.header import c_type
 from rosec.backends.library import Library
-from rosec.errors import RosecError
+from rosec.dialects.microkernel import MICROKERNELS, Microkernel
+from rosec.dialects.microkernel.settings import Choice, Settings
+
+_INDENT = "    "
+_WIDTH = 88
 
 
 def included(library: Library) -> list[str]:
-    return [f"rosec-{name.replace('_', '-')}.h" for name in library.microkernels]
+    return [MICROKERNELS[name].headers[0] for name in library.microkernels]
 
 
 def headers(library: Library) -> dict[str, bytes]:
     """With those that they include in turn."""
-    found: dict[str, bytes] = {}
-    pending = included(library)
-    while pending:
-        if (name := pending.pop()) not in found:
-            path = resources.files("rosec") / "runtime" / "kernels" / name
-            if not path.is_file():
-                raise RosecError(f"there is no microkernel in {name}")
-            found[name] = path.read_bytes()
-            pending += re.findall(r'#include "(.+)"', found[name].decode())
-    return found
+    folder = resources.files("rosec") / "runtime" / "kernels"
+    names = (header for name in library.microkernels for header in MICROKERNELS[name].headers)
+    return {name: (folder / name).read_bytes() for name in names}
 
 
-def initializer(settings: Mapping[str, int | str]) -> list[str]:
-    """The members of a routine's structure, as lines."""
-    text = " ".join(f".{each} = {value},".replace(" ", "\0") for each, value in settings.items())
-    lines = textwrap.wrap(text, 84, break_long_words=False, break_on_hyphens=False)
-    return [line.replace("\0", " ") for line in lines]
+def definition(name: str, microkernel: Microkernel, varying: Mapping[str, str]) -> Iterator[str]:
+    """The lines of a call's settings. `varying` has expressions in place of some, by their paths.
+
+    C++ takes designators only one at a time and in order, and narrows nothing without a cast.
+    """
+    types = {path: c_type(dtype) for path, dtype, _ in microkernel.numbers()}
+    casts = {f".{path}": f"({types[path]})({text})" for path, text in varying.items()}
+    head = f"{'static ' * (not varying)}const struct rosec_{microkernel.name}_settings {name} = "
+    yield from _initializer(head, microkernel, "", casts, ";")
+
+
+def _initializer(
+    head: str, value: object, path: str, casts: Mapping[str, str], tail: str
+) -> list[str]:
+    if not isinstance(value, Settings):
+        return [f"{head}{casts.get(path) or _constant(value)}{tail}"]
+    members = [
+        _initializer(f".{name} = ", getattr(value, name), f"{path}.{name}", casts, ",")
+        for name in value.members()
+    ]
+    joined = " ".join(line for member in members for line in member).removesuffix(",")
+    if len(whole := f"{head}{{{joined}}}{tail}") <= _WIDTH:
+        return [whole]
+    lines, may_join = list[str](), False
+    for member, name in zip(members, value.members(), strict=True):
+        is_number = not isinstance(getattr(value, name), Settings)
+        if may_join and is_number and len(f"{lines[-1]} {member[0]}") <= _WIDTH - len(_INDENT):
+            lines[-1] += f" {member[0]}"
+        else:
+            lines += member
+        may_join = is_number
+    return [f"{head}{{", *(_INDENT + line for line in lines), f"}}{tail}"]
+
+
+def _constant(value: object) -> str:
+    return f"ROSEC_{value.name}" if isinstance(value, Choice) else str(value).lower()

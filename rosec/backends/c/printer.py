@@ -94,9 +94,8 @@ class CPrinter(StructuredPrinter):
         name, settings = f"rosec_{op.microkernel.data.name}", self.scope.numbered("layer")
         self.line(f"/* {comment_text(source_name(op) or name)} */")
         varying = {member: self.dim(dim) for member, dim in op.varying.items()}
-        with self.nested(f"{'static ' * (not varying)}const struct {name} {settings} = {{", "};"):
-            for line in microkernels.initializer(dict(op.microkernel.data.settings) | varying):
-                self.line(line)
+        for line in microkernels.definition(settings, op.microkernel.data, varying):
+            self.line(line)
         arguments = [f"&{settings}", *map(self.address, op.buffers, op.starts)]
         for line in f"{c_signature(name, arguments)};".splitlines():
             self.line(line)

@@ -28,6 +28,18 @@ _AGAINST_A_GCC_BUG = """\
 #if defined(__GNUC__) && __GNUC__ >= 12 && !defined(__clang__)
 #pragma GCC optimize("no-delete-null-pointer-checks")
 #endif"""
+_AS_CPP = """\
+/* C++ lacks restrict, and had designators only as an extension before 2020. */
+#ifdef __cplusplus
+#define restrict __restrict
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wc++20-designator"
+#elif defined(__GNUC__) && __GNUC__ >= 12
+#pragma GCC diagnostic ignored "-Wc++20-extensions"
+#elif defined(__GNUC__)
+#pragma GCC diagnostic ignored "-Wpedantic"
+#endif
+#endif"""
 
 
 def source(library: Library) -> str:
@@ -45,6 +57,7 @@ def source(library: Library) -> str:
         _AGAINST_A_GCC_BUG,
         "\n".join(headers),
         *filter(None, ["\n".join(f'#include "{name}"' for name in included(library))]),
+        _AS_CPP,
         _placement(library),
         *_arena(library),
         *(definition for name, definition in HELPERS.items() if name in called),

@@ -1,7 +1,6 @@
 """Evaluates the IR of any stage in numpy, so that passes can be checked one by one.
 
-No pass and no back end takes part. Only a microkernel needs a C compiler: its portable form is
-its definition.
+No pass, no back end and no compiler takes part.
 """
 
 from collections.abc import Sequence
@@ -11,7 +10,6 @@ from xdsl.ir import Operation
 
 from rosec.checking.evaluators.kernels import KernelInterpreter
 from rosec.checking.evaluators.loops import LoopInterpreter
-from rosec.checking.evaluators.microkernels import Microkernels
 from rosec.checking.evaluators.points import UndefinedBehaviorError
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, yielded
@@ -30,14 +28,13 @@ def evaluate(
     """
     interface, body = Interface.of(module), body_of(entry_function(module))
     states, variables = [each.array for each in interface.states], dict[Operation, Array]()
-    with Microkernels(module) as microkernels:
-        for call in (*earlier, inputs):
-            arguments = [*call, *states]
-            sizes = sizes_of(interface, arguments)
-            if yielded(body):
-                outputs = KernelInterpreter(sizes, microkernels).run_block(body, arguments)
-            else:
-                outputs = LoopInterpreter(module, sizes, variables, microkernels).run(arguments)
-            count = len(outputs) - len(states)
-            outputs, states = outputs[:count], outputs[count:]
+    for call in (*earlier, inputs):
+        arguments = [*call, *states]
+        sizes = sizes_of(interface, arguments)
+        if yielded(body):
+            outputs = KernelInterpreter(sizes).run_block(body, arguments)
+        else:
+            outputs = LoopInterpreter(module, sizes, variables).run(arguments)
+        count = len(outputs) - len(states)
+        outputs, states = outputs[:count], outputs[count:]
     return outputs

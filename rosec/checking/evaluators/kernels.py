@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Block, Operation
 
-from rosec.checking.evaluators.microkernels import Microkernels
+from rosec.checking.evaluators.microkernels import call_microkernel
 from rosec.checking.evaluators.points import Points, check_range, unwritten
 from rosec.dialects import functions, kernel, scalar
 from rosec.dialects.arrays import Array
@@ -15,10 +15,6 @@ from rosec.dialects.types import dtype_of, extent_of, shape_of
 
 
 class KernelInterpreter(Interpreter):
-    def __init__(self, sizes: dict[str, int], microkernels: Microkernels) -> None:
-        super().__init__(sizes)
-        self._microkernels = microkernels
-
     def run(self, op: Operation, operands: list[Array]) -> list[Array]:
         match op:
             case kernel.EmptyOp():
@@ -34,7 +30,7 @@ class KernelInterpreter(Interpreter):
                 return operands
             case kernel.CallOp():
                 results = self._unwritten_results(op)
-                self._microkernels.call(op, [each.flatten() for each in operands], results)
+                call_microkernel(op, [each.ravel() for each in (*operands, *results)], {})
                 return results
             case scalar.LetOp():
                 return [Points(self.sizes, self.values).compute(op)]

@@ -15,7 +15,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from rosec.checking.evaluators.microkernels import Microkernels
+from rosec.checking.evaluators.microkernels import call_microkernel
 from rosec.checking.evaluators.points import Points, UndefinedBehaviorError, check_range, unwritten
 from rosec.dialects import loop
 from rosec.dialects.arrays import Array
@@ -42,11 +42,10 @@ class LoopInterpreter(Points):
         module: ModuleOp,
         sizes: Mapping[str, int],
         variables: dict[Operation, Array],
-        microkernels: Microkernels,
     ) -> None:
         super().__init__(sizes, {})
         self._interface, self._entry = Interface.of(module), entry_function(module)
-        self._variables, self._microkernels = variables, microkernels
+        self._variables = variables
         self._functions = {op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp)}
         self._private_locals = cache(_private_locals)
         self._arguments: list[Array] = []
@@ -106,8 +105,8 @@ class LoopInterpreter(Points):
     def _call_microkernel(self, op: loop.CallOp) -> None:
         parts = zip(op.buffers, op.starts, strict=True)
         arrays = [self.values[buffer].data[self.index(start) :] for buffer, start in parts]
-        varying = [self.index(dim) for dim in op.varying.values()]
-        self._microkernels.call(op, arrays[: op.reads.data], arrays[op.reads.data :], varying)
+        varying = {path: int(self.index(dim)) for path, dim in op.varying.items()}
+        call_microkernel(op, arrays, varying)
 
     def _size(self, buffer: SSAValue) -> int:
         return max(0, int(self.index(type_of(buffer).size)))

@@ -39,6 +39,8 @@ class ShrinkSequences(ModulePass):
     name = "shrink-sequences"
 
     cpu: str = "native"
+    fuse_reductions: bool = False
+    """Whether a reduction over a loop's stacked rows moves into that loop, which saves memory."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block, machine = body_of(entry_function(op)), machine_for(self.cpu)
@@ -46,7 +48,9 @@ class ShrinkSequences(ModulePass):
             if isinstance(each, kernel.LoopOp):
                 for position in range(len(each.results)):
                     writer = _stacking_kernel(each, position)
-                    if writer and not _keep_last_row(each, position, writer) and machine.is_mcu:
+                    if not writer or _keep_last_row(each, position, writer):
+                        continue
+                    if self.fuse_reductions:
                         _reduce_as_it_goes(each, position, writer)
             # Large weights stay hoisted, where all steps share one fetch of them.
             elif isinstance(each, kernel.GenericOp) and (

@@ -8,12 +8,12 @@ _MOST_ROUNDS = 400
 
 
 def pack(
-    sizes: Sequence[int], lifetimes: Sequence[range], leads: Mapping[tuple[int, int], int]
+    sizes: Sequence[int], lifetimes: Sequence[range], distances: Mapping[tuple[int, int], int]
 ) -> list[int]:
-    """The offset of each buffer. `leads[result, input]` is how far below is far enough.
+    """The offset of each buffer. `distances[result, input]` is how far below is far enough.
 
-    Each buffer in turn takes the lowest place left. The order decides much, so the buffer that ends
-    highest is moved ahead of one that it meets, again and again, and the best round wins.
+    This is first fit, with a local search over the order: the buffer that ends highest is moved
+    ahead of one that it interferes with, again and again, and the best round wins.
     """
     live: dict[int, list[int]] = defaultdict(list)
     for buffer, lifetime in enumerate(lifetimes):
@@ -21,14 +21,15 @@ def pack(
             live[time].append(buffer)
     neighbours = [{other for t in each for other in live[t]} for each in lifetimes]
 
-    def room(lower: int, upper: int) -> int:
-        return min(sizes[lower], leads.get((lower, upper), sizes[lower]))
+    def separation(lower: int, upper: int) -> int:
+        """How far below `upper` the start of `lower` must be."""
+        return min(sizes[lower], distances.get((lower, upper), sizes[lower]))
 
     def place(order: Sequence[int]) -> dict[int, int]:
         offsets: dict[int, int] = {}
         for buffer in order:
             placed = ((other, offsets[other]) for other in neighbours[buffer] if other in offsets)
-            barred = ((at - room(buffer, other), at + room(other, buffer)) for other, at in placed)
+            barred = ((at - separation(buffer, b), at + separation(b, buffer)) for b, at in placed)
             offset = 0
             for start, stop in sorted(barred):
                 offset = stop if start < offset < stop else offset
@@ -50,7 +51,7 @@ def pack(
             ahead = [b for b in order[: order.index(highest)] if b in neighbours[highest]]
             if not ahead:
                 break
-            # Taking turns among them leads out of cycles.
+            # It goes to the front, or ahead of each of them in rotation, so that no cycle lasts.
             order.remove(highest)
             order.insert(
                 order.index(ahead[attempt // 2 % len(ahead)]) if attempt % 2 else 0, highest

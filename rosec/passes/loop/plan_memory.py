@@ -50,7 +50,7 @@ class PlanMemory(ModulePass):
             size = index.ceil_divide(type_of(alloc.result).size, unit) * unit
             by_type[dtype_of(alloc.result)].append(_Buffer(alloc, size, range(first, last + 1)))
         for dtype, buffers in by_type.items():
-            offsets, total = _place(buffers, self._leads(buffers, arguments[inputs:]))
+            offsets, total = _place(buffers, self._alias_distances(buffers, arguments[inputs:]))
             if self.arena and total == 0:
                 # C would give it one element, and push the next pool out of alignment.
                 total = max(1, self.alignment // dtype.itemsize)
@@ -61,16 +61,18 @@ class PlanMemory(ModulePass):
                 size = type_of(buffer.op.result).size
                 replace(buffer.op, loop.ViewOp(pool, offset, size, position))
 
-    def _leads(self, buffers: "list[_Buffer]", outputs: list[loop.AllocOp]) -> "_Leads":
+    def _alias_distances(
+        self, buffers: "list[_Buffer]", outputs: list[loop.AllocOp]
+    ) -> "_Distances":
         """Where a microkernel is the last to read one buffer and the first to write another."""
         by_value = {SSAValue.get(buffer.op.result): buffer for buffer in buffers}
-        leads: _Leads = {}
+        distances: _Distances = {}
         for value, result in by_value.items():
             for call in (use.operation for use in value.uses):
                 if not isinstance(call, loop.CallOp) or call.output is not value:
                     continue
                 unit = max(1, self.alignment // dtype_of(value).itemsize)
-                for read, lead in call.leads:
+                for read, distance in call.alias_distances:
                     source = by_value.get(read)
                     if (
                         source is not None
@@ -78,8 +80,8 @@ class PlanMemory(ModulePass):
                         and source.op.parent is call.parent is result.op.parent
                         and source.lifetime[-1] == result.lifetime[0]
                     ):
-                        leads[result, source] = lead + -lead % unit
-        return leads
+                        distances[result, source] = distance + -distance % unit
+        return distances
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class _Buffer:
     lifetime: range
 
 
-_Leads: TypeAlias = dict[tuple[_Buffer, _Buffer], int]
+_Distances: TypeAlias = dict[tuple[_Buffer, _Buffer], int]
 """By a result and an input: how far below the input the result may start, and overlap it."""
 
 
@@ -105,10 +107,10 @@ def _allocate_arguments(function: func.FuncOp) -> list[loop.AllocOp]:
     return allocs
 
 
-def _place(buffers: list[_Buffer], leads: _Leads) -> tuple[dict[_Buffer, Dim], Dim]:
+def _place(buffers: list[_Buffer], distances: _Distances) -> tuple[dict[_Buffer, Dim], Dim]:
     """Buffers of fixed size first, then those that depend on the call."""
     fixed = {buffer: buffer.size for buffer in buffers if isinstance(buffer.size, int)}
-    packed = _overlapping(fixed, leads) if leads else _first_fit(fixed)
+    packed = _overlapping(fixed, distances) if distances else _first_fit(fixed)
     offsets = dict[_Buffer, Dim](packed)
     total: Dim = max((packed[buffer] + size for buffer, size in fixed.items()), default=0)
     # The latest tenant of each slot, and its capacity.
@@ -125,9 +127,9 @@ def _place(buffers: list[_Buffer], leads: _Leads) -> tuple[dict[_Buffer, Dim], D
     return offsets, total
 
 
-def _overlapping(sizes: dict[_Buffer, int], leads: _Leads) -> dict[_Buffer, int]:
+def _overlapping(sizes: dict[_Buffer, int], distances: _Distances) -> dict[_Buffer, int]:
     numbers = {buffer: number for number, buffer in enumerate(sizes)}
-    pairs = {(numbers[result], numbers[source]): lead for (result, source), lead in leads.items()}
+    pairs = {(numbers[y], numbers[x]): distance for (y, x), distance in distances.items()}
     offsets = overlaps.pack([*sizes.values()], [buffer.lifetime for buffer in sizes], pairs)
     return dict(zip(sizes, offsets, strict=True))
 

@@ -2,19 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from typing import TypeAlias
 
-import numpy as np
 from xdsl.ir import SSAValue
 
 from rosec.dialects import nn
 from rosec.dialects.microkernel import Microkernel
+from rosec.dialects.microkernel.elementwise import Add, AddScaled, QuickScale
+from rosec.dialects.microkernel.requantize import Rounding
 from rosec.dialects.types import shape_of
-from rosec.passes.mcu.scale_words import Rounding, ScaleWords, output_settings
+from rosec.passes.mcu.scale_words import ScaleWords
 from rosec.passes.nn.graph import arguments_of, uniform
 from rosec.passes.nn.quantized.layer import widened
 from rosec.passes.nn.quantized.scaling import Scaling
 
-_IN_PLACE = (0, 0)
+_Call: TypeAlias = tuple[Microkernel, list[SSAValue]]
+"""A routine and its two inputs."""
 
 
 @dataclass(frozen=True)
@@ -26,25 +29,24 @@ class _Term:
     offset: int = 0
 
     @property
-    def reach(self) -> int:
+    def bound(self) -> int:
+        """On its magnitude."""
         return 128 * abs(self.factor) + abs(self.offset)
 
     def times(self, factor: int) -> "_Term":
         return _Term(self.source, self.factor * factor, self.offset * factor)
 
 
-def addition(
-    op: nn.RequantizeOp, shape: tuple[int, ...]
-) -> tuple[Microkernel, list[SSAValue]] | None:
-    """The routine and its two inputs, if `op` ends such a sum."""
+def addition(op: nn.RequantizeOp, shape: tuple[int, ...]) -> _Call | None:
+    """If `op` ends such a sum."""
     scaling = _single_scaling(op)
     if scaling is None or 0 in shape:
         return None
-    found = (_by_shift if scaling.rounding == "even" else _scaled)(op.input, scaling)
-    if found is None or any(shape_of(x) != shape for x in found[2]):
+    match = _by_shift if scaling.rounding == "even" else _scaled
+    found = match(op.input, scaling, math.prod(shape))
+    if found is None or found[0].fault or any(shape_of(x) != shape for x in found[1]):
         return None
-    name, settings, inputs = found
-    return Microkernel.of(name, {"count": math.prod(shape), **settings}, _IN_PLACE), inputs
+    return found
 
 
 def _single_scaling(op: object) -> Scaling | None:
@@ -69,23 +71,25 @@ def _term(value: SSAValue) -> _Term | None:
     return _Term(source, 1, offset or 0).times(1 if factor is None else factor)
 
 
-def _by_shift(
-    sums: SSAValue, scaling: Scaling
-) -> tuple[str, dict[str, int], list[SSAValue]] | None:
+def _by_shift(sums: SSAValue, scaling: Scaling, count: int) -> _Call | None:
     """`a * a_factor + b * b_factor + offset`, as `use-integers` writes it."""
     sums, offset = _with_number(sums, "add") or (sums, 0)
     a, b = [*map(_term, arguments_of(sums, "add"))] or (None, None)
     if a is None or b is None or scaling.multiplier.item() != 1:
         return None
     shift = int(scaling.shift.item())
-    if a.reach + b.reach + abs(offset) + 2**shift >= 2**31:
+    if a.bound + b.bound + abs(offset) + 2**shift >= 2**31:
         return None
-    settings = {"a_factor": a.factor, "b_factor": b.factor, "offset": offset + a.offset + b.offset}
-    return "add", {**settings, "shift": shift, **output_settings(scaling)}, [a.source, b.source]
+    offset, limits = offset + a.offset + b.offset, (scaling.zero, scaling.low, scaling.high)
+    return Add(count, a.factor, b.factor, offset, shift, *limits), [a.source, b.source]
 
 
-def _scaled(sums: SSAValue, last: Scaling) -> tuple[str, dict[str, int], list[SSAValue]] | None:
-    """Two terms that are scaled to int32, as TensorFlow Lite does. One of them is just halved."""
+def _scaled(sums: SSAValue, last: Scaling, count: int) -> _Call | None:
+    """Two terms that are scaled to int32, as TensorFlow Lite does.
+
+    It brings both to twice the larger of their scales, so one's factor is a half: 2^30 / 2^31.
+    Since it first shifts the terms left, that halving is exact, and needs no rescaling.
+    """
     sides = []
     operands = arguments_of(sums, "add") or arguments_of(sums, "sub")
     for value, sign in zip(operands, (1, 1 if arguments_of(sums, "add") else -1), strict=False):
@@ -100,14 +104,16 @@ def _scaled(sums: SSAValue, last: Scaling) -> tuple[str, dict[str, int], list[SS
     if not sides:
         return None
     (is_half, a, _, a_sign), (_, b, first, b_sign) = sorted(sides, key=lambda side: not side[0])
-    steps = ScaleWords.of(first, b.reach), ScaleWords.of(last, a.reach // 2 + b.reach)
-    if not (is_half and all(step.is_quick for step in steps)):
+    steps = ScaleWords.of(first, b.bound), ScaleWords.of(last, a.bound // 2 + b.bound)
+    if not (is_half and all(step.output.rounding.is_quick for step in steps)):
         return None
-    a, b = a.times(2 * a_sign), b.times(4)
-    settings = {"a_factor": a.factor, "offset": a.offset, "b_factor": b.factor}
-    settings |= {"b_offset": b.offset, "b_weight": 4 * b_sign}
-    for name, step in zip(("first", "last"), steps, strict=True):
-        numbers = [*np.ravel(step.words), step.rounding == Rounding.QUICK_AWAY]
-        members = (f"{name}.{member}" for member in ("multiplier", "addend", "shift", "away"))
-        settings |= dict(zip(members, numbers, strict=True))
-    return "add_scaled", settings | output_settings(last), [a.source, b.source]
+    # A quick scale takes four times its sum: 4 (a / 2) for `last`, and 4 b for `first`.
+    a, b, b_weight = a.times(2 * a_sign), b.times(4), 4 * b_sign
+    inner, outer = map(_quick_scale, steps)
+    terms = (a.factor, a.offset, b.factor, b.offset, b_weight)
+    return AddScaled(count, *terms, inner, outer, last.low, last.high), [a.source, b.source]
+
+
+def _quick_scale(scale: ScaleWords) -> QuickScale:
+    multiplier, addend, shift = scale.words.ravel()
+    return QuickScale(multiplier, addend, shift, scale.output.rounding == Rounding.QUICK_AWAY)

@@ -1,21 +1,21 @@
 """Which rows of each image a run of microkernels holds, when all of them advance together.
 
-A routine with `window.y` settings slides down its first input. One with a `count` works on
-corresponding elements of the inputs that have leads. No other can be given part of an image.
+A convolution slides down its first input, and an elementwise routine works on corresponding
+elements of both of its inputs. No other can be given part of an image.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 from xdsl.ir import SSAValue
 
 from rosec.dialects import index, loop
 from rosec.dialects.index import Dim
+from rosec.dialects.microkernel.convolutions import PIXELS_IN_TILE, Convolution
+from rosec.dialects.microkernel.elementwise import Binary
+from rosec.dialects.microkernel.window import Axis, Window
 from rosec.dialects.types import type_of
-from rosec.passes.mcu.calls import Axis
-
-_PIXELS_IN_TILE = 4
 
 
 def length(buffer: SSAValue) -> int:
@@ -27,29 +27,30 @@ def length(buffer: SSAValue) -> int:
 @dataclass(frozen=True)
 class Step:
     call: loop.CallOp
-    down: Axis | None
+    window: Window | None
     """None if it is elementwise."""
 
     @classmethod
     def of(cls, call: loop.CallOp) -> Self | None:
-        settings = dict(call.microkernel.data.settings)
-        if not call.leads or call.indices:
+        microkernel = call.microkernel.data
+        if call.indices or not isinstance(microkernel, Convolution | Binary):
             return None
-        if "window.y.extent" in settings:
-            return cls(call, Axis(*(settings[f"window.y.{each.name}"] for each in fields(Axis))))
-        return cls(call, None) if "count" in settings else None
+        return cls(call, microkernel.window if isinstance(microkernel, Convolution) else None)
 
     @property
-    def inputs(self) -> list[SSAValue]:
-        return [buffer for buffer, _ in self.call.leads]
+    def down(self) -> Axis | None:
+        return self.window.y if self.window else None
+
+    @property
+    def inputs(self) -> Sequence[SSAValue]:
+        return self.call.buffers[: 1 if self.window else 2]
 
     @property
     def scratch(self) -> Sequence[SSAValue]:
         return self.call.buffers[self.call.reads.data + 1 :]
 
     def fills_tiles(self, rows: int) -> bool:
-        width = dict(self.call.microkernel.data.settings).get("window.x.positions", 0)
-        return rows * width % _PIXELS_IN_TILE == 0
+        return self.window is None or rows * self.window.x.positions % PIXELS_IN_TILE == 0
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def bands_of(steps: Sequence[Step]) -> dict[SSAValue, Band] | None:
     """For each step's result, with the fewest rows a trip that make whole tiles of pixels."""
     if (heights := _heights(steps)) is None:
         return None
-    for rate in (1, 2, _PIXELS_IN_TILE):
+    for rate in (1, 2, PIXELS_IN_TILE):
         bands = _advancing(steps, heights, rate)
         if bands and all(step.fills_tiles(bands[step.call.output].rate) for step in steps):
             return bands

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -11,91 +10,41 @@ from xdsl.ir import Operation, SSAValue
 from rosec.dialects import kernel, nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import named, source_name
-from rosec.dialects.microkernel import Microkernel
+from rosec.dialects.microkernel import Effect, Microkernel
+from rosec.dialects.microkernel.window import Axis, Window
 from rosec.dialects.nn.base import integers
 from rosec.dialects.types import TensorType, shape_of
 from rosec.passes.nn.graph import Writer, fixed_shape, untransposed
 
 MOST_ELEMENTS = 2**24
-"""Of an image. That is past any microcontroller's RAM, and keeps the search for a lead quick."""
+"""Of an image. That is past any microcontroller's RAM, and an alias distance visits each pixel."""
 
 
-@dataclass(frozen=True)
-class Axis:
-    """How a window moves along one axis."""
-
-    extent: int
-    positions: int
-    taps: int = 1
-    stride: int = 1
-    dilation: int = 1
-    before: int = 0
-
-    @property
-    def first_reads(self) -> Array:
-        """For each position, a place that is not past the first that it reads."""
-        return np.clip(np.arange(self.positions) * self.stride - self.before, 0, self.extent - 1)
-
-
-@dataclass(frozen=True)
-class ImageWindow:
-    y: Axis
-    x: Axis
-    channels: int
-    padding: int
-
-    @classmethod
-    def over(
-        cls,
-        x: SSAValue,
-        result: Sequence[int],
-        taps: Sequence[int],
-        strides: Sequence[int],
-        dilations: Sequence[int],
-        before: Sequence[int],
-        padding: int,
-    ) -> Self | None:
-        """Of a convolution, if that has one sample and one or two spatial axes."""
-        image = fixed_shape(x)
-        if image is None or image[0] != 1 or len(image) > 4 or 0 in (*image, *result, *taps):
-            return None
-        if max(math.prod(image), math.prod(result)) > MOST_ELEMENTS:
-            return None
-        axes = map(Axis, image[2:], result[2:], taps, strides, dilations, before)
-        down, across = [Axis(1, 1), *axes][-2:]
-        return cls(down, across, image[1], padding)
-
-    @property
-    def settings(self) -> dict[str, int]:
-        axes = {
-            f"window.{name}.{field.name}": getattr(axis, field.name)
-            for name, axis in (("y", self.y), ("x", self.x))
-            for field in fields(axis)
-        }
-        return axes | {"window.channels": self.channels, "window.padding": self.padding}
-
-    def lead(self, filters: int, together: int, is_copied: bool) -> int:
-        """How far below the input the result must start, to overwrite nothing that is still needed.
-
-        Pixels go in order, some together. If their windows are copied, that precedes the stores.
-        """
-        firsts = np.add.outer(self.y.first_reads * self.x.extent, self.x.first_reads).ravel()
-        pixels = np.arange(len(firsts))
-        stored = pixels - pixels % together + (0 if is_copied else together)
-        return max(0, int((stored * filters - firsts * self.channels).max()))
+def window_over(
+    x: SSAValue,
+    result: Sequence[int],
+    taps: Sequence[int],
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    before: Sequence[int],
+    padding: int,
+) -> Window | None:
+    """Of a convolution, if that has one sample and one or two spatial axes."""
+    image = fixed_shape(x)
+    if image is None or image[0] != 1 or len(image) > 4 or 0 in (*image, *result, *taps):
+        return None
+    if max(math.prod(image), math.prod(result)) > MOST_ELEMENTS:
+        return None
+    axes = map(Axis, image[2:], result[2:], taps, strides, dilations, before)
+    down, across = [Axis(1, 1), *axes][-2:]
+    return Window(down, across, image[1], padding)
 
 
 @dataclass(frozen=True)
 class Packed:
     microkernel: Microkernel
-    constants: dict[str, Array]
-    scratch: int = 0
-    """In elements of the result's type."""
-
-    @property
-    def has_short_settings(self) -> bool:
-        """The structure of a routine with a window has 16-bit members."""
-        return all(number < 2**15 for _, number in self.microkernel.settings)
+    constants: Sequence[Array] = ()
+    """The operands that it reads after its inputs."""
 
 
 def padded(array: Array, *multiples: int) -> Array:
@@ -134,11 +83,11 @@ def insert(
     anchor: Operation, packed: Packed, inputs: Sequence[SSAValue], type: TensorType
 ) -> SSAValue:
     """The call alone, with its constants and its scratch."""
-    write, operands = Writer(anchor), list(inputs)
-    for role, array in packed.constants.items():
+    write, operands, declared = Writer(anchor), list(inputs), packed.microkernel.operands
+    for operand, array in zip(declared[len(inputs) :], packed.constants, strict=False):
         operands.append(write(constant := nn.ConstantOp(array.ravel())))
-        constant.location = named(f"{source_name(anchor)} {role}".strip())
-    scratch = [TensorType.of(type.dtype, [packed.scratch])] if packed.scratch else []
+        constant.location = named(f"{source_name(anchor)} {operand.name}".strip())
+    scratch = [TensorType.of(type.dtype, [x.size]) for x in declared if x.effect is Effect.SCRATCH]
     return write(kernel.CallOp(packed.microkernel, operands, [type, *scratch]))
 
 

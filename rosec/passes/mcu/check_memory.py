@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
 from rosec.dialects import loop
@@ -95,16 +95,17 @@ class _Run:
     def use(self, views: list[loop.ViewOp], op: Operation | None = None) -> None:
         self._time += 1
         output = op.output.owner if isinstance(op, loop.CallOp) else None
-        leads: dict[SSAValue, int] = dict(op.leads) if isinstance(op, loop.CallOp) else {}
+        distances = dict(op.alias_distances if isinstance(op, loop.CallOp) else ())
         for view in sorted(dict.fromkeys(views), key=lambda view: view is output):
             is_lost = view in self._uses and view not in self._intact
             check(not is_lost, f"'{source_name(view)}' is used after it has been overwritten")
             for other in [
                 each for each in self._intact if each is not view and _overlap(each, view)
             ]:
-                lead = leads.get(other.result) if view is output else None
-                is_ahead = lead is not None and _span(view).start + lead <= _span(other).start
-                check(other not in views or is_ahead, f"'{source_name(view)}' overlaps an operand")
+                distance = distances.get(other.result) if view is output else None
+                below = _span(other).start - _span(view).start
+                is_safe = distance is not None and below >= distance
+                check(other not in views or is_safe, f"'{source_name(view)}' overlaps an operand")
                 self._intact.remove(other)
             self._intact.add(view)
             self._uses.setdefault(view, []).append(self._time)

@@ -20,7 +20,7 @@ from rosec.dialects import index, kernel, nn, scalar
 from rosec.dialects.arrays import Blob
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interface import entry_function
-from rosec.dialects.microkernel import Microkernel
+from rosec.dialects.microkernel.dense import DenseF32
 from rosec.dialects.types import (
     TensorType,
     dtype_of,
@@ -36,8 +36,8 @@ from rosec.passes.kernel.body import Body
 from rosec.passes.kernel.footprint import is_packable, is_schedulable, nominal
 from rosec.passes.mcu.calls import padded
 
-_TILE, _SHORT_TILE = 16, 4
-"""In filters. A layer with less than one whole tile gains nothing."""
+_FEWEST_FILTERS = DenseF32.TILE
+"""A layer with less than one whole tile gains nothing."""
 _FEWEST_INPUTS = 4
 
 
@@ -51,7 +51,7 @@ class ChooseDenseMicrokernels(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block, machine = body_of(entry_function(op)), machine_for(self.cpu)
-        if not (machine.is_mcu and machine.has_fpu):
+        if not machine.has_fpu:
             return
         stored: dict[Blob, SSAValue] = {}
 
@@ -88,7 +88,7 @@ def _vector_and_matrix(
         and index.at_most(filters * inputs, type_of(weight.tensor).size)
         and not any(op.is_ancestor(at.owner) for at in others)
     )
-    is_large = index.at_most(_TILE, filters) and index.at_most(_FEWEST_INPUTS, inputs)
+    is_large = index.at_most(_FEWEST_FILTERS, filters) and index.at_most(_FEWEST_INPUTS, inputs)
     return (x, weight) if is_dense and is_large else None
 
 
@@ -102,11 +102,10 @@ def _call(
     filters = math.prod(nominal(extent_of(axis)) for axis in op.axes)
     layout = rewriting.read_positions(weight, [*op.axes, *sums.axes])
     matrix = rewriting.constant_at(weight.tensor, layout).reshape(filters, -1)
-    rows = padded(matrix, _SHORT_TILE)
-    whole = len(rows) - len(rows) % _TILE
-    tiles = np.split(rows, [*range(_TILE, whole, _TILE), *range(whole, len(rows), _SHORT_TILE)])
+    rows = padded(matrix, DenseF32.SHORT_TILE)
+    microkernel = DenseF32(inputs=matrix.shape[1], filters=len(rows))
+    tiles = np.split(rows, microkernel.tile_starts[1:])
     weights = store(Blob(np.concatenate([tile.T.ravel() for tile in tiles])), op)
-    microkernel = Microkernel.of("dense_f32", {"inputs": matrix.shape[1], "filters": len(rows)})
     operands, type = [_vector(op, sums, x), weights], TensorType.of(np.float32, [len(rows)])
     y = rewriting.insert_before(op, kernel.CallOp(microkernel, operands, [type]).at(op)).results[0]
     place = index.linearize(map(expression, op.axes), tuple(map(extent_of, op.axes)))

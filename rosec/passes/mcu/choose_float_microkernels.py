@@ -16,15 +16,14 @@ from xdsl.passes import ModulePass
 from rosec.dialects import kernel, nn
 from rosec.dialects.base import body_of
 from rosec.dialects.interface import entry_function
-from rosec.dialects.microkernel import Microkernel
+from rosec.dialects.microkernel.convolutions import ConvF32
+from rosec.dialects.microkernel.elementwise import AddF32
 from rosec.dialects.nn.base import integers
-from rosec.machine import machine_for
 from rosec.passes.mcu import calls
-from rosec.passes.mcu.calls import ImageWindow, Packed, padded
+from rosec.passes.mcu.calls import Packed, padded
 from rosec.passes.nn.graph import fixed_shape, followed_by, spatial_padding, uniform, untransposed
 from rosec.passes.rewriting import remove_dead, tensor_ops
 
-_MOST_TAPS = 25
 _TILE = 4
 """In pixels, and in filters."""
 
@@ -35,12 +34,8 @@ class ChooseFloatMicrokernels(ModulePass):
 
     name = "choose-float-microkernels"
 
-    cpu: str = "native"
-
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block = body_of(entry_function(op))
-        if not machine_for(self.cpu).is_mcu:
-            return
         for each in tensor_ops(block):
             if isinstance(each, nn.TensorOp) and each.type.dtype == np.float32:
                 if isinstance(each, nn.ConvOp):
@@ -78,24 +73,20 @@ def _convolve(op: nn.ConvOp) -> None:
     if weight is None or shape is None or op.groups.data != 1 or (padding or 0) != 0:
         return
     steps = integers(op.strides), integers(op.dilations)
-    window = ImageWindow.over(x, shape, weight.shape[2:], *steps, before, 0)
+    window = calls.window_over(x, shape, weight.shape[2:], *steps, before, 0)
     biased, bias = followed_by(op.result, "add")
     bias = np.zeros((shape[1], *[1] * len(before)), np.float32) if bias is None else bias
     result, has_relu = _with_relu(biased)
     is_per_filter = bias.size == shape[1] and bias.shape[1 - len(shape) :][:1] == (shape[1],)
     if window is None or not (is_per_filter and bias.ndim >= len(shape) - 1):
         return
-    if math.prod(weight.shape[2:]) > _MOST_TAPS or not _feeds_convolutions(result):
+    routine = ConvF32(window, shape[1], has_relu)
+    if routine.fault or min(shape[1], window.pixels) < _TILE or not _feeds_convolutions(result):
         return
     rows = np.hstack([bias.reshape(-1, 1), np.moveaxis(weight, 1, -1).reshape(shape[1], -1)])
     weights = padded(rows, _TILE).reshape(-1, _TILE, rows.shape[1]).swapaxes(1, 2)
-    settings = {**window.settings, "filters": shape[1], "has_relu": has_relu}
-    lead = window.lead(shape[1], _TILE, is_copied=False)
-    packed = Packed(
-        Microkernel.of("conv_f32", settings, [lead]), {"weights": weights}, weight.shape[1]
-    )
-    if packed.has_short_settings and min(shape[1], math.prod(shape[2:])) >= _TILE:
-        result.replace_all_uses_with(calls.call(op, packed, [x], calls.channels_last(len(shape))))
+    order = calls.channels_last(len(shape))
+    result.replace_all_uses_with(calls.call(op, Packed(routine, [weights]), [x], order))
 
 
 def _add(op: nn.TensorOp) -> None:
@@ -103,7 +94,6 @@ def _add(op: nn.TensorOp) -> None:
     shape = fixed_shape(op.result)
     if shape and any(isinstance(untransposed(x)[0].owner, kernel.CallOp) for x in op.operands):
         result, has_relu = _with_relu(op.result)
-        settings = {"count": math.prod(shape), "has_relu": has_relu}
-        packed = Packed(Microkernel.of("add_f32", settings, [0, 0]), {})
+        packed = Packed(AddF32(math.prod(shape), has_relu))
         order = calls.stored_order(op.operands)
         result.replace_all_uses_with(calls.call(op, packed, op.operands, order))

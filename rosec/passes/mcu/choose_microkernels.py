@@ -16,11 +16,12 @@ from rosec.dialects import nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of
 from rosec.dialects.interface import entry_function
+from rosec.dialects.microkernel.window import Axis, Window
 from rosec.dialects.types import TensorType
 from rosec.machine import Machine, machine_for
 from rosec.passes.mcu import calls, packing
 from rosec.passes.mcu.additions import addition
-from rosec.passes.mcu.calls import Axis, ImageWindow, Packed
+from rosec.passes.mcu.calls import Packed
 from rosec.passes.nn.graph import Writer, fixed_shape, followed_by
 from rosec.passes.nn.quantized.layer import Layer, Product
 from rosec.passes.remarks import remark
@@ -34,11 +35,10 @@ class ChooseMicrokernels(ModulePass):
     name = "choose-microkernels"
 
     cpu: str = "native"
+    """Its extensions decide how the weights are packed."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block, machine = body_of(entry_function(op)), machine_for(self.cpu)
-        if not machine.is_mcu:
-            return
         for each in tensor_ops(block):
             is_step = isinstance(each, nn.RequantizeOp) and each.type.dtype == np.int8
             if is_step and (shape := fixed_shape(each.results[0])):
@@ -64,13 +64,13 @@ def _layer(
         return None
     if math.prod(shape) > calls.MOST_ELEMENTS:
         return None
-    window: ImageWindow | None
+    window: Window | None
     if product.is_dense:
         order, rows = list(range(len(shape))), math.prod(shape[:-1])
-        window = ImageWindow(Axis(1, 1), Axis(rows, rows), image[-1], 0)
+        window = Window(Axis(1, 1), Axis(rows, rows), image[-1], 0)
     else:
         order, steps = calls.channels_last(len(shape)), (product.strides, product.dilations)
-        window = ImageWindow.over(
+        window = calls.window_over(
             x, shape, product.weight.shape[2:], *steps, before, int(padding or 0)
         )
     packed = None if window is None else _packed(layer, window, machine)
@@ -81,10 +81,10 @@ def _layer(
 
 def _may_overflow(product: Product, bias: Array) -> bool:
     """The IR would wrap where C may not."""
-    return bool((product.reach(bias) >= 2**31).any())
+    return bool((product.sum_bound(bias) >= 2**31).any())
 
 
-def _packed(layer: Layer, window: ImageWindow, machine: Machine) -> Packed | None:
+def _packed(layer: Layer, window: Window, machine: Machine) -> Packed | None:
     product = layer.product
     if product.groups == 1 and window.y == window.x == Axis(1, 1):
         return packing.dense(layer, machine)
@@ -92,18 +92,18 @@ def _packed(layer: Layer, window: ImageWindow, machine: Machine) -> Packed | Non
         packed = packing.conv_helium(layer, window)
     elif product.groups == 1:
         packed = packing.conv(layer, window, machine)
-    elif product.is_depthwise and window.y.taps * window.x.taps <= packing.MOST_DEPTHWISE_TAPS:
+    elif product.is_depthwise:
         packed = packing.depthwise(layer, window)
     else:
         return None
-    return packed if packed.has_short_settings else None
+    return None if packed.microkernel.fault else packed
 
 
 def _addition(op: nn.RequantizeOp, shape: tuple[int, ...]) -> SSAValue | None:
     if (found := addition(op, shape)) is None:
         return None
     microkernel, inputs = found
-    return calls.call(op, Packed(microkernel, {}), inputs, calls.stored_order(inputs))
+    return calls.call(op, Packed(microkernel), inputs, calls.stored_order(inputs))
 
 
 def _sums(op: nn.ContractOp, machine: Machine) -> None:
@@ -117,9 +117,11 @@ def _sums(op: nn.ContractOp, machine: Machine) -> None:
         result, bias = op.result, np.zeros(shape[-1], np.int32)
     if _may_overflow(product, bias):
         return
-    write, (packed, spare_bits) = Writer(op), packing.dense_sums(product, bias, machine)
+    write, (routine, constants) = Writer(op), packing.dense_sums(product, bias, machine)
     x = calls.memory_of(product.input, range(len(shape)), write)
     fours = TensorType.of(np.int32, [*shape[:-1], shape[-1] + -shape[-1] % 4])
-    sums = calls.insert(op, packed, [x], fours)
+    sums = calls.insert(op, Packed(routine, constants), [x], fours)
     sums = write(nn.SliceOp(sums, [0] * len(shape), [1] * len(shape), shape))
-    result.replace_all_uses_with(write.apply("shr", sums, spare_bits) if spare_bits else sums)
+    if routine.spare_bits:
+        sums = write.apply("shr", sums, routine.spare_bits)
+    result.replace_all_uses_with(sums)

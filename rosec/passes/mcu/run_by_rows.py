@@ -1,10 +1,11 @@
-"""Lets the microkernels at the peak of memory take turns, a few rows each.
+"""Fuses the microkernels at the peak of memory into one loop over bands of rows.
 
-The images between them then need room for a window's rows alone. Nothing is computed twice.
+Each image between them shrinks to a line buffer, with room for a window's rows alone. The rows that
+the next band still needs slide to its front, so nothing is computed twice.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
 
 from xdsl.context import Context
@@ -17,7 +18,7 @@ from rosec.dialects import index, loop, scalar
 from rosec.dialects.base import body_of, index_block
 from rosec.dialects.index import Dim
 from rosec.dialects.interface import Interface, entry_function
-from rosec.dialects.microkernel import Microkernel
+from rosec.dialects.microkernel.elementwise import Slide
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import BufferType, dtype_of, expression
 from rosec.passes.loop.liveness import Liveness
@@ -27,7 +28,7 @@ from rosec.passes.rewriting import erase, insert_before
 
 _MOST_STEPS = 16
 _WORTHWHILE = 7 / 8
-"""Of the peak. A smaller gain could be lost in packing, and the turns cost code."""
+"""Of the peak. A smaller gain could be lost in packing, and the loop costs code."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class RunByRows(ModulePass):
             runs = [*_runs_at_peak(block, usage)]
             best = min(runs, key=usage.peak_with, default=None)
             if best and usage.peak_with(best) <= _WORTHWHILE * usage.peak:
-                _Turns(best).write()
+                _BandLoop(best).write()
             elif best:
                 gain = f"from {usage.peak:,} elements to {usage.peak_with(best):,}"
                 remark(best.steps[0].call, f"running by rows would only take the peak {gain}")
@@ -57,7 +58,7 @@ class _Run:
     bands: dict[SSAValue, Band]
 
     @property
-    def passing(self) -> dict[SSAValue, Band]:
+    def intermediates(self) -> dict[SSAValue, Band]:
         """The images that nothing outside the run sees."""
         calls = {step.call for step in self.steps}
         return {
@@ -90,9 +91,14 @@ class _Usage:
         self.peak_time = self._used.index(self.peak)
 
     def _overlap(self, call: loop.CallOp) -> int:
+        """The elements that its result can share with an input that dies here."""
         now = self.liveness.time_of(call)
-        ending = [(x, lead) for x, lead in call.leads if self._spans.get(x, (0, 0))[1] == now]
-        return max([0, *(min(length(x), length(call.output) - lead) for x, lead in ending)])
+        shared = (
+            min(length(x), length(call.output) - distance)
+            for x, distance in call.alias_distances
+            if self._spans.get(x, (0, 0))[1] == now
+        )
+        return max([0, *shared])
 
     def peak_with(self, run: _Run) -> int:
         start, end = (self.liveness.time_of(run.steps[at].call) for at in (0, -1))
@@ -102,7 +108,7 @@ class _Usage:
             for x, (first, last) in self._spans.items()
             if first <= end and last >= start and x not in scratch
         }
-        sizes |= {image: band.held * band.pitch for image, band in run.passing.items()}
+        sizes |= {image: band.held * band.pitch for image, band in run.intermediates.items()}
         during = sum(sizes.values()) + max(map(length, scratch), default=0)
         return max(during, *self._used[:start], *self._used[end + 1 :])
 
@@ -136,7 +142,7 @@ def _writes_each_once(steps: Sequence[Step]) -> bool:
     return True
 
 
-class _Turns:
+class _BandLoop:
     """Writes the loop that replaces a run."""
 
     def __init__(self, run: _Run) -> None:
@@ -147,17 +153,17 @@ class _Turns:
         self._rows: dict[Dim, Dim] = {}
 
     def write(self) -> None:
-        last, passing = self._run.steps[-1].call, self._run.passing
+        last, intermediates = self._run.steps[-1].call, self._run.intermediates
         for step in self._run.steps:
             call, band = step.call, self._run.bands[step.call.output]
-            if call.output in passing and band.held > band.rate:
+            if call.output in intermediates and band.held > band.rate:
                 part = insert_before(last, self._part(call.output, band.held * band.pitch))
                 self._body.add_op(_slide(part.result, band).at(call))
-            elif call.output in passing:
+            elif call.output in intermediates:
                 self._body.add_op(self._part(call.output, band.held * band.pitch))
             # Allocated within a trip, scratch is shared between the steps.
             self._body.add_ops([self._part(each, length(each)) for each in step.scratch])
-            self._body.add_op(self._turn(step, band).at(call))
+            self._body.add_op(self._on_band(step, band).at(call))
         self._body.add_op(loop.YieldOp())
         insert_before(last, loop.ForOp((), self._body))
         for step in self._run.steps:
@@ -186,7 +192,7 @@ class _Turns:
         above = index.maximum(-(first + own.rate * self._trip), 0)
         return index.minimum(first - own.oldest + above, own.held) * own.pitch
 
-    def _turn(self, step: Step, band: Band) -> loop.CallOp:
+    def _on_band(self, step: Step, band: Band) -> loop.CallOp:
         call, top = step.call, self._row(band, band.start)
         count = self._row(band, band.start + band.rate) - top
         starts = {call.output: self._place(call.output, band, band.start)}
@@ -201,7 +207,7 @@ class _Turns:
                 first, end = (self._row(source, source.oldest + n) for n in (0, source.held))
                 varying |= {"window.y.extent": end - first, "window.y.before": before + first}
                 starts[x] = self._place(x, source, source.oldest)
-        microkernel = replace(call.microkernel.data, leads=())
+        microkernel = call.microkernel.data
         buffers, reads = [self._parts.get(x, x) for x in call.buffers], call.reads.data
         places = [starts.get(x, 0) for x in call.buffers]
         return loop.CallOp(microkernel, buffers[:reads], buffers[reads:], places, varying)
@@ -209,5 +215,4 @@ class _Turns:
 
 def _slide(part: SSAValue, band: Band) -> loop.CallOp:
     kept = (band.held - band.rate) * band.pitch * dtype_of(part).itemsize
-    microkernel = Microkernel.of("slide", {"bytes": kept})
-    return loop.CallOp(microkernel, [part], [part], [band.rate * band.pitch, 0])
+    return loop.CallOp(Slide(kept), [part], [part], [band.rate * band.pitch, 0])

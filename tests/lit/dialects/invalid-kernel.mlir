@@ -202,3 +202,11 @@ func.func @f(%v: !nn.tensor<f32[2]>) {
   }
   func.return
 }
+
+// -----
+
+// CHECK: add_f32's y is float32, and not int8
+func.func @f(%v: !nn.tensor<f32[4]>) {
+  %y = kernel.call <add_f32 [count 4, has_relu true]> %v, %v : i8[4]
+  func.return
+}

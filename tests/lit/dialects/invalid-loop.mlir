@@ -79,14 +79,6 @@ func.func @f(%b: !loop.buffer<f32[4]>) {
 
 // -----
 
-// CHECK: leads go with inputs, then an output
-func.func @f(%b: !loop.buffer<f32[4]>) {
-  loop.call <add [] leads [0, 0]> %b into %b
-  func.return
-}
-
-// -----
-
 // CHECK: a loop needs an index
 func.func @f() {
   "loop.for"() ({
@@ -119,24 +111,88 @@ func.func @f(%real: f32) {
 
 // -----
 
+// CHECK: there is no microkernel 'mul'
+func.func @f(%b: !loop.buffer<f32[4]>) {
+  loop.call <mul []> %b into %b
+  func.return
+}
+
+// -----
+
+// CHECK: add_f32 lacks the setting has_relu
+func.func @f(%b: !loop.buffer<f32[4]>) {
+  loop.call <add_f32 [count 4]> %b, %b into %b
+  func.return
+}
+
+// -----
+
+// CHECK: add_f32 has no setting 'rows'
+func.func @f(%b: !loop.buffer<f32[4]>) {
+  loop.call <add_f32 [rows 4]> %b, %b into %b
+  func.return
+}
+
+// -----
+
+// CHECK: add_f32.has_relu is one of false, true
+func.func @f(%b: !loop.buffer<f32[4]>) {
+  loop.call <add_f32 [count 4, has_relu 1]> %b, %b into %b
+  func.return
+}
+
+// -----
+
+// CHECK: dense.output.rounding is one of quick, quick_away, ties_up
+func.func @f(%b: !loop.buffer<f32[4]>) {
+  loop.call <dense [output [rounding down]]> %b into %b
+  func.return
+}
+
+// -----
+
+// CHECK: slide: bytes is 4294967296, which int32 cannot hold
+func.func @f(%b: !loop.buffer<f32[4]>) {
+  loop.call <slide [bytes 4294967296]> %b into %b at [0, 0]
+  func.return
+}
+
+// -----
+
+// CHECK: dense_f32: filters come in fours
+func.func @f(%b: !loop.buffer<f32[4]>) {
+  loop.call <dense_f32 [inputs 1, filters 3]> %b, %b into %b
+  func.return
+}
+
+// -----
+
+// CHECK: add_f32 reads a, b and writes y
+func.func @f(%b: !loop.buffer<f32[4]>) {
+  loop.call <add_f32 [count 4, has_relu true]> %b into %b, %b
+  func.return
+}
+
+// -----
+
+// CHECK: add_f32's a needs 5 elements, and has 4
+func.func @f(%b: !loop.buffer<f32[4]>) {
+  loop.call <add_f32 [count 5, has_relu true]> %b, %b into %b
+  func.return
+}
+
+// -----
+
 // CHECK: each buffer has one start
 func.func @f(%b: !loop.buffer<f32[4]>) {
-  loop.call <add []> %b into %b at [0]
+  loop.call <add_f32 [count 4, has_relu true]> %b, %b into %b at [0]
   func.return
 }
 
 // -----
 
-// CHECK: a part has no leads
+// CHECK: only a setting that is a number can be replaced
 func.func @f(%b: !loop.buffer<f32[4]>) {
-  loop.call <add [] leads [0]> %b into %b at [0, 0]
-  func.return
-}
-
-// -----
-
-// CHECK: only a setting can be replaced
-func.func @f(%b: !loop.buffer<f32[4]>) {
-  loop.call <add [count 4]> %b into %b at [0, 0] with rows [2]
+  loop.call <add_f32 [count 4, has_relu true]> %b, %b into %b at [0, 0, 0] with rows [2]
   func.return
 }

@@ -51,8 +51,11 @@ func.func @short_axes(%x: !nn.tensor<f32[2]>) -> !nn.tensor<f32[2]> {
   func.return %y : !nn.tensor<f32[2]>
 }
 
-func.func @microkernel(%x: !nn.tensor<i8[4]>) -> !nn.tensor<i8[2]> {
-  // CHECK: %y, %scratch = kernel.call <dense [inputs 4, filters 2]> %x : i8[2], i32[8]
-  %y, %scratch = kernel.call <dense [inputs 4, filters 2]> %x : i8[2], i32[8]
-  func.return %y : !nn.tensor<i8[2]>
+func.func @microkernel(%x: !nn.tensor<i8[4]>, %filters: !nn.tensor<i32[20]>) -> !nn.tensor<i8[4]> {
+  // CHECK: %y, %scratch = kernel.call <depthwise [window [y [extent 1, {{.*}}], channels 4, padding -3], output [zero 2, low -128, high 127, rounding quick_away]]> %x, %filters : i8[4], i8[4]
+  %y, %scratch = kernel.call <depthwise [
+      window [y [extent 1, positions 1, taps 1, stride 1, dilation 1, before 0],
+              x [extent 1, positions 1, taps 1, stride 1, dilation 1, before 0], channels 4, padding -3],
+      output [zero 2, low -128, high 127, rounding quick_away]]> %x, %filters : i8[4], i8[4]
+  func.return %y : !nn.tensor<i8[4]>
 }

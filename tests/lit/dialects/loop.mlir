@@ -15,8 +15,8 @@ func.func @run(%flag: !loop.buffer<i1[1]>, %y: !loop.buffer<f32[4*n]>) {
   %state = loop.variable [3, 4] : i8[2]
   // CHECK-NEXT: loop.probe 7
   loop.probe 7
-  // CHECK-NEXT: loop.call <add [count 2] leads [0]> %w, %view into %temporary
-  loop.call <add [count 2] leads [0]> %w, %view into %temporary
+  // CHECK-NEXT: loop.call <add_f32 [count 2, has_relu true]> %w, %view into %pool
+  loop.call <add_f32 [count 2, has_relu true]> %w, %view into %pool
   %zero = scalar.constant 0.0 : f32
   // CHECK: loop.lanes %lane < 4 {
   loop.lanes %lane < 4 {

@@ -26,6 +26,8 @@ BUILDS = [
     ("cortex-m4", "clang", f"-O0 {INSTRUMENTED} {FEWEST_REGISTERS}"),
     ("cortex-m4", "clang", f"-O2 -fno-omit-frame-pointer {STRICT_MEMORY}"),
     ("cortex-m55", "gcc", f"-O0 {INSTRUMENTED} {FEWEST_REGISTERS} -ftrapv"),
+    ("cortex-m4", "gcc", "-O2 -xc++ -std=c++11"),
+    ("cortex-m55", "gcc", "-O2 -xc++ -std=c++20"),
     ("cortex-m55", "gcc", f"-Os -flto {STRICT_MEMORY}"),
     ("cortex-m55", "clang", f"-O2 {INSTRUMENTED} {FEWEST_REGISTERS}"),
 ]
@@ -129,8 +131,8 @@ def test_the_bits_do_not_depend_on_the_build(tmp_path, cpu, compiler, flags):
 
 def test_the_model_takes_every_path():
     source = compiled(every_path, "cortex-m4")[0].files["net.c"].decode()
-    calls = re.findall(r"struct rosec_(\w+) layer.*?(?:is_paired = (\d).*?)?};", source, re.DOTALL)
-    paired = {(name, flag) for name in ("conv", "dense") for flag in "01"}
+    calls = re.findall(r"(?s)rosec_(\w+)_settings layer.*?(?:is_paired = (\w+).*?)?};", source)
+    paired = {(name, flag) for name in ("conv", "dense") for flag in ("false", "true")}
     assert {*calls} == paired | {("depthwise", ""), ("add", ""), ("dense_f32", "")}
 
 

@@ -42,8 +42,11 @@ class Product:
         weight = self.weight.reshape(*self.weight.shape[:2], -1).astype(np.int64)
         return np.asarray(weight - self.weight_zero[:, None, None])
 
-    def reach(self, bias: Array) -> Array:
-        """For each filter, a bound on every partial sum, with the zero point taken off last."""
+    def sum_bound(self, bias: Array) -> Array:
+        """For each filter, a bound on every partial sum, with the zero point taken off last.
+
+        That sum is `bias + sum(w x) - zero sum(x)`, and no `x` is larger than 128.
+        """
         weight = self.weight.reshape(len(self.weight), -1).astype(np.int64)
         total = abs(weight).sum(1) + abs(self.weight_zero.astype(np.int64)) * weight.shape[1]
         return np.asarray(128 * total + abs(bias.astype(np.int64)))
@@ -140,14 +143,15 @@ class Layer:
         Quantisers give them extreme scales and biases, which would slow their whole layer.
         """
         product, scaling = self.product, self.scaling
-        reach = product.reach(np.zeros(()))
-        ends = self.bias + np.stack([-reach, reach])
+        bound = product.sum_bound(np.zeros(()))
+        ends = self.bias + np.stack([-bound, bound])
         low, high = scaling.apply(ends).astype(np.int64)
         fixed = (low == high) & (abs(ends) < 2**31).all(0)
         if not fixed.any():
             return self
         weight, zeros = product.weight.copy(), np.where(fixed, 0, product.weight_zero)
         weight[fixed] = 0
+        # The scale 2^30 / 2^32 is a quarter, so a bias of 4 (value - zero) gives the value exactly.
         multiplier = np.where(fixed, 2**30, scaling.multiplier)
         return Layer(
             replace(product, weight=weight, weight_zero=zeros),

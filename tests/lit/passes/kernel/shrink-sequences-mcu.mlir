@@ -1,4 +1,4 @@
-// RUN: rosec-opt %s --split-input-file -p 'lower-to-kernels,fold-views,fuse,shrink-sequences{cpu="cortex-m4"}' | filecheck %s
+// RUN: rosec-opt %s --split-input-file -p 'lower-to-kernels,fold-views,fuse,shrink-sequences{cpu="cortex-m4" fuse_reductions=true}' | filecheck %s
 
 // The loop carries the two sums in place of the five rows, and the weights move before it.
 // CHECK-LABEL: @dense_on_all_steps

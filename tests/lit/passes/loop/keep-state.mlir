@@ -4,13 +4,13 @@
 // CHECK:      func.func @apart(%x: !loop.buffer<f32[2]>, %y: !loop.buffer<f32[2]>)
 // CHECK-SAME:   inputs ["x" f32[2]] outputs ["y" f32[2]]>
 // CHECK-NEXT:   %[[H:.*]] = loop.variable [1.0, 2.0] : f32[2]
-// CHECK-NEXT:   loop.call <add []> %x, %[[H]] into %y
-// CHECK-NEXT:   loop.call <add []> %x, %y into %[[H]]
+// CHECK-NEXT:   loop.call <add_f32 [count 2, has_relu false]> %x, %[[H]] into %y
+// CHECK-NEXT:   loop.call <add_f32 [count 2, has_relu false]> %x, %y into %[[H]]
 // CHECK-NEXT:   func.return
 func.func @apart(%x: !loop.buffer<f32[2]>, %h: !loop.buffer<f32[2]>, %y: !loop.buffer<f32[2]>, %next: !loop.buffer<f32[2]>)
     attributes {interface = #nn.interface<inputs ["x" f32[2], "h" f32[2]] outputs ["y" f32[2], "next" f32[2]] states [[1.0, 2.0] : f32[2]]>} {
-  loop.call <add []> %x, %h into %y
-  loop.call <add []> %x, %y into %next
+  loop.call <add_f32 [count 2, has_relu false]> %x, %h into %y
+  loop.call <add_f32 [count 2, has_relu false]> %x, %y into %next
   func.return
 }
 
@@ -20,24 +20,24 @@ func.func @apart(%x: !loop.buffer<f32[2]>, %h: !loop.buffer<f32[2]>, %y: !loop.b
 // CHECK:      func.func @together(%x: !loop.buffer<f32[2]>, %y: !loop.buffer<f32[2]>)
 // CHECK-NEXT:   %[[NEXT:.*]] = loop.alloc : f32[2]
 // CHECK-NEXT:   %[[H:.*]] = loop.variable [0.0, 0.0] : f32[2]
-// CHECK-NEXT:   loop.call <add []> %x, %[[H]] into %[[NEXT]]
-// CHECK-NEXT:   loop.call <add []> %x, %[[NEXT]] into %y
+// CHECK-NEXT:   loop.call <add_f32 [count 2, has_relu false]> %x, %[[H]] into %[[NEXT]]
+// CHECK-NEXT:   loop.call <add_f32 [count 2, has_relu false]> %x, %[[NEXT]] into %y
 // CHECK-NEXT:   loop.for %i < 2
 // CHECK-NEXT:     %[[V:.*]] = loop.load %[[NEXT]][%i]
 // CHECK-NEXT:     loop.store %[[V]], %[[H]][%i]
 func.func @together(%x: !loop.buffer<f32[2]>, %h: !loop.buffer<f32[2]>, %y: !loop.buffer<f32[2]>, %next: !loop.buffer<f32[2]>)
     attributes {interface = #nn.interface<inputs ["x" f32[2], "h" f32[2]] outputs ["y" f32[2], "next" f32[2]] states [[0.0] : f32[2]]>} {
-  loop.call <add []> %x, %h into %next
-  loop.call <add []> %x, %next into %y
+  loop.call <add_f32 [count 2, has_relu false]> %x, %h into %next
+  loop.call <add_f32 [count 2, has_relu false]> %x, %next into %y
   func.return
 }
 
 // -----
 
 // CHECK:      func.func @none(%x: !loop.buffer<f32[2]>, %y: !loop.buffer<f32[2]>)
-// CHECK-NEXT:   loop.call <add []> %x, %x into %y
+// CHECK-NEXT:   loop.call <add_f32 [count 2, has_relu false]> %x, %x into %y
 // CHECK-NEXT:   func.return
 func.func @none(%x: !loop.buffer<f32[2]>, %y: !loop.buffer<f32[2]>) attributes {interface = #nn.interface<inputs ["x" f32[2]] outputs ["y" f32[2]]>} {
-  loop.call <add []> %x, %x into %y
+  loop.call <add_f32 [count 2, has_relu false]> %x, %x into %y
   func.return
 }

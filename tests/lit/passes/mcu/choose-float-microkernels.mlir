@@ -1,7 +1,7 @@
-// RUN: rosec-opt %s --split-input-file -p 'choose-float-microkernels{cpu="cortex-m4"}' | filecheck %s
+// RUN: rosec-opt %s --split-input-file -p 'choose-float-microkernels' | filecheck %s
 
 // The second convolution stays, so that its activation can be fused with it.
-// CHECK:      kernel.call <conv_f32 [{{.*}}, filters 4, has_relu 1] leads [28]> %x, {{.*}} : f32[1, 8, 4], f32[1]
+// CHECK:      kernel.call <conv_f32 [{{.*}}, filters 4, has_relu true]> %x, {{.*}} : f32[1, 8, 4], f32[1]
 // CHECK-NEXT: nn.transpose
 // CHECK-NEXT: nn.conv
 // CHECK-NEXT: nn.map tanh

@@ -1,18 +1,15 @@
 // RUN: rosec-opt %s --split-input-file -p 'choose-microkernels{cpu="cortex-m4"}' | filecheck %s
 // RUN: rosec-opt %s --split-input-file -p 'choose-microkernels{cpu="cortex-m3"},lower-to-kernels,insert-copies,lower-to-loops' | filecheck %s --check-prefix=M3
-// RUN: rosec-opt %s --split-input-file -p 'choose-microkernels{cpu="x86-64"}' | filecheck %s --check-prefix=HOST
-
-// HOST-NOT:   kernel.call
 
 // The second filter always gives 7, so it gets the bias 28 and the factor 1/4.
 // CHECK:      nn.constant [1, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0] : i8[16]
 // CHECK-NEXT: nn.constant [100, 28, 0, 0] : i32[4]
 // CHECK-NEXT: nn.constant [1234567891, 16, 5, 1073741824, 2, 2] : i32[6]
-// CHECK-NEXT: kernel.call <dense [sums.inputs 2, {{.*}} output.rounding 0]> %x,
-// CHECK:      kernel.call <dense {{.*}} output.rounding 1]>
+// CHECK-NEXT: kernel.call <dense [sums [inputs 2, {{.*}} rounding quick], {{.*}}]> %x,
+// CHECK:      kernel.call <dense {{.*}} rounding quick_away], {{.*}}]>
 // CHECK-NEXT: func.return
 
-// M3:         loop.call <dense [sums.inputs 2, {{.*}} into
+// M3:         loop.call <dense [sums [inputs 2, {{.*}} into
 func.func @layers(%x: !nn.tensor<i8[1, 2]>) -> !nn.tensor<i8[1, 2]> {
   %multiplier = nn.constant [1234567891] : i32[]
   %shift = nn.constant [35] : i32[]
@@ -36,10 +33,10 @@ func.func @layers(%x: !nn.tensor<i8[1, 2]>) -> !nn.tensor<i8[1, 2]> {
 
 // Sums that stay wide. With the DSP extension the weights are paired, and the sums 256 times too large.
 // CHECK:      nn.constant [2, 1, -4, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0] : i8[16]
-// CHECK:      kernel.call <dense_sums [inputs 4, filters 4, run 4, has_weight_zeros 0, is_paired 1]>
+// CHECK:      kernel.call <dense_sums [inputs 4, filters 1, has_weight_zeros false, interleave by_word, is_paired true]>
 // CHECK:      nn.map shr
 
-// M3:         loop.call <dense_sums {{.*}} is_paired 0]>
+// M3:         loop.call <dense_sums {{.*}} is_paired false]>
 func.func @sums(%x: !nn.tensor<i8[1, 4]>) -> !nn.tensor<i32[1, 1]> {
   %weight = nn.constant [1, 2, 3, -4] : i8[1, 4]
   %w = nn.map cast %weight : i32[1, 4]
