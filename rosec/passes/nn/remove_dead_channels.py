@@ -74,6 +74,8 @@ class _Link:
             np.repeat(end.reshape(product.groups, -1), len(weight) // product.groups, axis=0)
             for end in self.input_range()
         )
+        # Interval arithmetic: a sum is least where positive weights meet the inputs' least values,
+        # and negative ones their greatest.
         rising, falling = np.maximum(weight, 0).sum(2), np.minimum(weight, 0).sum(2)
         ends = np.stack([rising * low + falling * high, rising * high + falling * low])
         sums = ends.sum(2) + self.layer.bias
@@ -120,6 +122,7 @@ def _prune_inputs(last: _Link) -> list[_Link]:
     product, (low, high) = last.layer.product, last.input_range()
     kept = (low != high) & product.centered.any((0, 2))
     unit = _CHANNELS_IN_WORD if len(makers) > 1 else 1
+    # Some dead channels stay, to fill the last unit, or to make one where nothing is alive.
     kept[np.flatnonzero(~kept)[: -kept.sum() % unit if kept.any() else unit]] = True
     if kept.all():
         return []

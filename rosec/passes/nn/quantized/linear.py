@@ -73,6 +73,7 @@ class Linear:
         if self.is_clamped or len(self.terms) > 1 or dtype_of(term.value) != np.int8:
             return None
         zero = -self.offset / term.scale
+        # A whole number from -128 to 127.
         is_byte = (abs(zero - np.rint(zero)) < 1e-9) & (abs(zero + 0.5) < 128)
         return Quantized(term.value, term.scale, np.rint(zero)) if is_byte.all() else None
 
@@ -81,14 +82,18 @@ class Linear:
         low, high = (int(np.clip(np.rint(end) + zero, -128, 127)) for end in (self.low, self.high))
         if len(self.terms) == 1:
             (term,) = self.terms
+            # scale * value + offset = scale * (value + bias), if the offset is near a multiple.
             bias = np.rint(self.offset / term.scale)
             is_close = abs(bias * term.scale - self.offset) <= _MOST_ERROR
             fits = (abs(bias) + term.bound <= _LARGEST_SUM) & (abs(term.scale) < LARGEST_FACTOR)
             if (is_close & fits & (term.scale > 0)).all():
                 sums = write.apply("add", write.cast(term.value, np.int32), bias)
                 return Scaling.by(term.scale, zero, low, high).emit(write, sums)
-        # Otherwise in fixed point, with all the fractional bits that fit.
+        # Otherwise in fixed point, with all the fractional bits that fit. The 2 is room for
+        # rounding, of the factors and of the result.
         bits = min(30, math.floor(math.log2(_LARGEST_SUM / (self.bound + 2))))
+        # Rounding moves each factor by at most 2^-(bits + 1), which its term's value multiplies.
+        # The offset counts as a term whose value is 1.
         error = np.max(sum((term.bound for term in self.terms), np.ones(()))) / 2.0 ** (bits + 1)
         if error > _MOST_ERROR:
             return None

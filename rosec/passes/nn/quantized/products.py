@@ -35,7 +35,7 @@ def multiply(
     if bound.max() >= 2**31:
         return None
     scale = spread(x.scale * scale.ravel())
-    # The input's zero point becomes part of the bias.
+    # sum((x - zero) w) = sum(x w) - zero sum(w): the input's zero point becomes part of the bias.
     offset = -x.zero * spread(centered.sum((1, 2))) * scale
     return Linear.of(product.emit(write), spread(bound), scale).plus(offset)
 
@@ -57,6 +57,7 @@ def _of_two_tensors(
     if not isinstance(op, nn.ContractOp) or not w.is_per_tensor:
         return None
     count = index.product(n for letter, n in op.extents.items() if letter not in op.subscripts[2])
+    # A byte less its zero point is at most 255 in magnitude.
     if not isinstance(count, int) or count * 255**2 >= 2**31:
         return None
     sums = write.repeated(op, x.centered(write), w.centered(write))

@@ -12,8 +12,12 @@ from rosec.dialects.interpreter import Interpreter
 from rosec.passes.nn.graph import Writer, uniform
 
 LONGEST_SHIFT = 53
-"""Beyond this, a zero point no longer fits beside the high word of a product."""
+"""Beyond this, a zero point no longer fits beside the high word of a product.
+
+It is added there as `(2 zero + 1) << (shift - 31)`: 8 bits and 22, which leaves one for the sum.
+"""
 LARGEST_FACTOR = 2.0**29
+"""Below this, a multiplier of 31 bits still has a shift of at least 2."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Scaling:
     def by(cls, factor: Array, zero: int, low: int, high: int) -> Self:
         """With ties to even. Where there can be no tie, the cheaper rounding stands in."""
         factor = np.asarray(factor if (only := uniform(factor)) is None else only)
+        # factor = m 2^e with m in [1/2, 1), so factor 2^(31 - e) has exactly 31 bits.
         shift = np.minimum(31 - np.frexp(factor)[1], LONGEST_SHIFT)
         multiplier = np.minimum(np.rint(np.ldexp(factor, shift)), 2**31 - 1).astype(np.int64)
         rounding = "even" if _may_tie(multiplier, shift) else "up"
@@ -61,7 +66,12 @@ class Scaling:
 
 
 def _may_tie(multiplier: Array, shift: Array) -> bool:
-    """The smallest tie is half the multiplier's odd part, and needs a sum that int32 can hold."""
+    """Whether some int32 sum lands halfway between two results that int8 can tell apart.
+
+    Write the multiplier as `odd * power`. Then `sum * multiplier / 2^shift` ends in one half only
+    if the sum is an odd multiple of `2^(shift - 1) / power`. The smallest such sum must fit int32,
+    and gives `odd / 2`, which must lie within the 256 steps of the result.
+    """
     power = np.maximum(multiplier & -multiplier, 1)
     is_in_range = (multiplier != 0) & (multiplier // power <= 2 * 256)
     return bool((is_in_range & (np.ldexp(1.0, shift - 1) / power <= 2**31)).any())

@@ -230,6 +230,8 @@ class Tracer:
             return write(nn.ReshapeOp(write.repeated(like, value), shape_of(inverse[1])))
 
         wide = write.cast(x.value, np.int32)
+        # x - max(x) is -scale times a whole number from 0 to 255, since the zero points cancel.
+        # Both e and the quotient have 30 fractional bits, so e is widened by 30 more first.
         table = np.rint(np.exp(-x.scale.flat[0] * np.arange(256)) * 2**_PROBABILITY_BITS)
         below_peak = write.apply("sub", reduced(peak, wide), wide)
         weights = write.cast(write.look_up(table.astype(np.int32), below_peak), np.int64)
