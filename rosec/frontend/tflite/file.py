@@ -11,6 +11,9 @@ from rosec.dialects.arrays import Array
 from rosec.dialects.syntax import DType
 from rosec.errors import RosecError
 
+UNSTATED, INT32, INT64 = 0, 2, 4
+"""Tensor types, as options name them. An option that is left out reads as float32."""
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -46,6 +49,12 @@ class Declared:
         if name not in _NUMPY_TYPES:
             raise RosecError(f"'{self.name}' has the type {name}, which is not supported")
         return np.dtype(name)
+
+    def index_type(self, stated: int) -> DType:
+        """Its own. LiteRT would go by the type that an option states, and Micro by this."""
+        fits = stated == UNSTATED or {INT32: "int32", INT64: "int64"}.get(stated) == self.type_name
+        check(fits, f"its options give '{self.name}' another type than {self.type_name}")
+        return self.dtype
 
     @property
     def is_quantized(self) -> bool:
@@ -88,6 +97,8 @@ class Node:
     outputs: tuple[Declared, ...]
     options: Mapping[str, Any]
     """Those that differ from the schema's defaults, under their names in it."""
+    has_newer_options: bool
+    """Whether it also sets fields that the schema does not know."""
 
 
 @dataclass(frozen=True, eq=False)

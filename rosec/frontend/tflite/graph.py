@@ -17,12 +17,6 @@ from rosec.frontend.tflite.reader import stored_array
 from rosec.frontend.tflite.table import Operator, operators
 from rosec.frontend.tflite.values import Handle, Input, Piece, Value, element_type
 
-_RESTATED = {
-    *("asymmetric_quantize_inputs", "quantized_bias_type", "pot_scale_int16", "depth_multiplier"),
-    *("values_count", "num", "in_data_type", "out_data_type", "out_type", "output_type"),
-}
-"""Options that repeat what the tensors say, or concern only some forms. They need not be named."""
-
 
 @dataclass
 class Walk:
@@ -92,6 +86,7 @@ class Walk:
             inputs.pop()
         context = {"walk": self, "outputs": node.outputs, "out": [*node.outputs, None][0]}
         with refusing(inputs, "options"):
+            check(not node.has_newer_options, "it has an option that is newer than rosec's schema")
             _check_inputs(node, operator, inputs)
             with current().located(label(node.outputs[0]) if node.outputs else node.operator):
                 results = _checked(node, _apply(operator, inputs, node.options, context))
@@ -145,7 +140,7 @@ def _apply(
 ) -> Any:
     named = operator.signature.parameters
     takes_all = any(each.kind == each.VAR_KEYWORD for each in named.values())
-    keywords = {name: options[name] for name in options if name in named or name not in _RESTATED}
+    keywords = {name: options[name] for name in options if name not in operator.ignores}
     for name, value in keywords.items():
         check(takes_all or name in named, f"the option {name}={value!r} is not supported")
     keywords.update({name: value for name, value in context.items() if name in named})

@@ -9,7 +9,7 @@ from rosec.building.tensor import Tensor, constant
 from rosec.dialects.arrays import Array
 from rosec.frontend import known
 from rosec.frontend.tflite.dynamic_range import dynamic_product, is_dynamic, weight_scales
-from rosec.frontend.tflite.file import Declared
+from rosec.frontend.tflite.file import INT32, UNSTATED, Declared
 from rosec.frontend.tflite.integers import Target, bounded, bounds_of
 from rosec.frontend.tflite.values import Input
 
@@ -24,10 +24,12 @@ def layer(
     filter_axis: int = 0,
     space: int = 0,
     is_asymmetric: bool = True,
+    bias_type: int = UNSTATED,
 ) -> Tensor:
     """`product` gives sums whose filters come before `space` further axes.
 
-    `is_asymmetric` says how floats are quantised where they meet int8 weights.
+    `is_asymmetric` says how floats are quantised where they meet int8 weights. Sums of int16 have
+    the bias's type. Without a bias they have 64 bits, unless `bias_type` says int32.
     """
     filters, bounds = weight.shape[filter_axis], bounds_of(activation)
     offset = None if bias is None else bias.reshape([filters, *[1] * space])
@@ -42,7 +44,9 @@ def layer(
     stored = weight.cast(np.int32)
     if zeros.any():
         stored = stored - constant(zeros, np.int32).along(filter_axis, weight.rank)
-    is_wide = x.dtype == np.int16 and (bias is None or bias.dtype == np.int64)
+    is_wide = x.dtype == np.int16 and (
+        bias_type != INT32 if bias is None else bias.dtype == np.int64
+    )
     sums = sums_of(product, x.centered(), stored, is_wide, _reach(weight, zeros, filter_axis))
     if offset is not None:
         check(offset.dtype == sums.dtype, f"its bias must be {sums.dtype}, not {offset.dtype}")

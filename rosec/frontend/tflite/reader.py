@@ -10,6 +10,7 @@ import re
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -129,7 +130,7 @@ class _Reader:
                 for number in self._numbers(operator, "Inputs").tolist()
             )
             code = _at(codes, operator.OpcodeIndex(), "operator code")
-            return Node(*code, inputs, listed(operator, "Outputs"), self._options(operator))
+            return Node(*code, inputs, listed(operator, "Outputs"), *self._options(operator))
 
         nodes = tuple(map(node, operators))
         return Subgraph(listed(graph, "Inputs"), listed(graph, "Outputs"), nodes)
@@ -155,13 +156,19 @@ class _Reader:
         if len(shape) > limits.RANK or min(declared.shape, default=0) < 0:
             listed = list(declared.shape[: limits.RANK + 1])
             raise _CorruptError(f"the tensor {declared.name[:80]!r} has the shape {listed}")
+        if grid and grid.DetailsType():
+            raise RosecError(
+                f"the tensor {declared.name[:80]!r} is quantised by blocks or in a way of its own; "
+                "only one scale for a tensor, or for each channel, is supported"
+            )
         return declared
 
-    def _options(self, operator: Any) -> dict[str, Any]:
+    def _options(self, operator: Any) -> tuple[dict[str, Any], bool]:
+        """With whether there are more, which the schema does not know."""
         kind = _names(self._package, "BuiltinOptions").get(operator.BuiltinOptionsType(), "NONE")
         table = operator.BuiltinOptions()
         if kind == "NONE" or table is None:
-            return {}
+            return {}, False
         options = _member(self._package, kind)()
         options.Init(table.Bytes, table.Pos)
         found: dict[str, Any] = {}
@@ -172,7 +179,14 @@ class _Reader:
                 found[name] = tuple(value.tolist())
             elif value != default:
                 found[name] = self._text(value) if isinstance(value, bytes) else value
-        return found
+        return found, self._sets_fields_from(table, _field_count(self._package, kind))
+
+    def _sets_fields_from(self, table: Any, first: int) -> bool:
+        """A table's vtable has its own size, the table's, and each field's offset or 0."""
+        vtable = table.Pos - struct.unpack_from("<i", self._content, table.Pos)[0]
+        (size,) = struct.unpack_from("<H", self._content, vtable)
+        self._spend(size // 2)
+        return any(self._content[vtable + 4 + 2 * first : vtable + size])
 
 
 def _at(items: Sequence[T], number: int, kind: str) -> T:
@@ -202,6 +216,14 @@ def _fields(package: str, kind: str) -> Mapping[str, tuple[Callable[[Any], Any],
             name = re.sub("(?<!^)(?=[A-Z])", "_", accessor.removesuffix("AsNumpy")).lower()
             fields[name] = read, read(empty)
     return fields
+
+
+@cache
+def _field_count(package: str, kind: str) -> int:
+    """With the deprecated ones, which have no accessor. Only the table's builder says."""
+    counts: list[int] = []
+    importlib.import_module(f"{package}.{kind}").Start(SimpleNamespace(StartObject=counts.append))
+    return counts[0]
 
 
 def stored_array(tensor: Declared) -> Array:

@@ -2,8 +2,9 @@
 
 An operator is a function. A node's inputs are its positional arguments, with None for those left
 out, and the node's options are its keyword arguments. An option that it does not name is refused,
-unless that has its default value. It may also name `out` for the declaration of the first result,
-`outputs` for those of all, and `walk` to call subgraphs and reach variables.
+unless that has its default value or the operator `ignores` it. It may also name `out` for the
+declaration of the first result, `outputs` for those of all, and `walk` to call subgraphs and reach
+variables.
 """
 
 import importlib
@@ -29,6 +30,8 @@ class Operator:
     """The input that has one of these types."""
     note: str
     """What docs/operators.md says of it."""
+    ignores: tuple[str, ...]
+    """Options that cannot change its results."""
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -39,10 +42,14 @@ _TABLE: dict[str, Operator] = {}
 
 
 def operator(
-    *names: str, on: tuple[str, ...] = (), data: int = 0, note: str = ""
+    *names: str,
+    on: tuple[str, ...] = (),
+    data: int = 0,
+    note: str = "",
+    ignores: tuple[str, ...] = (),
 ) -> Callable[[F], F]:
     def define(build: F) -> F:
-        _TABLE.update(dict.fromkeys(names, Operator(build, on, data, note)))
+        _TABLE.update(dict.fromkeys(names, Operator(build, on, data, note, ignores)))
         return build
 
     return define

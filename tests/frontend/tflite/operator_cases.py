@@ -14,6 +14,7 @@ from lite_files import File, Graph
 ALL = ("float32", "int8", "int16")
 FLOAT, QUANTIZED = ALL[:1], ALL[1:]
 SAME, VALID = 0, 1
+INT32, INT64 = 2, 4
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,12 @@ def _(m):
     kind = m.operator.title()
     options = {"pot_scale_int16": False} if kind != "Mul" else {}
     return m.node([a, b], m.result(a.shape, 8), kind, **m.activation(), **options)
+
+
+@case("arithmetic", "ADD.powers_of_two", "SUB.powers_of_two", on=("int16",), only="micro")
+def _(m):
+    a, b = (m.g.input((m.rows, 5), "int16", (2.0**-bits, 0)) for bits in (12, 15))
+    return m.node([a, b], m.g.like(a), m.operator.title(), pot_scale_int16=True)
 
 
 @case("arithmetic", "SQUARED_DIFFERENCE", on=("float32", "int8"))
@@ -306,6 +313,21 @@ def _(m):
     depth, dtype = (900, "int64") if "deep" in m.g.prefix else (11, "int32")
     x, weight = m.input(depth), m.weights((3, depth))
     return m.node([x, weight, m.bias(3, x, weight, dtype)], m.result((m.rows, 3)), "FullyConnected")
+
+
+@case("layers", "FULLY_CONNECTED.narrow_sums", "FULLY_CONNECTED.wide_sums", on=("int16",))
+@case("layers", "CONV_2D.narrow_sums", "CONV_2D.wide_sums", on=("int16",), only="micro")
+@case("layers", "TRANSPOSE_CONV.narrow_sums", on=("int16",), only="micro")
+def _(m):
+    """Without a bias, only an option says how many bits the sums have, and so how they round."""
+    options = {"quantized_bias_type": INT32 if "narrow" in m.g.prefix else INT64}
+    if m.operator == "FULLY_CONNECTED":
+        inputs = [m.input(11), m.weights((6, 11), 0)]
+        return m.node(inputs, m.result((m.rows, 6)), "FullyConnected", **options)
+    x, weight = m.input(3, 3, 4), m.weights((4, 2, 2, 4), 0)
+    is_plain = m.operator == "CONV_2D"
+    inputs, kind = ([x, weight], "Conv2D") if is_plain else ([x.shape, weight, x], "TransposeConv")
+    return m.node(inputs, m.result(x.shape), kind, stride_h=1, stride_w=1, **options)
 
 
 @case("layers", "FULLY_CONNECTED.int4", on=("int8",))

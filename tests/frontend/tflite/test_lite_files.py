@@ -5,11 +5,13 @@ import os
 import re
 import signal
 from contextlib import contextmanager, suppress
+from importlib.metadata import metadata
+from pathlib import Path
 
 import numpy as np
 import pytest
 from lite_files import EXPORTED, File, Graph
-from operator_cases import CASES, side_by_side
+from operator_cases import CASES, INT64, side_by_side
 
 from rosec.checking.verify import verify_on_random_inputs
 from rosec.dialects.interface import Interface
@@ -58,12 +60,49 @@ def test_every_unknown_operator_is_named():
         (dense("int8", (0.1, 3)), "its weights must be int8 with a zero point of 0"),
         (dense(weights_format=1), "the option weights_format=1 is not supported"),
         (dense(fused_activation_function=5), "the fused activation 5 is not supported"),
+        (dense(quant_spec=[1]), "an option that is newer than"),
     ],
-    ids=["hybrid", "option", "activation"],
+    ids=["hybrid", "option", "activation", "newer"],
 )
 def test_unsupported_forms(file, cause):
     assert "node 'scores' (FULLY_CONNECTED): " in refusal(file)
     assert cause in refusal(file)
+
+
+@pytest.mark.parametrize(
+    ("operator", "kind", "options", "cause"),
+    [
+        ("PACK", "Pack", {"values_count": 2}, "it has 1 inputs for 2 values"),
+        ("UNPACK", "Unpack", {"num": 2}, "it has 1 results for 2 parts"),
+        ("SHAPE", "Shape", {"out_type": INT64}, "another type than int32"),
+        ("ARG_MAX", "ArgMax", {"output_type": INT64}, "another type than int32"),
+    ],
+)
+def test_options_that_contradict_the_tensors(operator, kind, options, cause):
+    g = File().main
+    inputs = [g.input((1, 2), "int32"), *[[1]] * (operator == "ARG_MAX")]
+    assert cause in refusal(
+        g.give(g.node(operator, inputs, g.tensor((2,), "int32"), kind, **options))
+    )
+
+
+def test_blocks_of_scales_are_not_taken_for_one():
+    file = dense("int8", (0.1, 0))
+    grid = file.main.table.tensors[0].quantization
+    grid.detailsType = file.member("QuantizationDetails").BlockwiseQuantization
+    grid.details = file.table("BlockwiseQuantization", block_size=2)
+    assert "'t0' is quantised by blocks" in refusal(file)
+
+
+def test_the_manual_names_the_runtime_that_is_installed():
+    pytest.importorskip("tflite_micro")
+    root, installed = Path(__file__).parents[3], metadata("tflite-micro")
+    commit = re.search(
+        r"tflite-micro/blob/(\w+)", installed.get_payload() or installed["Description"]
+    )
+    assert f"tflite-micro=={installed['Version']}" in (root / "pyproject.toml").read_text()
+    manual = (root / "docs" / "tflite.md").read_text()
+    assert installed["Version"] in manual and commit[1] in manual
 
 
 @pytest.mark.parametrize(

@@ -52,8 +52,9 @@ def _sum(
     return fixed_point.add(a, b, scales, places, target.low, target.high, subtract)
 
 
-operator("ADD", on=NUMBERS)(partial(_sum, False))
-operator("SUB", on=NUMBERS)(partial(_sum, True))
+# Only LiteRT has a kernel of its own for int16 whose scales are powers of two.
+operator("ADD", on=NUMBERS, ignores=("pot_scale_int16",))(partial(_sum, False))
+operator("SUB", on=NUMBERS, ignores=("pot_scale_int16",))(partial(_sum, True))
 
 
 @operator("MUL", on=NUMBERS)
@@ -120,7 +121,9 @@ operator("LOGICAL_OR", on=("bool",))(lambda a, b: a | b)
 operator("LOGICAL_NOT", on=("bool",))(lambda x: ~x)
 operator("SELECT_V2")(lambda condition, a, b: where(condition, a, b))
 operator("SELECT")(lambda condition, a, b: where(condition.along(0, a.rank), a, b))
-operator("CAST")(lambda x, *, out: x.cast(element_type(out)))
+operator("CAST", ignores=("in_data_type", "out_data_type"))(
+    lambda x, *, out: x.cast(element_type(out))
+)
 for _name in ("SIN", "COS", "FLOOR", "CEIL", "ROUND"):
     operator(_name, on=FLOAT)(partial(apply, _name.lower()))
 

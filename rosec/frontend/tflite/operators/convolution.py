@@ -17,7 +17,7 @@ from rosec.building.windows import (
 from rosec.dialects import functions
 from rosec.dialects.index import Shape
 from rosec.frontend import known
-from rosec.frontend.tflite.file import Declared
+from rosec.frontend.tflite.file import UNSTATED, Declared
 from rosec.frontend.tflite.integers import NONE, Target, bounded, bounds_of
 from rosec.frontend.tflite.products import layer
 from rosec.frontend.tflite.table import FLOAT, QUANTIZED, operator
@@ -57,6 +57,7 @@ def _convolution(
     *,
     out: Declared,
     fused_activation_function: int = NONE,
+    quantized_bias_type: int = UNSTATED,
     **steps: int,
 ) -> Tensor:
     x, order = _channels_first(x), (3, 0, 1, 2) if is_depthwise else (0, 3, 1, 2)
@@ -68,12 +69,16 @@ def _convolution(
 
     # LiteRT keeps its older, symmetric kernel for weights whose channels all have one scale.
     is_asymmetric = is_depthwise or groups > 1 or len(set(weight.declared.scales)) > 1
-    y = layer(product, x, weight, bias, out, fused_activation_function, order[0], 2, is_asymmetric)
+    activation, bias_type = fused_activation_function, quantized_bias_type
+    y = layer(product, x, weight, bias, out, activation, order[0], 2, is_asymmetric, bias_type)
     return _channels_last(y)
 
 
 operator("CONV_2D", on=(*FLOAT, *QUANTIZED))(partial(_convolution, False))
-operator("DEPTHWISE_CONV_2D", on=(*FLOAT, *QUANTIZED))(partial(_convolution, True))
+# The shapes overrule the multiplier, as in LiteRT. Where they differ, Micro gives nonsense.
+operator("DEPTHWISE_CONV_2D", on=(*FLOAT, *QUANTIZED), ignores=("depth_multiplier",))(
+    partial(_convolution, True)
+)
 
 
 @operator("CONV_3D", on=FLOAT)
@@ -121,7 +126,8 @@ def _transposed_convolution(
     return _channels_last(y)
 
 
-operator("TRANSPOSE_CONV", on=(*FLOAT, *QUANTIZED), data=2)(
+# Without a bias Micro sums int16 in 64 bits whatever the option says, though LiteRT heeds it.
+operator("TRANSPOSE_CONV", on=(*FLOAT, *QUANTIZED), data=2, ignores=("quantized_bias_type",))(
     partial(_transposed_convolution, (3, 0, 1, 2))
 )
 operator("CONV_3D_TRANSPOSE", on=FLOAT, data=2)(partial(_transposed_convolution, (4, 3, 0, 1, 2)))

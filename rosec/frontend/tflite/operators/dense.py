@@ -8,7 +8,7 @@ from rosec.building.builder import agree, check
 from rosec.building.tensor import Tensor, contract
 from rosec.frontend.formulas import matmul
 from rosec.frontend.tflite.dynamic_range import dynamic_product, is_dynamic, weight_scales
-from rosec.frontend.tflite.file import Declared
+from rosec.frontend.tflite.file import UNSTATED, Declared
 from rosec.frontend.tflite.integers import NONE, Target
 from rosec.frontend.tflite.products import layer
 from rosec.frontend.tflite.table import FLOAT, QUANTIZED, operator
@@ -26,6 +26,7 @@ def fully_connected(
     out: Declared,
     fused_activation_function: int = NONE,
     keep_num_dims: bool = False,
+    quantized_bias_type: int = UNSTATED,
     asymmetric_quantize_inputs: bool = False,
 ) -> Tensor:
     filters, depth = weight.shape
@@ -34,7 +35,16 @@ def fully_connected(
         agree(x.shape[-1], depth)
     rows = Input(x.reshape([x.size // depth, depth]), x.declared)
     activation, is_asymmetric = fused_activation_function, asymmetric_quantize_inputs
-    y = layer(dense_product, rows, weight, bias, out, activation, is_asymmetric=is_asymmetric)
+    y = layer(
+        dense_product,
+        rows,
+        weight,
+        bias,
+        out,
+        activation,
+        is_asymmetric=is_asymmetric,
+        bias_type=quantized_bias_type,
+    )
     return y.reshape([*x.shape[:-1], filters]) if keep_num_dims else y
 
 

@@ -163,7 +163,12 @@ def _integer_step(
     return step
 
 
-@operator("SVDF", on=(*FLOAT, "int8"), note="Not with dynamic-range quantisation")
+@operator(
+    "SVDF",
+    on=(*FLOAT, "int8"),
+    note="Not with dynamic-range quantisation",
+    ignores=("asymmetric_quantize_inputs",),
+)
 def svdf(
     x: Input,
     features: Input,

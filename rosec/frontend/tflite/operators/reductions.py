@@ -10,7 +10,7 @@ from rosec.building.control import scan
 from rosec.building.tensor import Tensor
 from rosec.dialects import index
 from rosec.frontend import formulas, known, sorting
-from rosec.frontend.tflite.file import Declared
+from rosec.frontend.tflite.file import UNSTATED, Declared
 from rosec.frontend.tflite.integers import Target, multiplied_wide, quantize_multiplier
 from rosec.frontend.tflite.table import FLOAT, INDICES, QUANTIZED, operator
 from rosec.frontend.tflite.values import Input, check_same_grid
@@ -82,9 +82,11 @@ def product(x: Input, axes: Input, *, out: Declared, keep_dims: bool = False) ->
     return y.unsqueeze(*chosen) if keep_dims else y
 
 
-def _position(function: str, x: Input, axis: Input, *, out: Declared) -> Tensor:
+def _position(
+    function: str, x: Input, axis: Input, *, out: Declared, output_type: int = UNSTATED
+) -> Tensor:
     along = known.integer(axis, "axis")
-    return formulas.position_of(function, x, along).squeeze(along).cast(out.dtype)
+    return formulas.position_of(function, x, along).squeeze(along).cast(out.index_type(output_type))
 
 
 operator("ARG_MAX", on=NUMBERS)(partial(_position, "max"))

@@ -8,12 +8,12 @@ from rosec.dialects import index
 from rosec.dialects.index import Dim
 from rosec.frontend import known
 from rosec.frontend.formulas import split_into, tiled
-from rosec.frontend.tflite.file import Declared
+from rosec.frontend.tflite.file import UNSTATED, Declared
 from rosec.frontend.tflite.operators.indexing import overwritten
 from rosec.frontend.tflite.table import INDICES, operator
 from rosec.frontend.tflite.values import Input, Piece, check_same_grid
 
-operator("SHAPE")(lambda x, *, out: vector(x.shape, out.dtype))
+operator("SHAPE")(lambda x, *, out, out_type=UNSTATED: vector(x.shape, out.index_type(out_type)))
 operator("EXPAND_DIMS")(lambda x, axis: x.unsqueeze(known.integer(axis, "axis")))
 operator("TRANSPOSE")(lambda x, order: x.transpose(*map(x.axis, known.integers(order, "order"))))
 operator("BROADCAST_TO")(lambda x, shape: x.expand(known.dims(shape, "shape")))
@@ -74,14 +74,16 @@ def concatenation(*parts: Input | Piece, out: Declared, axis: int = 0) -> Tensor
 
 
 @operator("PACK")
-def pack(*parts: Input, out: Declared, axis: int = 0) -> Tensor:
+def pack(*parts: Input, out: Declared, values_count: int = 0, axis: int = 0) -> Tensor:
+    check(values_count == len(parts), f"it has {len(parts)} inputs for {values_count} values")
     for x in parts:
         check_same_grid(x, out)
     return stack(parts, axis)
 
 
 @operator("UNPACK")
-def unpack(x: Input, *, outputs: Sequence[Declared], axis: int = 0) -> list[Tensor]:
+def unpack(x: Input, *, outputs: Sequence[Declared], num: int = 0, axis: int = 0) -> list[Tensor]:
+    check(num == len(outputs), f"it has {len(outputs)} results for {num} parts")
     agree(x.shape[axis], len(outputs))
     return [x.at(axis, position) for position in range(len(outputs))]
 
