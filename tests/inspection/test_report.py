@@ -7,6 +7,7 @@ from dataclasses import fields
 from itertools import combinations
 from pathlib import Path
 
+import flatbuffers
 import onnx
 import pytest
 
@@ -47,6 +48,33 @@ def test_layers_have_the_nodes_work_and_weights_that_a_count_by_hand_gives(on_mc
     assert [layer.other_operations for layer in on_mcu.layers] == [2 * 64, 256, 64, 0]
     assert on_mcu.multiply_adds == sum(layer.multiply_adds for layer in on_mcu.layers)
     assert "8 nodes became 4 layers; 1 of the nodes needed no code" in str(on_mcu)
+
+
+@pytest.mark.parametrize("name", ["", "same"])
+def test_onnx_nodes_without_names_of_their_own_stay_apart(on_mcu, name):
+    model = residual()
+    for node in model.graph.node:
+        node.name = name
+    report = inspect_model(model, "mcu")
+    assert [*map(work_of, report.layers)] == [*map(work_of, on_mcu.layers)]
+    assert {node.name for node in model.graph.node} == {name}
+
+
+@pytest.mark.parametrize("name", ["", "same", "same;{}"])
+def test_lite_nodes_without_names_of_their_own_stay_apart(tmp_path, name):
+    schema = pytest.importorskip("ai_edge_litert.schema_py_generated")
+    root, builder = schema.ModelT.InitFromPackedBuf(QUANTISED.read_bytes()), flatbuffers.Builder()
+    for number, tensor in enumerate(root.subgraphs[0].tensors):
+        tensor.name = name.format(number)
+    builder.Finish(root.Pack(builder), b"TFL3")
+    (tmp_path / "net.tflite").write_bytes(builder.Output())
+    stripped, named = (inspect_model(each, "mcu") for each in (tmp_path / "net.tflite", QUANTISED))
+    assert [*map(work_of, stripped.layers)] == [*map(work_of, named.layers)]
+    assert len(named.layers) > 3
+
+
+def work_of(layer):
+    return len(layer.nodes), len(layer.reads), layer.multiply_adds, layer.weight_bytes, layer.shape
 
 
 def test_both_graphs_have_the_skip_connection(on_mcu):

@@ -1,11 +1,13 @@
-"""The order in which a graph's nodes can run."""
+"""What a graph's nodes are called, and the order in which they can run."""
 
+import copy
 import graphlib
 from collections.abc import Iterator, Sequence
 
 import onnx
 
 from rosec.errors import RosecError
+from rosec.frontend.names import DistinctNames
 from rosec.frontend.onnx.table import qualified
 
 
@@ -30,8 +32,18 @@ def names_read(node: onnx.NodeProto) -> Iterator[str]:
             yield from (name for name in read if name not in own)
 
 
+def _with_distinct_labels(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    names = DistinctNames()
+    for node in nodes:
+        if (name := names.claim(label(node))) != label(node):
+            node = copy.deepcopy(node)
+            node.name = name
+        yield node
+
+
 def in_order(nodes: Sequence[onnx.NodeProto]) -> Sequence[onnx.NodeProto]:
-    """ONNX asks for sorted nodes, but graph editors append theirs and runtimes accept that."""
+    """ONNX asks for sorted nodes with distinct names, but graph editors append copies of theirs."""
+    nodes = [*_with_distinct_labels(nodes)]
     producers: dict[str, int] = {}
     for position, node in enumerate(nodes):
         for name in filter(None, node.output):

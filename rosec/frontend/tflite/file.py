@@ -30,6 +30,8 @@ class Declared:
     number: int
     """Its position in its subgraph."""
     name: str
+    label: str
+    """What rosec calls it, and the node whose first result it is. No two nodes share one."""
     type_name: str
     """The schema's, in lower case."""
     shape: tuple[int, ...]

@@ -113,8 +113,7 @@ def _why_unknown(node: Node) -> str:
 
 
 def label(tensor: Declared) -> str:
-    """The converter joins the names of all that it fused."""
-    return tensor.name.partition(";")[0]
+    return tensor.label
 
 
 def describe(node: Node) -> str:

@@ -9,6 +9,7 @@ import math
 import re
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ import numpy as np
 from rosec.building import limits
 from rosec.dialects.arrays import Array
 from rosec.errors import RosecError
+from rosec.frontend.names import DistinctNames
 from rosec.frontend.tflite.file import Declared, LiteModel, Node, Signature, Subgraph
 
 T = TypeVar("T")
@@ -56,6 +58,7 @@ class _Reader:
         self._root = _member(self._package, "Model").GetRootAs(content)
         self._budget = 4 * len(content) + 4096
         self._nodes = 0
+        self._labels = DistinctNames()
 
     def model(self) -> LiteModel:
         root = self._root
@@ -114,12 +117,21 @@ class _Reader:
     def _subgraph(
         self, graph: Any, buffers: Sequence[Array], codes: Sequence[tuple[str, bool]]
     ) -> Subgraph:
+        def code_of(operator: Any) -> tuple[str, bool]:
+            return _at(codes, operator.OpcodeIndex(), "operator code")
+
         self._nodes += graph.OperatorsLength()
-        operators = self._tables(graph, "Operators")
+        listing = self._tables(graph, "Operators")
         limits.check_nodes(self._nodes)
+        operators = [*listing]
         tensors = [
             self._tensor(*each, buffers) for each in enumerate(self._tables(graph, "Tensors"))
         ]
+        for position, operator in enumerate(operators):
+            for number in self._numbers(operator, "Outputs")[:1].tolist():
+                first, (code, _) = _at(tensors, number, "tensor"), code_of(operator)
+                label = self._labels.claim(first.label or f"{code} {position}")
+                tensors[number] = replace(first, label=label)
 
         def listed(table: Any, field: str) -> tuple[Declared, ...]:
             return tuple(_at(tensors, n, "tensor") for n in self._numbers(table, field).tolist())
@@ -129,8 +141,8 @@ class _Reader:
                 None if number == _OMITTED else _at(tensors, number, "tensor")
                 for number in self._numbers(operator, "Inputs").tolist()
             )
-            code = _at(codes, operator.OpcodeIndex(), "operator code")
-            return Node(*code, inputs, listed(operator, "Outputs"), *self._options(operator))
+            outputs = listed(operator, "Outputs")
+            return Node(*code_of(operator), inputs, outputs, *self._options(operator))
 
         nodes = tuple(map(node, operators))
         return Subgraph(listed(graph, "Inputs"), listed(graph, "Outputs"), nodes)
@@ -140,9 +152,12 @@ class _Reader:
         shape, signature = self._numbers(tensor, "Shape"), self._numbers(tensor, "ShapeSignature")
         type_name = _names(self._package, "TensorType").get(tensor.Type(), f"{tensor.Type()}")
         zeros = self._numbers(grid, "ZeroPoint")
+        name = self._text(tensor.Name())
         declared = Declared(
             number=position,
-            name=self._text(tensor.Name()),
+            name=name,
+            # The converter joins the names of all that it fused.
+            label=name.partition(";")[0],
             type_name=type_name.lower(),
             shape=tuple(shape.tolist()),
             open_axes=frozenset(np.flatnonzero(signature < 0).tolist()),
