@@ -4,20 +4,20 @@ from itertools import count, groupby
 from xml.etree.ElementTree import Element, indent, tostring
 
 from rosec.inspection import summary
+from rosec.inspection.findings import Buffer, Findings, Memory
 from rosec.inspection.markup import ACCENT, FAINT, FILLS, INK, add, picture
-from rosec.inspection.report import Buffer, Inspection, Memory
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 84, 56, 860, 320
 _MOST_TICKS = 8
 _DIGIT_WIDTH = 8
 
 
-def as_svg(report: Inspection, memory: Memory) -> str:
+def as_svg(report: Findings, memory: Memory) -> str:
     indent(svg := arena_picture(report, memory))
     return tostring(svg, "unicode") + "\n"
 
 
-def arena_picture(report: Inspection, memory: Memory) -> Element:
+def arena_picture(report: Findings, memory: Memory) -> Element:
     what = "arena" if report.target == "mcu" else "scratch"
     svg = picture(_LEFT + _WIDTH + 16, _TOP + _HEIGHT + 48, f"The {what}: address against time")
     heading = f"{report.name} on {report.cpu}: {memory.size:,} bytes of {what}"

@@ -22,9 +22,10 @@ from rosec.errors import Faults, RosecError, UsageError
 from rosec.frontend import load_model
 from rosec.inspection import declarations, work
 from rosec.inspection.dataflow import Vertex, dataflow
+from rosec.inspection.findings import Count, Layer, Node
 from rosec.inspection.layers import calls_of, layer_of, nodes_in
 from rosec.inspection.memory import memory_of
-from rosec.inspection.report import Count, Inspection, Layer, Node
+from rosec.inspection.report import Inspection
 from rosec.options import Options
 from rosec.passes.kernel.insert_copies import InsertCopies
 from rosec.passes.rewriting import tensor_ops

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from xml.etree.ElementTree import Element
 
 from rosec.inspection import summary
+from rosec.inspection.findings import Findings
 from rosec.inspection.markup import FAINT, FILLS, INK, add, picture
-from rosec.inspection.report import Inspection
 from rosec.text import shortened
 
 _ROW, _BOX_HEIGHT, _BOX_WIDTH = 44, 34, 370
@@ -38,7 +38,7 @@ class _Box:
         return _TOP + self.row * _ROW + _BOX_HEIGHT / 2
 
 
-def graph_picture(report: Inspection) -> Element:
+def graph_picture(report: Findings) -> Element:
     tints = {layer.name: _TINTS[at % len(_TINTS)] for at, layer in enumerate(report.layers)}
     before = _before(report, tints)
     after = _after(report, tints, before)
@@ -56,7 +56,7 @@ def graph_picture(report: Inspection) -> Element:
     return svg
 
 
-def _inputs(report: Inspection) -> list[_Box]:
+def _inputs(report: Findings) -> list[_Box]:
     return [
         _Box(
             ("input", each["name"]),
@@ -74,7 +74,7 @@ def _sources(inputs: Sequence[str], reads: Sequence[str]) -> tuple[_Key, ...]:
     return (*(("input", name) for name in inputs), *(("vertex", name) for name in reads))
 
 
-def _before(report: Inspection, tints: dict[str, str]) -> dict[_Key, _Box]:
+def _before(report: Findings, tints: dict[str, str]) -> dict[_Key, _Box]:
     colors = {node: tints[layer.name] for layer in report.layers for node in layer.nodes}
     boxes = _inputs(report)
     for node in report.nodes:
@@ -84,7 +84,7 @@ def _before(report: Inspection, tints: dict[str, str]) -> dict[_Key, _Box]:
     return {box.key: box for box in boxes}
 
 
-def _after(report: Inspection, tints: dict[str, str], before: dict[_Key, _Box]) -> dict[_Key, _Box]:
+def _after(report: Findings, tints: dict[str, str], before: dict[_Key, _Box]) -> dict[_Key, _Box]:
     """Each layer stands level with its last node, or as near below that as there is room."""
     boxes = _inputs(report)
     for position, layer in enumerate(report.layers, 1):

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from rosec.dialects import loop
 from rosec.dialects.base import source_name
 from rosec.dialects.interface import entry_function
-from rosec.inspection.report import UNNAMED
+from rosec.inspection.findings import UNNAMED
 
 _JOINT = ", "
 """What the passes put between the names of the nodes that they fuse."""

@@ -11,8 +11,8 @@ from rosec.dialects.base import body_of
 from rosec.dialects.index import Dim
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.types import dtype_of, type_of
+from rosec.inspection.findings import Buffer, Memory
 from rosec.inspection.layers import calls_of, layer_of
-from rosec.inspection.report import Buffer, Memory
 from rosec.passes.loop.liveness import Liveness
 
 

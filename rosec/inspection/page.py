@@ -5,9 +5,9 @@ from xml.etree.ElementTree import Element, tostring
 
 from rosec.inspection import summary
 from rosec.inspection.arena_picture import arena_picture
+from rosec.inspection.findings import Findings
 from rosec.inspection.graph_picture import graph_picture
 from rosec.inspection.markup import INK, add
-from rosec.inspection.report import Inspection
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _LONGEST_LABEL = 160
@@ -30,7 +30,7 @@ th {{ white-space: nowrap; }}
 """
 
 
-def as_html(report: Inspection) -> str:
+def as_html(report: Findings) -> str:
     html = Element("html", lang="en")
     head = add(html, "head")
     add(head, "meta", charset="utf-8")
@@ -55,7 +55,7 @@ def _items(parent: Element, lines: Iterable[str]) -> None:
         add(items, "li", line)
 
 
-def _totals(body: Element, report: Inspection) -> None:
+def _totals(body: Element, report: Findings) -> None:
     table = add(body, "table", id="totals")
     for topic, text in summary.totals(report):
         row = add(table, "tr")
@@ -63,7 +63,7 @@ def _totals(body: Element, report: Inspection) -> None:
         add(row, "td", text)
 
 
-def _interface(body: Element, report: Inspection) -> None:
+def _interface(body: Element, report: Findings) -> None:
     add(body, "h2", "Interface")
     _items(body, summary.arguments(report))
     for heading, lines in (("In C", report.c), ("In Fortran", report.fortran)):
@@ -74,7 +74,7 @@ def _interface(body: Element, report: Inspection) -> None:
                 add(code, "div", line)
 
 
-def _memory(body: Element, report: Inspection) -> None:
+def _memory(body: Element, report: Findings) -> None:
     add(body, "h2", "Memory")
     if report.memory is None:
         is_fixed = isinstance(report.scratch_bytes, int)
@@ -91,7 +91,7 @@ def _memory(body: Element, report: Inspection) -> None:
     _items(body, summary.peak(report))
 
 
-def _layers(body: Element, report: Inspection) -> None:
+def _layers(body: Element, report: Findings) -> None:
     add(body, "h2", "Layers")
     table = add(body, "table", id="layers")
     for number, cells in enumerate(
@@ -102,7 +102,7 @@ def _layers(body: Element, report: Inspection) -> None:
             add(row, "td" if number else "th", cell)
 
 
-def _graph(body: Element, report: Inspection) -> None:
+def _graph(body: Element, report: Findings) -> None:
     add(body, "h2", "Before and after fusion")
     add(
         body,

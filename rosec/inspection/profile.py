@@ -21,8 +21,8 @@ from rosec.harness.build import built
 from rosec.harness.host import HostProgram
 from rosec.harness.program import Program
 from rosec.inspection.collect import Notes
+from rosec.inspection.findings import Layer
 from rosec.inspection.layers import calls_of, layer_of
-from rosec.inspection.report import Layer
 from rosec.options import Options
 from rosec.passes.rewriting import insert_before
 

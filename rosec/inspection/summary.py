@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from rosec.inspection.report import Count, Inspection, Layer
+from rosec.inspection.findings import Count, Findings, Layer
 from rosec.text import printable, shortened
 
 LAYER_COLUMNS = ("#", "multiply-adds", "other ops", "weight bytes", "output", "layer")
@@ -29,17 +29,17 @@ def label(layer: Layer, most: int = _LONGEST_LABEL) -> str:
     return shortened(names[0], room) + joint + shortened(names[-1], room)
 
 
-def title(report: Inspection) -> str:
+def title(report: Findings) -> str:
     return f"{report.name}, for {report.target} on {report.cpu}"
 
 
-def arguments(report: Inspection) -> Iterator[str]:
+def arguments(report: Findings) -> Iterator[str]:
     for role in ("input", "output"):
         for each in report.functions["run"][f"{role}s"]:
             yield f"{role} '{printable(each['name'])}': {each['dtype']}{shape_text(each['shape'])}"
 
 
-def layer_rows(report: Inspection, most: int = _LONGEST_LABEL) -> Iterator[tuple[str, ...]]:
+def layer_rows(report: Findings, most: int = _LONGEST_LABEL) -> Iterator[tuple[str, ...]]:
     for position, layer in enumerate(report.layers, 1):
         counts = (layer.multiply_adds, layer.other_operations, layer.weight_bytes)
         routine = f" (microkernel {layer.microkernel})" if layer.microkernel else ""
@@ -47,7 +47,7 @@ def layer_rows(report: Inspection, most: int = _LONGEST_LABEL) -> Iterator[tuple
         yield str(position), *cells, shape_text(layer.shape), label(layer, most) + routine
 
 
-def totals(report: Inspection) -> Iterator[tuple[str, str]]:
+def totals(report: Findings) -> Iterator[tuple[str, str]]:
     unit = "sample" if report.functions["run"]["batch"] else "call"
     yield "work", f"{number(report.multiply_adds)} multiply-adds a {unit}, as the model states it"
     coded = {name for layer in report.layers for name in layer.nodes}
@@ -70,7 +70,7 @@ def totals(report: Inspection) -> Iterator[tuple[str, str]]:
         yield "peak", f"{memory.peak_bytes:,} bytes are in use during layer {position}{note}"
 
 
-def peak(report: Inspection) -> Iterator[str]:
+def peak(report: Findings) -> Iterator[str]:
     """The largest buffers that are in use then."""
     numbers = layer_numbers(report)
     for buffer in report.memory.at_peak[:_MOST_AT_PEAK] if report.memory else ():
@@ -81,7 +81,7 @@ def peak(report: Inspection) -> Iterator[str]:
         yield f"{buffer.size:,} bytes of {buffer.dtype}, {what}"
 
 
-def layer_numbers(report: Inspection) -> dict[str, int]:
+def layer_numbers(report: Findings) -> dict[str, int]:
     return {layer.name: position for position, layer in enumerate(report.layers, 1)}
 
 

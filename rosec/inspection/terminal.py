@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from rosec.inspection import summary
-from rosec.inspection.report import Inspection
+from rosec.inspection.findings import Findings
 
 
-def as_text(report: Inspection) -> str:
+def as_text(report: Findings) -> str:
     if report.unsupported:
         sections = {"Unsupported": [*report.unsupported]}
     else:

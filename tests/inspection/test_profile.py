@@ -1,6 +1,7 @@
 """`rosec bench --layers`."""
 
 import re
+from pathlib import Path
 
 import onnx
 import pytest
@@ -9,6 +10,7 @@ from rosec.cli.main import main
 from rosec.harness.tools import find_tool
 from tests.inspection.networks import network, residual
 
+ROOT = Path(__file__).parents[2]
 TOOLS = {"fortran": ["gfortran"], "llvm": ["cc"], "mcu": ["arm-none-eabi-gcc", "qemu-system-arm"]}
 
 
@@ -55,3 +57,21 @@ def test_time_is_found_in_the_layers_that_have_a_hundred_times_the_work(bench, t
     total, costs = bench(residual(), target, "--batch-size=64")
     assert sum(costs.values()) == pytest.approx(total, abs=0.3)
     assert {*sorted(costs, key=costs.get)[-2:]} == {"wide + bend", "narrow + join"}
+
+
+def test_the_manuals_sample_is_what_the_command_prints(capsys):
+    """To a tenth, since the counts depend on the version of the C compiler."""
+    for tool in TOOLS["mcu"]:
+        find_tool(tool)
+    assert main(["bench", str(ROOT / "examples/chemistry.onnx"), "--target=mcu", "--layers"]) == 0
+    page, printed = (ROOT / "docs/inspecting.md").read_text(), capsys.readouterr().out
+    shown = re.search(r"(?s)--layers\n```\n```text\n(.*?)```", page)[1]
+
+    def words(text):
+        return re.sub(r"(?<= )[\d,.]+", "N", text).split()
+
+    def counts(text):
+        return [int(each.replace(",", "")) for each in re.findall(r"([\d,]+) +[\d.]+%", text)]
+
+    assert words(shown) == words(printed)
+    assert counts(shown) == pytest.approx(counts(printed), rel=0.1, abs=10)
