@@ -28,6 +28,7 @@ from rosec.passes.mcu.use_ranges import UseRanges
 from rosec.passes.nn.canonicalize import Canonicalize
 from rosec.passes.nn.differentiate import Differentiate
 from rosec.passes.nn.fold_constants import FoldConstants
+from rosec.passes.nn.guard_operands import GuardOperands
 from rosec.passes.nn.mark_weights import MarkWeights
 from rosec.passes.nn.remove_dead_channels import RemoveDeadChannels
 from rosec.passes.nn.use_integers import UseIntegers
@@ -72,6 +73,7 @@ def default_pipeline(options: Options) -> tuple[ModulePass, ...]:
         FoldConstants(keep_bytes=is_mcu),
         *([ChooseFloatMicrokernels()] if is_mcu else []),
         Canonicalize(),
+        GuardOperands(),
         LowerToKernels(),
         FoldViews(),
         SplitAxes(),

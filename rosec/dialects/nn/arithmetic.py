@@ -14,7 +14,12 @@ from rosec.dialects.nn.base import TensorOp, broadcast_shapes, integers
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import TensorType, dtype_of, shape_of
 
-KINKS = {"first": ("min", "max"), "both": ("min", "max"), "flat": ("sqrt", "pow")}
+KINKS = {
+    "first": ("min", "max"),
+    "both": ("min", "max"),
+    "flat": ("sqrt", "pow"),
+    "guard": ("select",),
+}
 """Each convention for the derivative at a kink, with the functions that it applies to."""
 
 
@@ -24,6 +29,7 @@ class MapOp(TensorOp):
 
     `kink` changes no value. Where `min` or `max` ties, the derivative is the second operand's, as
     ReLU needs, unless `kink` names the `first` or `both`. A `flat` root has a slope of 0 at 0.
+    A `guard` select hides a side that may trap, as a model's own `Where` is taken to.
     """
 
     name = "nn.map"

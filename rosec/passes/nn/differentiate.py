@@ -23,6 +23,7 @@ from rosec.passes.nn.derivatives.samples import batch_of
 from rosec.passes.nn.derivatives.signature import extended, positions, renamed
 from rosec.passes.nn.derivatives.tangents import with_tangents
 from rosec.passes.nn.derivatives.transposition import transposed
+from rosec.passes.nn.guard_operands import GuardOperands
 
 _MOST_BYTES_WITHOUT_CACHES = 2048
 """Of a Jacobian's tensor in all directions, on a microcontroller or in a GPU's thread."""
@@ -52,6 +53,7 @@ class Differentiate(ModulePass):
         of = positions(interface.outputs, self.of, "output")
         if self.function == "jacobian":
             interface = replace(interface, batch=batch_of(ctx, op))
+        GuardOperands(for_slopes=True).apply(ctx, op)
         builder = Builder()
         builder.requirements = interface.requirements
         with builder.active():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 from typing import TypeAlias
 
-from rosec.building.tensor import Tensor, apply, where
+from rosec.building.tensor import Tensor, apply, scalar, where
 from rosec.dialects import nn
 
 Tangent: TypeAlias = Tensor | None
@@ -58,7 +58,7 @@ def tangent_of_map(op: nn.MapOp, xs: Sequence[Tensor], y: Tensor, ts: Sequence[T
         case _, [x], [Tensor() as t]:
             return t * _flattened(op, x, _SLOPES[name](x, y))
         case "select", [condition, _, _], [_, chosen, otherwise]:
-            return _choice(condition, chosen, otherwise)
+            return _choice(condition, chosen, otherwise, op.convention)
         case (("min" | "max"), [a, b], [ta, tb]):
             return _extremum(op, a, b, y, ta, tb)
         case "add", _, _:
@@ -77,8 +77,8 @@ def tangent_of_map(op: nn.MapOp, xs: Sequence[Tensor], y: Tensor, ts: Sequence[T
         case "copysign", [a, _], [ta, _]:
             return _times(ta, _sign(a) * _sign(y))
         case "pow", [a, b], [ta, tb]:
-            by_base = where(b.equals(0), 0, b * apply("pow", a, b - 1))
-            by_exponent = where(a.equals(0) & (b >= 0), 0, y * log(a))
+            by_base = _choice(b.equals(0), None, b * apply("pow", a, b - 1), "guard")
+            by_exponent = _choice(a.equals(0) & (b >= 0), None, y * log(a), "guard")
             return total([_times(ta, _flattened(op, a, by_base)), _times(tb, by_exponent)])
     raise NotImplementedError(f"{name} has no tangent")
 
@@ -88,7 +88,7 @@ def _sign(x: Tensor) -> Tensor:
 
 
 def _flattened(op: nn.MapOp, x: Tensor, slope: Tensor) -> Tensor:
-    return where(x.equals(0), 0, slope) if op.convention == "flat" else slope
+    return _choice(x.equals(0), None, slope, "guard") if op.convention == "flat" else slope
 
 
 def _times(t: Tangent, factor: Tensor | float) -> Tangent:
@@ -101,8 +101,12 @@ def _difference(a: Tangent, b: Tangent) -> Tangent:
     return -b if a is None else a - b
 
 
-def _choice(condition: Tensor, chosen: Tangent, otherwise: Tangent) -> Tensor:
-    return where(condition, 0 if chosen is None else chosen, 0 if otherwise is None else otherwise)
+def _choice(
+    condition: Tensor, chosen: Tangent, otherwise: Tangent, kink: str | None = None
+) -> Tensor:
+    dtype = next(t.dtype for t in (chosen, otherwise) if t is not None)
+    sides = (scalar(0, dtype) if t is None else t for t in (chosen, otherwise))
+    return apply("select", condition, *sides, kink=kink)
 
 
 def _extremum(op: nn.MapOp, a: Tensor, b: Tensor, y: Tensor, ta: Tangent, tb: Tangent) -> Tangent:

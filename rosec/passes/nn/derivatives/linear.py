@@ -1,13 +1,14 @@
 """The transpose of each operation that the rules apply to tangents."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from string import ascii_lowercase
 
 import numpy as np
 
 from rosec.building import windows
 from rosec.building.builder import check
-from rosec.building.tensor import Tensor, contract, gather, iota, scatter, where
+from rosec.building.tensor import Tensor, apply, contract, gather, iota, scalar, scatter, where
 from rosec.building.windows import Window, crop_or_pad
 from rosec.dialects import nn
 from rosec.dialects.index import Dim
@@ -77,7 +78,8 @@ def _map(op: nn.MapOp, xs: Sequence[Tensor | None], u: Tensor) -> Sequence[Tenso
         case "div", [None, Tensor() as divisor]:
             return [u / divisor]
         case "select", [Tensor() as condition, _, _]:
-            return [None, where(condition, u, 0), where(condition, 0, u)]
+            zero, select = scalar(0, u.dtype), partial(apply, "select", kink=op.convention)
+            return [None, select(condition, u, zero), select(condition, zero, u)]
     raise NotImplementedError(f"{op.function.data} is not linear in these operands")
 
 
