@@ -11,6 +11,7 @@ from rosec.building.control import Tensors, scan
 from rosec.building.tensor import Tensor, constant, gather, iota, where
 from rosec.dialects.arrays import Array
 from rosec.dialects.index import Dim
+from rosec.dialects.syntax import DType
 from rosec.frontend.formulas import is_nan
 
 COMPARISONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -70,13 +71,13 @@ def leaves_reached(forest: Forest, x: Tensor) -> Tensor:
     features, if_true, if_false = (
         constant(column, np.int32) for column in (forest.features, forest.if_true, forest.if_false)
     )
-    thresholds, samples = constant(forest.thresholds, x.dtype), iota(x.shape[0]).unsqueeze(1)
+    thresholds, samples = constant(_thresholds_in(x.dtype, forest)), iota(x.shape[0]).unsqueeze(1)
 
     def passes(kind: str, value: Tensor, node: Tensor) -> Tensor:
         if kind != MEMBER:
             return COMPARISONS[kind](value, thresholds.take(0, node))
         rows, sets = _member_table(forest)
-        own = constant(sets, x.dtype).take(0, constant(rows).take(0, node))
+        own = constant(_exactly_or_nan(x.dtype, sets)).take(0, constant(rows).take(0, node))
         return own.equals(value.unsqueeze(2)).reduce("or", [2])
 
     def descend(_: Dim, carried: Tensors) -> Tensors:
@@ -92,6 +93,27 @@ def leaves_reached(forest: Forest, x: Tensor) -> Tensor:
 
     roots = constant(forest.roots, np.int32).expand([x.shape[0], len(forest.roots)])
     return scan(depth, [roots], descend)[0] if depth else roots
+
+
+def _thresholds_in(dtype: DType, forest: Forest) -> Array:
+    """Thresholds that send every number of `dtype` the way that the stated ones do.
+
+    `x <= t` needs the largest such number that is not above t, and `x < t` the smallest not below.
+    """
+    stated = forest.thresholds
+    with np.errstate(over="ignore"):
+        nearest = stated.astype(dtype)
+        below = np.where(nearest > stated, np.nextafter(nearest, dtype.type(-np.inf)), nearest)
+        above = np.where(nearest < stated, np.nextafter(nearest, dtype.type(np.inf)), nearest)
+    sides = [[test in each for test in forest.tests] for each in (("LEQ", "GT"), ("LT", "GTE"))]
+    return np.select(list(np.array(sides)), [below, above], _exactly_or_nan(dtype, stated))
+
+
+def _exactly_or_nan(dtype: DType, numbers: Array) -> Array:
+    """What `dtype` cannot hold equals none of its numbers, and nor does NaN."""
+    with np.errstate(over="ignore"):
+        nearest = numbers.astype(dtype)
+    return np.where(nearest == numbers, nearest, dtype.type(np.nan))
 
 
 def _member_table(forest: Forest) -> tuple[Array, Array]:

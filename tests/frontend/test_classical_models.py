@@ -124,6 +124,80 @@ def test_tree_classifier(labels, targets, weights, settings):
     agrees(*ml("TreeEnsembleClassifier", X, outputs=2, classlabels_int64s=labels, **attributes))
 
 
+def stump(mode="LEQ", threshold=0.5, prefix="target", ids=(0, 0), weights=(1.0, 0.0)):
+    """One comparison. By default it gives 1 where that holds, and otherwise 0."""
+    nodes = {"treeids": [0] * 3, "nodeids": [0, 1, 2], "featureids": [0] * 3}
+    nodes |= {"modes": [f"BRANCH_{mode}", "LEAF", "LEAF"], "truenodeids": [1, 0, 0]}
+    nodes |= {"falsenodeids": [2, 0, 0]}
+    nodes |= {"values_as_tensor": numpy_helper.from_array(np.float64([threshold, 0, 0]))}
+    votes = {"treeids": [0, 0], "nodeids": [1, 2], "ids": ids, "weights": weights}
+    return {f"nodes_{k}": v for k, v in nodes.items()} | {
+        f"{prefix}_{k}": v for k, v in votes.items()
+    }
+
+
+HOLDS = {"LEQ": np.less_equal, "LT": np.less, "GTE": np.greater_equal, "GT": np.greater}
+HOLDS |= {"EQ": np.equal, "NEQ": np.not_equal}
+
+
+@pytest.mark.parametrize("mode", HOLDS)
+@pytest.mark.parametrize("threshold", [0.1, 0.7, -0.1, 0.5, 1e-60, 1e60, -1e60])
+def test_a_double_threshold_is_not_rounded(mode, threshold):
+    with np.errstate(over="ignore"):
+        nearest = np.float32(threshold)
+        x = floats(np.nextafter(nearest, -np.inf), nearest, np.nextafter(nearest, np.inf))[:, None]
+    expected = HOLDS[mode](x.astype(np.float64), threshold).astype(np.float32)
+    agrees(*ml("TreeEnsembleRegressor", x, n_targets=1, **stump(mode, threshold)), [expected])
+
+
+def test_integers_meet_double_thresholds_unrounded(check_model, target):
+    x, attributes = np.int64([[2**24], [2**24 + 1]]), stump(threshold=2**24 + 0.5)
+    model, inputs = ml("TreeEnsembleRegressor", x, n_targets=1, **attributes)
+    check_model(model, inputs, target, expected=[floats(1, 0)[:, None]])
+
+
+@pytest.mark.parametrize(
+    ("weights", "settings", "scores"),
+    [
+        ([0.2, 0.8], {}, [[0, 0.2], [0, 0.8]]),
+        ([0.1, 0.4], {"base_values": [0.25]}, [[0, 0.35], [0, 0.65]]),
+        ([0.1, 0.4], {"base_values": [0.0, 0.25]}, [[0, 0.35], [0, 0.65]]),
+        ([0.1, 0.4], {"base_values": [0.3, 0.0]}, [[0.3, 0.1], [0.3, 0.4]]),
+        ([-0.3, 0.3], {}, [[0, -0.3], [0, 0.3]]),
+        ([-0.3, 0.3], {"post_transform": "LOGISTIC"}, [[0.5, 0.4255575], [0.5, 0.5744425]]),
+    ],
+)
+def test_votes_for_the_second_class_alone_can_lose(weights, settings, scores):
+    attributes = stump(prefix="class", ids=[1, 1], weights=weights) | settings
+    x = floats(0, 1)[:, None]
+    model, inputs = ml(
+        "TreeEnsembleClassifier", x, outputs=2, classlabels_int64s=[3, 9], **attributes
+    )
+    agrees(model, inputs, [np.int64([3, 9]), np.float32(scores)])
+
+
+def test_a_score_against_the_only_label_is_refused():
+    attributes = stump(prefix="class", weights=[-1.0, 1.0])
+    tree, _ = ml("TreeEnsembleClassifier", X, outputs=2, classlabels_int64s=[1], **attributes)
+    line, _ = ml("LinearClassifier", X, outputs=2, classlabels_ints=[1], coefficients=numbers(3))
+    assert "one label" in refusal(tree)
+    assert "one label" in refusal(line)
+
+
+def test_nan_is_no_category():
+    agrees(*ml("OneHotEncoder", floats(np.nan, 0.5, 1), cats_int64s=[0, 1]))
+
+
+def test_doubles_are_normalised_before_they_are_rounded():
+    x = np.array([[1e-60, 3e-60], [1e60, 3e60]])
+    agrees(*ml("Normalizer", x, norm="L1"), [np.float32([[0.25, 0.75]] * 2)])
+
+
+def test_keys_are_not_rounded_to_the_input():
+    model, _ = ml("LabelEncoder", np.int64([1, 2]), keys_floats=[1.5], values_int64s=[5])
+    assert "its keys" in refusal(model)
+
+
 def test_a_tree_with_a_cycle_is_refused():
     attributes = FOREST | leaves("target", [0] * 6, numbers(6))
     attributes["nodes_truenodeids"] = [1, 0, 0, 0, 0, 1, 0, 0, 0]

@@ -12,6 +12,7 @@ from rosec.building.tensor import Tensor, concat, constant, where
 from rosec.dialects.arrays import Array
 from rosec.frontend import trees
 from rosec.frontend.onnx.operators.estimators import (
+    ONE_CLASS,
     TRANSFORMS,
     Floats,
     Integers,
@@ -142,6 +143,13 @@ def _read_by_ids(attributes: dict[str, Any], prefix: str) -> tuple[Forest, _Vote
     return forest, _Votes(nodes, np.array(targets), _numbers(attributes, f"{prefix}_weights"))
 
 
+def _samples(x: Tensor, attributes: dict[str, Any]) -> Tensor:
+    """Integers are compared in the thresholds' precision."""
+    if x.dtype.kind != "f" and "nodes_values_as_tensor" in attributes:
+        x = x.cast(attributes["nodes_values_as_tensor"].dtype)
+    return as_samples(x)
+
+
 def _with_base(scores: Tensor, base: Floats | Array) -> Tensor:
     return scores + constant(base, scores.dtype).conform(scores.shape[1:]) if len(base) else scores
 
@@ -151,7 +159,9 @@ def tree_regressor(
     x: Tensor, *, n_targets: int, aggregate_function: str, post_transform: str, **lists: Any
 ) -> Tensor:
     check(n_targets > 1 or post_transform == "NONE", "one target takes no post_transform")
-    scores = _scores(as_samples(x), *_read_by_ids(lists, "target"), n_targets, aggregate_function)
+    scores = _scores(
+        _samples(x, lists), *_read_by_ids(lists, "target"), n_targets, aggregate_function
+    )
     return single(transformed(_with_base(scores, _numbers(lists, "base_values")), post_transform))
 
 
@@ -164,14 +174,25 @@ def tree_classifier(
     classlabels_strings: Sequence[str] = (),
     **lists: Any,
 ) -> list[Tensor]:
-    classes, x = integer_labels(classlabels_int64s, classlabels_strings), as_samples(x)
+    classes, x = integer_labels(classlabels_int64s, classlabels_strings), _samples(x, lists)
     (forest, votes), base = _read_by_ids(lists, "class"), _numbers(lists, "base_values")
+    if len(classes) == 1:
+        check((votes.weights >= 0).all() and (base >= 0).all(), ONE_CLASS)
+    is_probability = post_transform == "NONE" and (votes.weights >= 0).all()
+
+    def both(score: Tensor) -> Tensor:
+        """From the second class's score alone, which is a probability or else log-odds."""
+        return concat([1 - score if is_probability else -score, score], 1)
+
     if len(classes) == 2 and not votes.targets.any():
-        # The one score is for the second class: a probability, or else log-odds.
+        # As scikit-learn's and XGBoost's converters write it: under the first class's number.
         check_choice("post_transform", post_transform, "NONE", "LOGISTIC")
-        score = _with_base(_scores(x, forest, votes, 1, "SUM"), base)
-        is_probability = post_transform == "NONE" and (votes.weights >= 0).all()
-        scores = concat([1 - score if is_probability else -score, score], 1)
+        ranked = scores = both(_with_base(_scores(x, forest, votes, 1, "SUM"), base))
+    elif len(classes) == 2 and votes.targets.all() and not base[:-1].any():
+        # The first class scores 0 for want of votes, so that score cannot decide the label.
+        base = np.pad(base, (1, 0)) if len(base) == 1 else base
+        scores = _with_base(_scores(x, forest, votes, 2, "SUM"), base)
+        ranked = both(scores.slice(1, 1, 1))
     else:
-        scores = _with_base(_scores(x, forest, votes, len(classes), "SUM"), base)
-    return [best_label(scores, classes), single(transformed(scores, post_transform))]
+        ranked = scores = _with_base(_scores(x, forest, votes, len(classes), "SUM"), base)
+    return [best_label(ranked, classes), single(transformed(scores, post_transform))]

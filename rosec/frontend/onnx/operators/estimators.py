@@ -16,6 +16,8 @@ from rosec.frontend.onnx.table import ML, operator
 Floats = Sequence[float]
 Integers = Sequence[int]
 
+ONE_CLASS = "it has one label, and ONNX does not say what a score against it gives; list both"
+
 
 def _softmax_of_nonzero(scores: Tensor) -> Tensor:
     return softmax(where(scores.equals(0), -math.inf, scores), [1])
@@ -82,6 +84,7 @@ def linear_classifier(
     classlabels_strings: Sequence[str] = (),
 ) -> list[Tensor]:
     classes = integer_labels(classlabels_ints, classlabels_strings)
+    check(len(classes) > 1, ONE_CLASS)
     check(len(intercepts) in (0, len(classes)), "it needs a row of coefficients for each class")
     scores = _affine(x, coefficients, intercepts, len(classes))
     return [best_label(scores, classes), single(transformed(scores, post_transform))]

@@ -41,12 +41,12 @@ def scaler(x: Tensor, *, offset: Sequence[float] = (0,), scale: Sequence[float] 
 @operator("Normalizer", domain=ML)
 def normalizer(x: Tensor, *, norm: str) -> Tensor:
     check_choice("norm", norm, "MAX", "L1", "L2")
-    x = single(x)
+    x = real(x)
     if norm == "MAX":
         divisor = x.reduce("max", [-1], keep=True)
     else:
         divisor = p_norm(x, int(norm[1]), lambda powers: powers.reduce("add", [-1], keep=True))
-    return x / where(divisor.equals(0), 1, divisor)
+    return single(x / where(divisor.equals(0), 1, divisor))
 
 
 @operator("Binarizer", domain=ML)
@@ -89,6 +89,9 @@ def join_features(*parts: Tensor, inputdimensions: Sequence[int]) -> Tensor:
 def encode_one_hot(x: Tensor, *, zeros: int, cats_int64s: Sequence[int]) -> Tensor:
     """Where `zeros` is off, an unknown category is an error. Its row is then NaN."""
     hot = x.cast(np.int64).unsqueeze(-1).equals(constant(cats_int64s, np.int64))
+    if x.dtype.kind == "f" and 0 in cats_int64s:
+        # The cast makes NaN 0.
+        hot &= ~is_nan(x).unsqueeze(-1)
     return single(hot) if zeros else where(hot.reduce("or", [-1], True), single(hot), np.nan)
 
 
@@ -115,6 +118,9 @@ def encode_labels(
 
     keys, values = listed("keys"), listed("values")
     check(len(keys) == len(values), "the keys and values differ in number")
+    with np.errstate(all="ignore"):
+        fits = np.array_equal(keys.astype(x.dtype), keys, equal_nan=True)
+    check(fits, f"its keys are not all values of the input's type, {x.dtype}")
     usual = default_float if values.dtype.kind == "f" else default_int64
     default = usual if default_tensor is None else default_tensor.item()
     given, table = x.unsqueeze(-1), constant(keys, x.dtype)
