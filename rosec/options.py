@@ -53,9 +53,12 @@ class Options:
     derivatives_by: tuple[str, ...] = ()
     state: Mapping[str, str] = field(default_factory=dict)
     stateless: bool = False
+    self_test_inputs: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._check_types()
+        if self.self_test_inputs and not self.self_test:
+            raise UsageError("--self-test-input needs --self-test")
         _check_choice("target", self.target, TARGETS)
         _check_choice("place for weights", self.weights, WEIGHT_PLACES)
         _check_choice("Fortran compiler", self.fortran_compiler, FORTRAN_COMPILERS)

@@ -6,6 +6,7 @@ files that must be refused and an `expect.tsv` with the columns `file` and `rege
 
 import argparse
 import csv
+import json
 import re
 import resource
 import subprocess
@@ -15,6 +16,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from rosec.artifact import Artifact
 from rosec.checking.cases import load_case
 from rosec.checking.verify import verify_case
 from rosec.cli.errors import INTERNAL_ERROR, exit_status
@@ -63,8 +65,8 @@ def attempt(entry: Entry, way: str, args: argparse.Namespace) -> Outcome:
 def attempt_refusal(model: Path, pattern: str, target: str) -> Outcome:
     """Passes if the real command refuses quickly, names the cause, and leaves its folder alone."""
     with tempfile.TemporaryDirectory(prefix="rosec-") as folder:
-        earlier = Path(folder) / "net.h"
-        earlier.write_text("earlier")
+        earlier = _earlier_compilation()
+        earlier.write(folder)
         command = [sys.executable, "-m", "rosec.cli.main", str(model), f"--target={target}"]
         try:
             result = subprocess.run(
@@ -76,7 +78,9 @@ def attempt_refusal(model: Path, pattern: str, target: str) -> Outcome:
             )
         except subprocess.TimeoutExpired:
             return Outcome(Verdict.CRASHED, f"no answer in {REFUSAL_SECONDS} s")
-        untouched = [*Path(folder).iterdir()] == [earlier] and earlier.read_text() == "earlier"
+        untouched = {
+            path.name: path.read_bytes() for path in Path(folder).iterdir()
+        } == earlier.files
     # The folder's own name must not count as naming the cause.
     message = result.stderr.replace(str(model.parent), "").strip()
     if result.returncode == 0:
@@ -88,6 +92,12 @@ def attempt_refusal(model: Path, pattern: str, target: str) -> Outcome:
     if not re.search(pattern, message, re.IGNORECASE):
         return Outcome(Verdict.WRONG, f"the cause is not named: {message}")
     return Outcome(Verdict.PASSED, message)
+
+
+def _earlier_compilation() -> Artifact:
+    """One that a success would replace."""
+    fields = {"format": 1, "name": "net", "files": ["net.h", "net.json"], "functions": {}}
+    return Artifact("net", {"net.h": b"earlier", "net.json": json.dumps(fields).encode()})
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
 """What is wanted around the network itself."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rosec.dialects.arrays import Array
@@ -13,8 +12,14 @@ class Example:
     sizes: tuple[int, ...]
     arrays: tuple[Array, ...]
     """The inputs, then the outputs."""
-    tolerances: Mapping[str, float]
-    """Relative, by the name of a floating-point type."""
+    relative: tuple[float, ...]
+    """For each output. An element is right if |got - want| <= relative * |want| + absolute."""
+    absolute: tuple[Array, ...]
+    """For each output, with the shape of some of its last axes, or of none.
+
+    A real output's is finite, and of its type. Any other's is boolean: true stands for an infinite
+    error, where rounding decides the element, and false for none.
+    """
 
 
 @dataclass(frozen=True)

@@ -16,18 +16,13 @@ class Stored:
     values: Array
     count: int
     is_input: bool
-    relative: float
+    relative: Array
+    absolute: Array
+    """Flat. Element `i` has `absolute[i % absolute.size]`; `Example` says what they mean."""
 
     @property
     def is_real(self) -> bool:
         return self.values.dtype.kind == "f"
-
-    @property
-    def tolerance(self) -> tuple[Array, Array]:
-        """A real is right within `relative * abs(wanted) + absolute`."""
-        absolute = self.relative * abs(self.values).max() / 4
-        pair = np.array([self.relative, absolute], self.values.dtype)
-        return pair[0], pair[1]
 
 
 def stored_call(program: Program) -> tuple[tuple[int, ...], list[Stored]]:
@@ -38,6 +33,11 @@ def stored_call(program: Program) -> tuple[tuple[int, ...], list[Stored]]:
         flat = array.flatten() if array.size else np.zeros(1, array.dtype)
         signed = flat.view(f"i{flat.itemsize}") if flat.dtype.kind == "u" else flat
         name = program.argument_names[position]
-        relative = example.tolerances.get(array.dtype.name, 0)
-        stored.append(Stored(name, signed, array.size, program.is_input(position), relative))
+        relative, absolute = np.zeros((), array.dtype), np.zeros(1, bool)
+        is_input = program.is_input(position)
+        if not is_input and array.size:
+            output = position - len(example.arrays)
+            relative = np.array(example.relative[output], array.dtype)
+            absolute = example.absolute[output].flatten()
+        stored.append(Stored(name, signed, array.size, is_input, relative, absolute))
     return example.sizes, stored

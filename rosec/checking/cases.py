@@ -51,11 +51,25 @@ def load_case(folder: Path) -> Case:
     path = folder / "case.json"
     try:
         settings = json.loads(path.read_bytes()) if path.exists() else {}
-        rule = Rule(bool(settings.get("exact")), float(settings.get("allowed_error", 0)))
-        misses = int(settings.get("sets_that_may_miss", 0))
-    except (ValueError, TypeError, AttributeError) as error:
+        if not isinstance(settings, dict):
+            raise ValueError("it is not an object")
+        for key, value in settings.items():
+            _check_setting(key, value)
+        rule = Rule(settings.get("exact", False), float(settings.get("allowed_error", 0)))
+    except (ValueError, OverflowError, RecursionError) as error:
         raise RosecError(f"{path} is not a valid case description: {error}") from error
-    return Case(data_sets, rule, misses, bool(settings.get("needs_fixed_shapes")))
+    misses = settings.get("sets_that_may_miss", 0)
+    return Case(data_sets, rule, misses, settings.get("needs_fixed_shapes", False))
+
+
+def _check_setting(key: str, value: object) -> None:
+    """Other keys are notes."""
+    if key in ("exact", "needs_fixed_shapes") and type(value) is not bool:
+        raise ValueError(f"{key} is {json.dumps(value)}, and not true or false")
+    if key == "allowed_error" and type(value) not in (int, float):
+        raise ValueError(f"{key} is {json.dumps(value)}, and not a number")
+    if key == "sets_that_may_miss" and not (type(value) is int and value >= 0):
+        raise ValueError(f"{key} is {json.dumps(value)}, and not a whole number")
 
 
 def _numbered(folder: Path, pattern: str) -> list[Path]:

@@ -13,22 +13,37 @@ from itertools import product
 from typing import TypeAlias
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
 
 from rosec.checking.cases import Case
 from rosec.checking.differences import differences
-from rosec.checking.verify import Report, stored_inputs
+from rosec.checking.judging import Judge
+from rosec.checking.verify import Report, loaded, stored_inputs
+from rosec.dialects import make_context
 from rosec.dialects.interface import Interface
 from rosec.dialects.interpreter import interpret
 from rosec.driver import compilation
+from rosec.driver.probing.draws import Source
+from rosec.driver.probing.probe import Probe
+from rosec.driver.probing.search import Search
+from rosec.driver.probing.sizes import sizes_near
+from rosec.driver.probing.subject import Subject
 from rosec.errors import RosecError
+from rosec.frontend import Model
 from rosec.harness.arrays import Array
 from rosec.harness.build import AS_USERS_DO, Place, built_together
-from rosec.harness.compare import RELATIVE_TOLERANCE, Comparison, Rule, compare, worst_of
+from rosec.harness.compare import (
+    RELATIVE_TOLERANCE,
+    Comparison,
+    Rule,
+    compare,
+    relative_tolerance,
+    worst_of,
+)
 from rosec.harness.manifest import Argument
 from rosec.harness.program import Checks, Program
-from rosec.harness.samples import affordable_batch, random_inputs
+from rosec.harness.samples import affordable_batch, batch_position
 from rosec.options import DERIVATIVES, Options
+from rosec.passes import differentiation
 from rosec.passes.nn.derivatives.signature import positions
 
 BATCH_SIZES = (1, 37)
@@ -52,12 +67,12 @@ def verify_derivatives(
     options = replace(options, derivatives=functions)
     comparisons: dict[str, Comparison] = {}
     descriptions = []
-    for fixed, points in _points(source, options, case):
-        artifact = compilation.compile_model(source, fixed)
+    model, options = loaded(source, options)
+    for fixed, points in _points(model, options, case):
+        artifact = compilation.compile_model(model, fixed)
         entries = json.loads(artifact.files[f"{artifact.name}.json"])["functions"]
-        model = compilation.import_module(source, replace(fixed, precision="f64"))
         with built_together(artifact, fixed, functions, place, checks) as programs:
-            subject = _Subject(model, fixed, programs, entries[functions[-1]]["batch"])
+            subject = _Derivatives(model, fixed, programs, entries[functions[-1]]["batch"])
             for label, inputs in (points or subject.random_points()).items():
                 comparisons |= {f"{label}, {name}": found for name, found in subject.check(inputs)}
             descriptions += [program.description for program in programs.values()]
@@ -80,12 +95,14 @@ def _points(
     return [(replace(options, shapes={**dict(s), **options.shapes}), x) for s, x in groups.items()]
 
 
-class _Subject:
+class _Derivatives:
     def __init__(
-        self, model: ModuleOp, options: Options, programs: Mapping[str, Program], batch: str | None
+        self, model: Model, options: Options, programs: Mapping[str, Program], batch: str | None
     ) -> None:
-        self._model, self._programs, self._batch = model, programs, batch
-        interface, self._manifest = Interface.of(model), programs["jvp"].manifest
+        self._model = compilation.import_module(model, replace(options, precision="f64"))
+        self._programs, self._batch, self._options = programs, batch, options
+        self._judge, self._saved = Judge(model, options, programs["jvp"].manifest), model
+        interface, self._manifest = Interface.of(self._model), programs["jvp"].manifest
         self._inputs = self._manifest.inputs[: len(interface.inputs)]
         self._outputs = self._manifest.outputs[: len(interface.outputs)]
         self._by = positions(interface.inputs, options.derivatives_by, "input")
@@ -96,15 +113,20 @@ class _Subject:
         self._random = np.random.default_rng(0)
 
     def random_points(self) -> dict[str, list[Array]]:
-        points, manifest = {}, self._manifest
+        subject, points = self._judge.subject, {}
+        style = Search(source := Source(subject), self._judge.coverage).best()[0].style
         for seed, wanted in enumerate(BATCH_SIZES):
             batch = min(affordable_batch(each.manifest, wanted) for each in self._programs.values())
-            inputs = random_inputs(manifest, batch, seed + 1)[: len(self._inputs)]
-            # Logarithms and roots of the inputs are common in physics.
-            if not _are_finite(self._interpret(inputs)):
-                inputs = [np.asarray(np.abs(x)) for x in inputs]
-            points[f"{manifest.batch}={batch}" if manifest.batch else f"sample {seed}"] = inputs
+            sizes = sizes_near(subject.interface, batch)
+            label = next((f"{name}={size}" for name, size in sizes.items()), f"sample {seed}")
+            (points[label],) = map(list, source.of_sizes(style, sizes))
         return points
+
+    def _scales(self, function: str, inputs: Sequence[Array]) -> list[Array]:
+        """Of each element that a derivative gives, the model's own outputs first."""
+        module = compilation.import_module(self._saved, self._options)
+        differentiation(function, self._options).apply(make_context(), module)
+        return Probe(Subject(module, batch_position(self._manifest)), [inputs]).scales(0)
 
     def check(self, given: Sequence[Array]) -> Iterator[tuple[str, Comparison]]:
         xs = [each.converted(x) for each, x in zip(self._inputs, given, strict=True)]
@@ -114,13 +136,21 @@ class _Subject:
         vs = {i: self._direction(xs[i]) for i in self._by}
         results = {"jvp": self._programs["jvp"].run([*xs, *vs.values()])}
         ts = dict(zip(self._of, results["jvp"][count:], strict=True))
-        slopes = dict(zip(self._of, differences(partial(self._moved, xs, vs)), strict=True))
+        scales = self._scales("jvp", [*xs, *vs.values()])
+        of_ts = dict(zip(self._of, scales[count:], strict=True))
+        rounded = [np.maximum(scales[o], np.abs(ys[o])) for o in self._of]
+        slopes = dict(
+            zip(self._of, differences(partial(self._moved, xs, vs), rounded), strict=True)
+        )
         doubts = {o: slopes[o].doubt(self._coarsest) for o in self._of}
         nearest = {o: slopes[o].nearest(ts[o]) for o in self._of}
         slack = {o: doubts[o] + slopes[o].noise for o in self._of}
-        yield "jvp against differences", self._near(self._outputs, ts, nearest, _DIFFERENCES, slack)
+        yield (
+            "jvp against differences",
+            self._near(self._outputs, ts, nearest, of_ts, _DIFFERENCES, slack),
+        )
 
-        us, gs = {o: self._weights(ts[o], doubts[o]) for o in self._of}, {}
+        us, gs = {o: self._weights(ts[o], of_ts[o], doubts[o]) for o in self._of}, {}
         if "vjp" in self._programs:
             results["vjp"] = self._programs["vjp"].run([*xs, *us.values()])
             gs = dict(zip(self._by, results["vjp"][count:], strict=True))
@@ -128,12 +158,16 @@ class _Subject:
         if "jacobian" in self._programs:
             results["jacobian"] = self._programs["jacobian"].run(xs)
             forward, backward = self._products(results["jacobian"][count:], us, vs)
-            found = self._near(self._outputs, forward, ts, RELATIVE_TOLERANCE, doubts)
+            found = self._near(self._outputs, forward, ts, of_ts, RELATIVE_TOLERANCE, doubts)
             yield "jacobian against jvp", found
             if gs:
-                found = self._near(self._inputs, backward, gs, RELATIVE_TOLERANCE, {})
+                of_gs = dict(zip(gs, self._scales("vjp", [*xs, *us.values()])[count:], strict=True))
+                found = self._near(self._inputs, backward, gs, of_gs, RELATIVE_TOLERANCE, {})
                 yield "jacobian against vjp", found
-        names, rule = [each.name for each in self._outputs], Rule(floats_may_change_type=True)
+        names = [each.name for each in self._outputs]
+        ratios = [relative_tolerance(each.dtype) for each in self._outputs]
+        margins = [ratio * scale / 4 for ratio, scale in zip(ratios, scales, strict=False)]
+        rule = Rule(floats_may_change_type=True, margins=margins)
         yield "outputs", worst_of([compare(names, x[:count], ys, rule) for x in results.values()])
 
     def _interpret(self, xs: Sequence[Array]) -> list[Array]:
@@ -150,12 +184,13 @@ class _Subject:
         sizes = np.where(x == 0, _largest(x) or 1, np.abs(np.nan_to_num(x, posinf=1, neginf=1)))
         return np.asarray(self._random.standard_normal(x.shape) * sizes, x.dtype)
 
-    def _weights(self, t: Array, doubt: Array) -> Array:
-        """Every output counts alike, but for elements that rounding may put across a kink."""
-        scale = _largest(t) or 1
+    def _weights(self, t: Array, own_scale: Array, doubt: Array) -> Array:
+        """Every feature counts alike, but for elements that rounding may put across a kink."""
+        # What is all but zero would get a weight whose gradient drowns the others.
+        scale = np.where(own_scale > np.finfo(t.dtype).tiny ** 0.5, own_scale, _largest(t) or 1)
         is_sure = doubt <= RELATIVE_TOLERANCE[self._coarsest.name] * scale
         largest = math.sqrt(np.finfo(t.dtype).max)
-        weights = self._random.standard_normal(t.shape) * min(1 / scale, largest)
+        weights = self._random.standard_normal(t.shape) * np.minimum(1 / scale, largest)
         return np.asarray(weights * (is_sure | (self._coarsest == np.float64)), t.dtype)
 
     def _near(
@@ -163,12 +198,16 @@ class _Subject:
         arguments: Sequence[Argument],
         got: Arrays,
         want: Arrays,
+        scales: Arrays,
         tolerances: Mapping[str, float],
         slack: Arrays,
     ) -> Comparison:
         ratio = tolerances[self._coarsest.name]
         return worst_of(
-            [_within(arguments[i].name, got[i], want[i], ratio, slack.get(i, 0)) for i in got]
+            [
+                _within(arguments[i].name, got[i], want[i], scales[i], ratio, slack.get(i, 0))
+                for i in got
+            ]
         )
 
     def _adjoint(self, us: Arrays, ts: Arrays, gs: Arrays, vs: Arrays) -> Comparison:
@@ -212,11 +251,13 @@ def _largest(x: Array) -> float:
     return float(np.abs(x[np.isfinite(x)]).max(initial=0))
 
 
-def _within(name: str, got: Array, want: Array, ratio: float, slack: Array | float) -> Comparison:
+def _within(
+    name: str, got: Array, want: Array, scale: Array, ratio: float, slack: Array | float
+) -> Comparison:
     """As `Rule` has it, with a ratio of its own. No value that is not finite passes."""
     with np.errstate(all="ignore"):
         error = np.nan_to_num(np.abs(got.astype(np.float64) - want), nan=np.inf, posinf=np.inf)
-        allowed = ratio * (np.abs(want.astype(np.float64)) + _largest(want) / 4) + slack
+        allowed = ratio * (np.abs(want.astype(np.float64)) + scale / 4) + slack
         share = np.nan_to_num(np.where(error == 0, 0, error / allowed), nan=np.inf, posinf=np.inf)
     fault = None
     if wrong := np.count_nonzero(share > 1):

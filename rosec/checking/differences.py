@@ -33,13 +33,15 @@ class Differences:
         return self.bends[_STEPS.index(1e-8 if dtype == np.float64 else 1e-5)]
 
 
-def differences(along: Callable[[float], Sequence[Array]]) -> list[Differences]:
-    """`along(h)` gives the float64 outputs at a distance of `h`."""
+def differences(
+    along: Callable[[float], Sequence[Array]], scales: Sequence[Array]
+) -> list[Differences]:
+    """`along(h)` gives the float64 outputs at a distance of `h`. Each rounds as its scale does."""
     middle, ahead, behind = along(0), map(along, _STEPS), (along(-step) for step in _STEPS)
     found = []
     with np.errstate(all="ignore"):
-        for y, *sides in zip(middle, *ahead, *behind, strict=True):
-            rounding = _ROUNDINGS * np.abs(y).max(initial=0)
+        for scale, y, *sides in zip(scales, middle, *ahead, *behind, strict=True):
+            rounding = _ROUNDINGS * scale
             pairs = [*zip(_STEPS, sides, sides[len(_STEPS) :], strict=False)]
             central = [np.asarray((a - b) / (2 * step)) for step, a, b in pairs]
             jumps = [(np.abs(a - 2 * y + b), step) for step, a, b in pairs]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -130,6 +130,12 @@ def add_code_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup
         help="add NAME_self_test, which checks the outputs for built-in inputs",
     )
     group.add_argument(
+        "--self-test-input",
+        action="append",
+        metavar="[INPUT=]FILE",
+        help="build in your own samples, as for rosec run; may be repeated",
+    )
+    group.add_argument(
         "--no-winograd",
         dest="winograd",
         action="store_false",
@@ -147,7 +153,7 @@ def add_code_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup
 def options_from(args: argparse.Namespace, target: str) -> Options:
     """What the user asked for. An option that a command does not offer keeps its default."""
     offered = _PASSED_AS_GIVEN & vars(args).keys()
-    return Options(
+    options = Options(
         target=target,
         dims=_unique("--dim", args.dim),
         shapes=_unique("--shape", args.shape),
@@ -157,6 +163,22 @@ def options_from(args: argparse.Namespace, target: str) -> Options:
         derivatives_by=tuple(vars(args).get("derivatives_by") or ()),
         **{option: getattr(args, option) for option in offered},
     )
+    if words := vars(args).get("self_test_input"):
+        return _with_samples(options, vars(args).get("model"), words)
+    return options
+
+
+def _with_samples(options: Options, model: Path | None, words: list[str]) -> Options:
+    """Which input a file is for depends on the names of the inputs, so the model is read."""
+    from rosec.cli.input_files import InputFile, assigned
+    from rosec.dialects.interface import Interface
+    from rosec.driver.compilation import import_module
+
+    if model is None or model.suffix == ".mlir":
+        raise UsageError("--self-test-input needs the model itself; compile it with rosec")
+    files, options = [*map(InputFile.read, words)], replace(options, self_test=True)
+    names = [each.name for each in Interface.of(import_module(model, options)).inputs]
+    return replace(options, self_test_inputs=assigned(files, names))
 
 
 def _load_bindings(files: dict[str, Path]) -> dict[str, Array]:

@@ -52,7 +52,7 @@ def _compile(source: Source, options: Options) -> Artifact:
     if options.self_test:
         from rosec.driver.example import example_of
 
-        features = replace(features, self_test=example_of(module))
+        features = replace(features, self_test=example_of(module, options))
     if options.compat:
         assert not isinstance(source, Path)
         features = replace(features, rosenna_outputs=_in_order_of_nodes(source))

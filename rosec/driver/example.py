@@ -1,75 +1,171 @@
-"""The call that `NAME_self_test` repeats, with the interpreter's answer to it."""
+"""The call that `NAME_self_test` repeats, the interpreter's answer, and the errors allowed."""
 
+import logging
 import math
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from rosec.backends.features import Example
-from rosec.dialects import index
+from rosec.dialects import index, make_context
 from rosec.dialects.arrays import Array
-from rosec.dialects.interface import Argument, Interface
-from rosec.dialects.interpreter import Interpreter, interpret
+from rosec.dialects.interface import Interface
+from rosec.dialects.interpreter import sizes_of
+from rosec.driver.probing.coverage import Coverage
+from rosec.driver.probing.draws import Source
+from rosec.driver.probing.probe import SAFETY, Probe
+from rosec.driver.probing.search import Search, best_of
+from rosec.driver.probing.sizes import MODEST_ELEMENTS, elements_of, modest_sizes
+from rosec.driver.probing.subject import Subject
 from rosec.errors import RosecError
-from rosec.harness.compare import RELATIVE_TOLERANCE
+from rosec.harness.compare import difference, magnitudes, relative_tolerance, widest_margin
+from rosec.harness.fitting import fitted_calls, in_order
+from rosec.harness.manifest import Argument
+from rosec.options import Options
+from rosec.passes.nn.mark_weights import MarkWeights
+from rosec.passes.nn.use_integers import UseIntegers
 
-_EXTENTS = (67, 35, 16, 5, 2, 1)
-"""Of the first symbolic dimension: whole tiles and single samples, as far as they are cheap."""
-_OTHER_EXTENT = 16
-_USUAL_ELEMENTS, _MOST_ELEMENTS = 2**14, 2**19
+_log = logging.getLogger(__name__)
+
+_MOST_ELEMENTS = 2**19
+_MOST_CANDIDATES = 32
+_MOST_LOOSENING = 8
+"""Of an element's tolerance, where it shares its margin with others to save memory."""
 
 
-def example_of(module: ModuleOp) -> Example:
+def example_of(module: ModuleOp, options: Options) -> Example:
     """For a module of `nn` operations."""
-    interface = Interface.of(module)
-    sizes = _sizes(interface)
-    generator = np.random.default_rng(0)
-    # A logarithm or a root needs the second kind, and a self-test must not trap.
-    for low in (-1.0, 0.25):
-        inputs = [
-            _random(generator, each, Interpreter(sizes).numbers, low) for each in interface.inputs
-        ]
-        outputs = interpret(module, inputs)
-        if all(np.isfinite(output).all() for output in outputs):
-            return Example(tuple(sizes.values()), (*inputs, *outputs), RELATIVE_TOLERANCE)
-    raise RosecError("--self-test found no input between -1 and 1 for which the outputs are finite")
-
-
-def _sizes(interface: Interface) -> dict[str, int]:
+    subject = Subject(with_integer_layers(module, options))
+    interface, margins = subject.interface, cache(_margins)
     arguments = (*interface.inputs, *interface.outputs)
     if half := next((each for each in arguments if each.dtype == np.float16), None):
         raise RosecError(f"--self-test cannot check the float16 '{half.name}'; use --precision=f32")
-    elements = {}
-    for extent in _EXTENTS:
-        values = (extent, *[_OTHER_EXTENT] * len(interface.dims))
-        sizes = Interpreter(dict(zip(interface.dims, values, strict=False)))
-        if all(sizes.number(each.margin) >= 0 for each in interface.requirements):
-            total = sizes.number(index.total(index.product(each.shape) for each in arguments))
-            elements[total] = sizes.sizes
-    if not elements:
-        raise RosecError("--self-test found no sizes that suit the model; fix them with --dim")
-    chosen = max((n for n in elements if n <= _USUAL_ELEMENTS), default=min(elements))
-    if chosen > _MOST_ELEMENTS:
-        raise RosecError(
-            f"--self-test would embed {chosen:,} numbers, and the limit is {_MOST_ELEMENTS:,}"
-        )
-    return elements[chosen]
 
+    def notices(probe: Probe, call: int, outputs: Sequence[Array]) -> bool:
+        wanted = probe.calls[call].outputs
+        if all(map(np.array_equal, outputs, wanted)):
+            return False
+        return not all(map(passes, outputs, wanted, margins(probe)))
 
-def _random(
-    generator: np.random.Generator,
-    argument: Argument,
-    numbers: Callable[[index.Shape], tuple[int, ...]],
-    low: float,
-) -> Array:
-    dtype, shape = argument.dtype, numbers(argument.shape)
-    values: Array
-    if dtype.kind == "f":
-        values = generator.uniform(low, 1, math.prod(shape))
-    elif dtype.kind in "iu" and dtype.itemsize == 1:
-        values = generator.integers(0, 256, math.prod(shape))
+    coverage = Coverage(subject, notices)
+    if options.self_test_inputs:
+        calls = _given_calls(subject, options.self_test_inputs)
+        _check_size(interface, sizes_of(interface, calls[0]))
+        probe, reach = best_of((Probe(subject, [call]) for call in calls), coverage)
+        kind, advice = "the given inputs", "give others"
     else:
-        # Wider integers are usually indices, lengths or masks, for which 0 and 1 are in range.
-        values = generator.integers(0, 2, math.prod(shape))
-    return values.astype(dtype).reshape(shape)
+        _check_size(interface, modest_sizes(interface))
+        probe, reach = Search(Source(subject), coverage).best()
+        kind, advice = "any input that was tried", "give samples with --self-test-input"
+    if not probe.is_finite:
+        raise RosecError(f"--self-test needs finite values, and got none for {kind}; {advice}")
+    if (blind_spots := coverage.blind_spots(reach)).is_total:
+        raise RosecError(f"--self-test could not fail, as no output responds to {kind}; {advice}")
+    if blind_spots.names:
+        _log.warning("warning: the self-test may not notice a fault in %s", blind_spots)
+    (call,) = probe.calls
+    return Example(
+        sizes=tuple(map(sizes_of(interface, call.arguments).__getitem__, interface.dims)),
+        arrays=(*call.arguments, *call.outputs),
+        relative=tuple(relative_tolerance(output.dtype) for output in call.outputs),
+        absolute=tuple(margins(probe)),
+    )
+
+
+def with_integer_layers(module: ModuleOp, options: Options) -> ModuleOp:
+    """A copy that rounds as the generated code will. ONNX leaves a quantised layer some freedom."""
+    copy = module.clone()
+    for step in (*[MarkWeights()] * (options.weights == "file"), UseIntegers()):
+        if step.name not in options.disabled_passes:
+            step.apply(make_context(), copy)
+    return copy
+
+
+def _check_size(interface: Interface, sizes: Mapping[str, int]) -> None:
+    if (count := elements_of(interface, sizes)) > _MOST_ELEMENTS:
+        raise RosecError(
+            f"--self-test would embed {count:,} numbers, and the limit is {_MOST_ELEMENTS:,}"
+        )
+
+
+def passes(got: Array, want: Array, absolute: Array) -> bool:
+    """As the generated self-test judges one output."""
+    if want.dtype.kind != "f":
+        return bool(((got == want) | absolute).all())
+    allowed = relative_tolerance(want.dtype) * magnitudes(want) + absolute
+    return bool((difference(got, want) <= allowed).all())
+
+
+def _margins(probe: Probe) -> list[Array]:
+    """As `Example.absolute` has them."""
+    outputs = zip(probe.calls[0].outputs, probe.margins(0), probe.deviations[0], strict=True)
+    found = []
+    for want, margin, deviation in outputs:
+        if want.dtype.kind != "f":
+            found.append(np.asarray(deviation > 0) if deviation.any() else np.zeros((), bool))
+            continue
+        ratio, limits = relative_tolerance(want.dtype), np.finfo(want.dtype)
+        # Wider than `verify` allows only where rounding comes near that: right code must pass.
+        most = np.maximum(widest_margin(want, ratio), SAFETY / 2 * deviation)
+        shared = _shared(np.minimum(margin, most), ratio * magnitudes(want), most)
+        found.append(
+            np.asarray(_two_digits(np.clip(shared, limits.tiny, limits.max / 2)), want.dtype)
+        )
+    return found
+
+
+def _shared(margin: Array, relative: Array, most: Array) -> Array:
+    """One margin for all along as many leading axes as can do with it."""
+    for count in range(margin.ndim, 0, -1):
+        shared = np.asarray(margin.max(tuple(range(count)), initial=0))
+        if (shared <= np.minimum(_MOST_LOOSENING * (margin + relative), most)).all():
+            return shared
+    return margin
+
+
+def _two_digits(values: Array) -> Array:
+    """Rounded down, so that the last bits of the interpreter's sums do not reach the source."""
+    unit = 10.0 ** (np.floor(np.log10(np.maximum(values, 1e-300))) - 1)
+    return np.asarray(np.floor(values / unit) * unit)
+
+
+class _Inputs(NamedTuple):
+    inputs: list[Argument]
+    batch: str | None
+
+
+def _given_calls(subject: Subject, named: Mapping[str, Array]) -> list[list[Array]]:
+    """Evenly spread over the user's samples, if those are more than a self-test needs."""
+    interface = subject.interface
+    arguments = [
+        Argument(
+            x.name, x.dtype, tuple(n if isinstance(n, int) else index.render(n) for n in x.shape)
+        )
+        for x in interface.inputs
+    ]
+    takes = _Inputs(arguments, next(iter(interface.dims), None))
+    calls = fitted_calls(takes, in_order(takes, (), named))
+    calls = [calls[at] for at in _spread(len(calls), _MOST_CANDIDATES)]
+    sizes = sizes_of(interface, calls[0])
+    if 0 in sizes.values():
+        raise RosecError("--self-test-input was given no samples")
+    axes = [subject.sample_axes(value) for value in subject.inputs]
+    # Integers may be indices of samples, as in a graph.
+    if takes.batch is None or any(
+        each.dtype.kind in "iu" and each.dtype.itemsize > 2 for each in arguments
+    ):
+        return calls
+    if elements_of(interface, sizes) > MODEST_ELEMENTS:
+        kept = _spread(sizes[takes.batch], modest_sizes(interface)[takes.batch])
+        for call in calls:
+            for at, axis in ((at, axis) for at, each in enumerate(axes) for axis in each):
+                call[at] = call[at].take(kept, axis)
+    return calls
+
+
+def _spread(count: int, most: int) -> list[int]:
+    taken = min(count, most)
+    return [math.floor(n * count / taken) for n in range(taken)]

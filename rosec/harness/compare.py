@@ -1,7 +1,8 @@
 """When generated code counts as giving the right numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,10 @@ RELATIVE_TOLERANCE = {"float16": 4e-3, "float32": 1e-4, "float64": 1e-9}
 
 @dataclass(frozen=True)
 class Rule:
-    """Integers and booleans are equal; floats differ by at most r * (|want| + m / 4).
+    """Integers and booleans are equal; floats differ by at most r * |want| + a margin.
 
-    r is the type's `RELATIVE_TOLERANCE`, and m the largest finite magnitude in the output. NaN
-    and infinities match.
+    r is the type's `RELATIVE_TOLERANCE`. The margin is never more than r * m / 4, where m is the
+    largest finite magnitude in the output. NaN and infinities match.
     """
 
     exact: bool = False
@@ -24,6 +25,12 @@ class Rule:
     """This much more, absolute, for quantised models."""
     floats_may_change_type: bool = False
     """For `--precision`. The coarser of the two types gives r."""
+    margins: Sequence[Array] | None = field(default=None, compare=False)
+    """For each output, narrower ones that broadcast against it: its features differ in scale."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.allowed_error < np.inf:
+            raise ValueError(f"allowed_error is {self.allowed_error}, and not finite and 0 or more")
 
 
 @dataclass(frozen=True)
@@ -56,14 +63,37 @@ def compare(
 ) -> Comparison:
     if len(got) != len(want):
         return _incomparable(f"there are {len(got)} outputs, and should be {len(want)}")
-    return worst_of([_compare_one(*each, rule) for each in zip(names, got, want, strict=True)])
+    margins = rule.margins or [np.array(np.inf)] * len(got)
+    outputs = zip(names, got, want, margins, strict=True)
+    return worst_of([_compare_one(*each, rule) for each in outputs])
+
+
+def relative_tolerance(*dtypes: np.dtype[Any]) -> float:
+    """That of the coarsest type; 0 if the first is no float."""
+    ratios = [RELATIVE_TOLERANCE.get(dtype.name, 0.0) for dtype in dtypes]
+    return ratios[0] and max(ratios)
+
+
+def magnitudes(array: Array) -> Array:
+    """With 0 for what is not finite."""
+    return np.where(np.isfinite(array), np.abs(array.astype(np.float64)), 0)
+
+
+def widest_margin(want: Array, ratio: float) -> float:
+    return ratio * float(magnitudes(want).max(initial=0)) / 4
+
+
+def difference(got: Array, want: Array) -> Array:
+    """Absolute, in float64. It is infinite where a NaN or an infinity does not match."""
+    measure = _float_error if got.dtype.kind == "f" else _integer_error
+    return measure(got.ravel(), want.ravel()).reshape(got.shape)
 
 
 def _incomparable(fault: str) -> Comparison:
     return Comparison(np.inf, np.inf, fault, comparable=False)
 
 
-def _compare_one(name: str, got: Array, want: Array, rule: Rule) -> Comparison:
+def _compare_one(name: str, got: Array, want: Array, margin: Array, rule: Rule) -> Comparison:
     floats = got.dtype.kind == want.dtype.kind == "f"
     same_type = got.dtype == want.dtype
     if got.shape != want.shape or not (same_type or (floats and rule.floats_may_change_type)):
@@ -72,11 +102,12 @@ def _compare_one(name: str, got: Array, want: Array, rule: Rule) -> Comparison:
         )
     if got.size == 0:
         return Comparison()
+    ratio = relative_tolerance(got.dtype, want.dtype)
+    tolerance = ratio * magnitudes(want) + np.minimum(margin, widest_margin(want, ratio))
     shape, got, want = got.shape, got.ravel(), want.ravel()
-    error = _float_error(got, want) if floats else _integer_error(got, want)
-    allowed = rule.allowed_error + (_float_tolerance(got, want) if floats else 0.0)
+    error, allowed = difference(got, want), rule.allowed_error + np.ravel(tolerance)
     with np.errstate(all="ignore"):
-        share = np.where(error == 0, 0.0, error / allowed)
+        share = np.where(error == 0, 0.0, np.where(np.isinf(error), np.inf, error / allowed))
     if rule.exact and same_type:
         bits = f"u{got.itemsize}"
         share = np.where(got.view(bits) == want.view(bits), 0.0, np.inf)
@@ -93,16 +124,9 @@ def _compare_one(name: str, got: Array, want: Array, rule: Rule) -> Comparison:
 
 def _float_error(got: Array, want: Array) -> Array:
     with np.errstate(all="ignore"):
-        difference = np.abs(got.astype(np.float64) - want.astype(np.float64))
+        distance = np.abs(got.astype(np.float64) - want.astype(np.float64))
     matching = (got == want) | (np.isnan(got) & np.isnan(want))
-    return np.where(matching, 0.0, np.where(np.isnan(difference), np.inf, difference))
-
-
-def _float_tolerance(got: Array, want: Array) -> Array:
-    ratio = max(RELATIVE_TOLERANCE[array.dtype.name] for array in (got, want))
-    magnitude = np.where(np.isfinite(want), np.abs(want), 0).astype(np.float64)
-    tolerance: Array = ratio * magnitude + ratio * magnitude.max() / 4
-    return tolerance
+    return np.where(matching, 0.0, np.where(np.isnan(distance), np.inf, distance))
 
 
 def _integer_error(got: Array, want: Array) -> Array:
@@ -110,5 +134,5 @@ def _integer_error(got: Array, want: Array) -> Array:
         # As bytes: a C caller sees the difference between true as 1 and as anything else.
         got, want = got.view(np.uint8), want.view(np.uint8)
     # The difference wraps in a signed type, and is exact when it is read as unsigned.
-    difference: Array = np.maximum(got, want) - np.minimum(got, want)
-    return difference.view(f"u{got.itemsize}").astype(np.float64)
+    distance: Array = np.maximum(got, want) - np.minimum(got, want)
+    return distance.view(f"u{got.itemsize}").astype(np.float64)

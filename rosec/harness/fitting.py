@@ -1,18 +1,30 @@
 """From arrays as people have them to the arguments that a model takes."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rosec.errors import RosecError
 from rosec.harness.arrays import Array
-from rosec.harness.manifest import Argument, Manifest
+from rosec.harness.manifest import Argument
 from rosec.text import listed
 
 
+class Takes(Protocol):
+    """The part of a manifest that says what goes in."""
+
+    @property
+    def inputs(self) -> Sequence[Argument]: ...
+
+    @property
+    def batch(self) -> str | None: ...
+
+
 def in_order(
-    manifest: Manifest, arrays: Sequence[ArrayLike], named: Mapping[str, ArrayLike]
+    manifest: Takes, arrays: Sequence[ArrayLike], named: Mapping[str, ArrayLike]
 ) -> list[ArrayLike]:
     """The first inputs by position, and the others by name."""
     names = [argument.name for argument in manifest.inputs]
@@ -31,7 +43,7 @@ def in_order(
     raise RosecError(f"{fault}; the model's inputs are {expected}")
 
 
-def fitted(manifest: Manifest, given: Sequence[ArrayLike]) -> tuple[list[Array], int | str | None]:
+def fitted(manifest: Takes, given: Sequence[ArrayLike]) -> tuple[list[Array], int | str | None]:
     """The inputs, and the extent that they lacked if they are one sample without its batch axis.
 
     That is the batch, or in a model that was exported for one sample, a leading 1.
@@ -47,6 +59,22 @@ def fitted(manifest: Manifest, given: Sequence[ArrayLike]) -> tuple[list[Array],
     argument, array = max(misfits, key=lambda pair: not _could_be_sample(manifest.batch, *pair))
     hint = ", which would fit with its axes reversed" * _fits(array.shape[::-1], argument)
     raise RosecError(f"input {argument} was given shape {[*array.shape]}{hint}")
+
+
+def fitted_calls(manifest: Takes, given: Sequence[ArrayLike]) -> list[list[Array]]:
+    """The inputs of one call; or of several, where they are stacked along a first axis."""
+    try:
+        return [fitted(manifest, given)[0]]
+    except RosecError:
+        arrays = [_numbers(*pair) for pair in zip(manifest.inputs, given, strict=True)]
+        stacked = [not _fits(x.shape, a) for a, x in zip(manifest.inputs, arrays, strict=True)]
+        counts = {x.shape[:1] for x, is_stacked in zip(arrays, stacked, strict=True) if is_stacked}
+        if len(counts) == 1 and counts.isdisjoint({(), (0,)}):
+            with suppress(RosecError):
+                pairs = [*zip(arrays, stacked, strict=True)]
+                calls = ([x[n] if each else x for x, each in pairs] for n in range(*counts.pop()))
+                return [fitted(manifest, call)[0] for call in calls]
+        raise
 
 
 def without_axis(argument: Argument, array: Array, extent: int | str | None) -> Array:

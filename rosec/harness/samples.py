@@ -9,7 +9,12 @@ from rosec.harness.manifest import Argument, Manifest
 
 OTHER_EXTENT = 16
 """For a symbolic dimension that is not the batch. It survives four halvings."""
-_BATCH_BYTES = 4 << 20
+BATCH_BYTES = 4 << 20
+
+
+def batch_position(manifest: Manifest) -> int:
+    """Among the dimensions. Only the passes find out which of them is the batch."""
+    return manifest.dims.index(manifest.batch) if manifest.batch else 0
 
 
 def affordable_batch(manifest: Manifest, wanted: int) -> int:
@@ -17,7 +22,7 @@ def affordable_batch(manifest: Manifest, wanted: int) -> int:
     arguments = (*manifest.inputs, *manifest.outputs)
     dims = _dims(manifest, 1)
     sample_bytes = sum(math.prod(each.shape_for(dims)) * each.dtype.itemsize for each in arguments)
-    return min(wanted, max(2, _BATCH_BYTES // max(1, sample_bytes)))
+    return min(wanted, max(2, BATCH_BYTES // max(1, sample_bytes)))
 
 
 def random_inputs(manifest: Manifest, batch: int, seed: int = 0) -> list[Array]:

@@ -10,6 +10,7 @@ from rosec.backends import self_test
 from rosec.backends.header import c_type, label
 from rosec.backends.program import Program
 from rosec.backends.status import Status
+from rosec.dialects.arrays import Array
 
 
 def files(program: Program) -> dict[str, bytes]:
@@ -26,12 +27,7 @@ def _function(program: Program) -> Iterator[str]:
     steps, failure = [], program.status_name(Status.ERROR_SELF_TEST)
     for position, (each, place) in enumerate(zip(arguments, places, strict=True)):
         dtype, name = program.arguments[position].dtype, label(program, position)
-        numbers = ", ".join(_numeral(value) for value in each.values.view(dtype))
-        yield f"    static const {c_type(dtype)} {name}[] = {{"
-        yield textwrap.fill(
-            numbers, 96, initial_indent=" " * 8, subsequent_indent=" " * 8, break_on_hyphens=False
-        )
-        yield "    };"
+        yield from _constant(name, each.values.view(dtype))
         if position == len(program.interface.inputs):
             steps.append(f"    {program.name}_run({', '.join(places)});")
         steps.append(f"    for (int32_t i = 0; i < {each.count}; i++) {{")
@@ -40,16 +36,29 @@ def _function(program: Program) -> Iterator[str]:
             steps.append(f"        {got} = {wanted};")
         else:
             is_right = f"{got} == {wanted}"
-            if each.is_real:
-                relative, absolute = map(_numeral, each.tolerance)
+            absolute = f"{name}_margin[i % {each.absolute.size}]"
+            if each.absolute.any():
+                yield from _constant(f"{name}_margin", each.absolute)
+                is_right += f" || {absolute}"
+            if each.is_real and each.absolute.any():
                 size = f"({wanted} < 0 ? -{wanted} : {wanted})"
+                most = f"{_numeral(each.relative[()])} * {size} + {absolute}"
                 steps.append(f"        {c_type(dtype)} error = {got} - {wanted};")
-                steps.append(f"        {c_type(dtype)} most = {relative} * {size} + {absolute};")
+                steps.append(f"        {c_type(dtype)} most = {most};")
                 is_right = "-most <= error && error <= most"
             steps.append(f"        if (!({is_right})) return {failure};")
         steps.append("    }")
     yield from steps
     yield f"    return {program.status_name(Status.OK)};\n}}"
+
+
+def _constant(name: str, values: Array) -> Iterator[str]:
+    yield f"    static const {c_type(values.dtype)} {name}[] = {{"
+    numbers, indent = ", ".join(map(_numeral, values)), " " * 8
+    yield textwrap.fill(
+        numbers, 96, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+    )
+    yield "    };"
 
 
 def _numeral(value: Any) -> str:

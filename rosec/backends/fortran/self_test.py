@@ -43,6 +43,12 @@ def _run_example(program: Program, name: str) -> Procedure:
         procedure.declarations.add(element, f"{wanted[each.name]}(0:{each.values.size - 1})")
         for line in data_statements(wanted[each.name], each.values):
             procedure.line(line)
+    margins = {each.name: claim(f"{each.name}_margin") for each in arguments if each.absolute.any()}
+    for each in filter(lambda each: each.name in margins, arguments):
+        element = spelling.element_type(each.absolute.dtype)
+        procedure.declarations.add(element, f"{margins[each.name]}(0:{each.absolute.size - 1})")
+        for line in data_statements(margins[each.name], each.absolute):
+            procedure.line(line)
     outputs = [each for each in arguments if not each.is_input]
     for each in outputs:
         element = spelling.element_type(each.values.dtype)
@@ -54,8 +60,11 @@ def _run_example(program: Program, name: str) -> Procedure:
     for each in filter(lambda each: each.count, outputs):
         got, want = each.name, wanted[each.name]
         is_right = f"{got} {'.eqv.' if each.values.dtype.kind == 'b' else '=='} {want}"
-        if each.is_real:
-            relative, absolute = map(spelling.literal, each.tolerance)
-            is_right = f"abs({got} - {want}) <= {relative} * abs({want}) + {absolute}"
+        if got in margins:
+            absolute = f"[spread({margins[got]}, 2, {each.count // each.absolute.size})]"
+            is_right = f"({is_right}) .or. {absolute}"
+            if each.is_real:
+                relative = spelling.literal(each.relative)
+                is_right = f"abs({got} - {want}) <= {relative} * abs({want}) + {absolute}"
         procedure.line(f"if (.not. all({is_right})) run_status = {failure}")
     return procedure

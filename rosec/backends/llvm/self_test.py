@@ -1,7 +1,5 @@
 """`NAME_self_test`: it runs built-in inputs, and checks the outputs."""
 
-import numpy as np
-
 from rosec.backends import self_test
 from rosec.backends.llvm import heap
 from rosec.backends.llvm.indices import Indices
@@ -33,7 +31,11 @@ def definitions(program: Program, function: Function) -> list[str]:
         f"{_constant(each).text} = private constant {byte_string(each.values)}, align {ALIGNMENT}"
         for each in arguments
     )
-    return [function.text(f"i32 @{program.name}_self_test"), *constants]
+    margins = (
+        f"@margin.{each.name} = private constant {byte_string(each.absolute)}, align {ALIGNMENT}"
+        for each in outputs
+    )
+    return [function.text(f"i32 @{program.name}_self_test"), *constants, *margins]
 
 
 def _constant(argument: Stored) -> Value:
@@ -46,9 +48,14 @@ def _is_right(function: Function, output: Stored, array: Value, at: Value) -> Va
         function.load(element, function.offset(start, element, at), hint)
         for start, hint in ((array, "got"), (_constant(output), "wanted"))
     )
-    if not output.is_real:
-        return function.binary("icmp eq", got, wanted)
-    relative, absolute = (literal(np.asarray(number)) for number in output.tolerance)
+    kind, margins = memory_type(output.absolute.dtype), Value(f"@margin.{output.name}", "ptr")
+    place = function.binary("urem", at, integer(output.absolute.size))
+    absolute = function.load(kind, function.offset(margins, kind, place), "margin")
+    if not output.is_real or not output.count:
+        is_free = function.binary("icmp ne", absolute, integer(0, kind))
+        is_equal = function.binary("fcmp oeq" if output.is_real else "icmp eq", got, wanted)
+        return function.binary("or", is_equal, is_free)
+    relative = literal(output.relative)
     error = function.intrinsic("fabs", function.binary("fsub", got, wanted))
     scaled = function.binary("fmul", function.intrinsic("fabs", wanted), relative)
     return function.binary("fcmp ole", error, function.binary("fadd", scaled, absolute))

@@ -21,6 +21,8 @@ from rosec.dialects.base import body_of, source_name, yielded
 from rosec.dialects.interface import Interface, entry_function
 from rosec.driver.compilation import emit_module
 from rosec.driver.pipeline import passes_for, stages
+from rosec.driver.probing.probe import Probe
+from rosec.driver.probing.subject import Subject
 from rosec.errors import RosecError
 from rosec.harness.build import built
 from rosec.harness.compare import compare
@@ -51,19 +53,23 @@ class Search:
         progress.report(f"checking the model up to {last_node}")
         beginning = graphs.beginning(self.module, end)
         names = [output.name for output in Interface.of(beginning).outputs]
+        probe = Probe(Subject(beginning.clone()), [self.inputs])
         try:
             wanted, outputs = self._before_and_after(beginning)
         except (UndefinedBehaviorError, ExecutionError, StatusError) as error:
             return Departure(last_node, str(error))
         except RosecError:
             return None
-        for node, got, want in zip(names, outputs, wanted, strict=True):
-            if fault := compare(["value"], [got], [want], self.trial.rule).fault:
+        for node, got, want, margin in zip(names, outputs, wanted, probe.margins(0), strict=True):
+            rule = replace(self.trial.rule, margins=[margin])
+            if fault := compare(["value"], [got], [want], rule).fault:
                 return Departure(node, fault)
         return None
 
     def _before_and_after(self, module: ModuleOp) -> tuple[list[Array], list[Array]]:
-        options = replace(self.trial.options, self_test=False, compat=None, max_ram=None)
+        options = replace(
+            self.trial.options, self_test=False, self_test_inputs={}, compat=None, max_ram=None
+        )
         passes = passes_for(options)
         for stage in stages(module, passes[: self.stage]):
             # Loops take long to evaluate, and mean the same as the kernels before them.

@@ -14,6 +14,8 @@ from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, source_name, yielded
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.interpreter import Interpreter, sizes_of
+from rosec.driver.probing.probe import Probe
+from rosec.driver.probing.subject import Subject
 from rosec.harness.compare import Comparison, Rule, compare
 
 _CANCELLING_ULPS = 8
@@ -38,6 +40,9 @@ class NodeComparison:
         self._wanted: dict[str, list[Array]] = defaultdict(list)
         for node, arrays in reference:
             self._wanted[node] += arrays
+        values = [value for op in graphs.operations(module) for value in op.results]
+        probe = Probe(Subject(module, watched=values), [inputs])
+        self._margins = dict(zip(values, probe.margins(0, of_a_runtime=True), strict=True))
 
     def first_to_drift(self) -> Departure | None:
         """With the errors of the nodes before it. There is none if the model's outputs agree."""
@@ -57,7 +62,7 @@ class NodeComparison:
         self, isolates: bool, ties: bool = False
     ) -> Iterator[tuple[SSAValue, Departure]]:
         interpreter = Interpreter(sizes_of(Interface.of(self._module), self._inputs))
-        values, wanted, rule = interpreter.values, self._wanted, self._rule
+        values, wanted = interpreter.values, self._wanted
         values.update(zip(body_of(entry_function(self._module)).args, self._inputs, strict=True))
         operands: dict[str, list[Array]] = defaultdict(list)
         for op in graphs.operations(self._module):
@@ -67,8 +72,10 @@ class NodeComparison:
                 values[result] = got
                 if not wanted.get(node) or not _leaves(result, node, wanted):
                     continue
+                rule = replace(self._rule, margins=[self._margins[result]])
                 if isolates:
-                    rule = replace(rule, allowed_error=_rounding(got, operands[node], ties))
+                    allowed = _rounding(got, operands[node], self._margins[result], ties)
+                    rule = replace(rule, allowed_error=allowed)
                 comparison, want = _closest(got, wanted[node], rule)
                 if comparison.fault:
                     yield result, Departure(node, comparison.fault)
@@ -76,13 +83,14 @@ class NodeComparison:
                     values[result] = want.astype(got.dtype)
 
 
-def _rounding(result: Array, operands: Sequence[Array], ties: bool) -> float:
+def _rounding(result: Array, operands: Sequence[Array], margin: Array, ties: bool) -> float:
     """What one correct node may be off by: a tie in quantising, or the digits that cancel."""
     if result.dtype.kind != "f":
         return float(ties and result.dtype.kind in "iu" and result.itemsize == 1)
     floats = (np.abs(each) for each in operands if each.dtype.kind == "f")
     largest = max((each.max(initial=0, where=np.isfinite(each)) for each in floats), default=0)
-    return float(largest) * _CANCELLING_ULPS * float(np.finfo(result.dtype).eps)
+    cancelled = float(largest) * _CANCELLING_ULPS * float(np.finfo(result.dtype).eps)
+    return min(cancelled, float(margin.max(initial=0)))
 
 
 def _node_of(op: Operation, nodes: Mapping[str, object]) -> str:

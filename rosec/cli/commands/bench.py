@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from rosec import api
@@ -14,6 +15,7 @@ from rosec.errors import RosecError, UsageError
 from rosec.options import Options
 
 if TYPE_CHECKING:
+    from rosec.driver.probing.draws import Source
     from rosec.harness.board import BoardProgram
     from rosec.harness.host import HostProgram
     from rosec.inspection.profile import Profiler
@@ -39,9 +41,12 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def execute(args: argparse.Namespace, options: Options) -> None:
+    from rosec.driver.probing.draws import Source
+    from rosec.driver.probing.subject import Subject
     from rosec.harness.board import BoardProgram
     from rosec.harness.build import built
     from rosec.harness.host import HostProgram, is_emulated
+    from rosec.harness.samples import batch_position
     from rosec.inspection.profile import profiler
 
     if is_emulated(options):
@@ -57,19 +62,21 @@ def execute(args: argparse.Namespace, options: Options) -> None:
         if options.is_mcu and not isinstance(program, BoardProgram):
             raise RosecError("instructions can be counted only where the model fits the board")
         probed = builds.enter_context(profiler(args.model, options)) if args.layers else None
+        module = api.import_module(args.model, options)
+        source = Source(Subject(module, batch_position(program.manifest)))
         print(f"{options.target}: {program.description}")
         if isinstance(program, BoardProgram):
-            _count(program, probed, options.machine.cpu)
+            _count(program, source, probed, options.machine.cpu)
         elif isinstance(program, HostProgram):
-            _time(program, probed, args.batch_size)
+            _time(program, source, probed, args.batch_size)
         print(f"  weights: {program.manifest.weight_bytes} bytes")
 
 
-def _count(program: BoardProgram, probed: Profiler | None, cpu: str) -> None:
+def _count(program: BoardProgram, source: Source, probed: Profiler | None, cpu: str) -> None:
+    from rosec.driver.probing.draws import Style
     from rosec.harness.footprint import footprint
-    from rosec.harness.samples import random_inputs
 
-    inputs = random_inputs(program.manifest, 1)
+    inputs = source.of_sizes(Style(), source.sizes)[0]
     _, cost = program.measure(inputs)
     print(f"  {cost.instructions:,} instructions a call (counted, and not cycles)")
     if probed:
@@ -78,20 +85,29 @@ def _count(program: BoardProgram, probed: Profiler | None, cpu: str) -> None:
     print(f"  code: {footprint(program, cpu).code_bytes} bytes of flash")
 
 
-def _time(program: HostProgram, probed: Profiler | None, batches: list[int] | None) -> None:
-    from rosec.harness.samples import affordable_batch, random_inputs
+def _time(
+    program: HostProgram, source: Source, probed: Profiler | None, batches: list[int] | None
+) -> None:
+    from rosec.driver.probing.draws import Style
+    from rosec.driver.probing.sizes import affordable_sizes, sizes_near
 
-    manifest = program.manifest
-    usual = [1, affordable_batch(manifest, _BATCH)] if manifest.batch else [1]
-    for batch in batches or usual:
-        inputs = random_inputs(manifest, batch)
+    manifest, interface = program.manifest, source.subject.interface
+    usual = [sizes_near(interface, 1), affordable_sizes(interface, _BATCH)]
+    chosen = [sizes_near(interface, n) for n in batches or ()] or usual[
+        : 1 + (usual[0] != usual[1])
+    ]
+    for asked, sizes in zip_longest(batches or (), chosen):
+        batch = next(iter(sizes.values()), 1)
+        if asked not in (None, batch):
+            raise RosecError(f"the model does not take a batch of {asked}; the nearest is {batch}")
+        inputs = source.of_sizes(Style(), sizes)[0]
         nanoseconds = program.time(inputs, _SECONDS) / batch
         shapes = " ".join(str([*array.shape]) for array in inputs)
         print(f"  {nanoseconds:,.1f} ns a {'sample' if manifest.batch else 'call'}, on {shapes}")
         if probed:
-            samples = probed.samples(inputs, 2 * _SECONDS)
-            each = nanoseconds / max(1, sum(samples))
-            _print_layers("ns", ",.1f", probed.layers, [count * each for count in samples])
+            counts = probed.samples(inputs, 2 * _SECONDS)
+            each = nanoseconds / max(1, sum(counts))
+            _print_layers("ns", ",.1f", probed.layers, [count * each for count in counts])
     print(f"  scratch: {manifest.scratch_bytes} bytes")
 
 

@@ -30,7 +30,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--data",
         type=Path,
         metavar="DIR",
-        help="a folder of test_data_set_N folders (default: seeded random inputs)",
+        help="a folder of test_data_set_N folders (default: seeded inputs that exercise the model)",
     )
     parser.add_argument(
         "--no-diagnosis",
@@ -56,7 +56,7 @@ def execute(args: argparse.Namespace, options: Options) -> None:
     case = None if args.data is None else load_case(args.data)
     try:
         if case is not None:
-            report = verify_case(args.model, options, case)
+            report = verify_case(args.model, options, case, finds_blind_spots=True)
         elif files := [InputFile.read(word) for word in args.input or ()]:
             report = verify_on_inputs(args.model, options, partial(assigned, files))
         else:
@@ -66,10 +66,15 @@ def execute(args: argparse.Namespace, options: Options) -> None:
             _print_diagnosis(error.trial)
         raise
     _print_report(options.target, report)
-    if not report.passed:
+    if not report.agrees:
         if args.diagnoses:
             _print_diagnosis(report.telling_failure)
         raise RosecError(f"the generated code differs from the reference: {report.worst.fault}")
+    if not report.passed:
+        raise RosecError(
+            "this check could not have failed, since no input had any effect that it would notice; "
+            "give samples that the model responds to with --input"
+        )
     if options.derivatives:
         from rosec.checking.derivatives import verify_derivatives
 
@@ -86,7 +91,13 @@ def _print_report(subject: str, report: Report) -> None:
         print(f"  {label}: {comparison.fault or f'error {comparison.error:.2g}'}")
     worst = report.worst
     summary = f"worst error {worst.error:.2g}, {worst.share:.1%} of the tolerance"
-    print(f"{'passed' if report.passed else 'FAILED'}: {summary}", flush=True)
+    if not report.agrees:
+        print(f"FAILED: {summary}", flush=True)
+    elif report.passed and not report.blind_spots.names:
+        print(f"passed: {summary}", flush=True)
+    else:
+        print(f"{'partly checked' if report.passed else 'INCONCLUSIVE'}: {summary}")
+        print(f"  with these inputs, a fault may go unseen in {report.blind_spots}", flush=True)
 
 
 def _print_diagnosis(trial: Trial) -> None:

@@ -1,0 +1,115 @@
+"""Whether outputs are right, each feature on its own scale, when the reference rounds too."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rosec.checking.expectations import input_types
+from rosec.driver.compilation import import_module
+from rosec.driver.example import with_integer_layers
+from rosec.driver.probing.coverage import BlindSpots, Coverage
+from rosec.driver.probing.probe import SAFETY, Probe, feature_margins
+from rosec.driver.probing.rounding import is_exact
+from rosec.driver.probing.subject import Stream, Subject
+from rosec.frontend import Model
+from rosec.harness.arrays import Array
+from rosec.harness.compare import Comparison, Rule, compare, difference
+from rosec.harness.manifest import Manifest
+from rosec.harness.samples import batch_position
+from rosec.options import Options
+
+
+class Verdict(NamedTuple):
+    comparison: Comparison
+    wanted: Sequence[Array]
+    rule: Rule
+    """With these two, `compare` gives the same verdict."""
+
+
+class Judge:
+    def __init__(
+        self, model: Model, options: Options, manifest: Manifest, stored: Rule | None = None
+    ) -> None:
+        """Stored outputs come with a rule, which has to be met whatever else is right."""
+        self._module, self._options = import_module(model, options), options
+        self.subject = Subject(self._module, batch_position(manifest))
+        rule = stored or Rule()
+        self._is_final = stored is not None or is_exact(self.subject)
+        """Whether the reference cannot be the one that is off."""
+        self.rule = replace(rule, floats_may_change_type=options.precision is not None)
+        self.saved_types = input_types(model)
+        """Of the inputs, as the reference takes them."""
+        reals = (dtype for dtype in self.saved_types.values() if dtype.kind == "f")
+        self.coarsest = min(reals, default=None) if options.precision else None
+        self._names = [each.name for each in self.subject.interface.outputs][
+            : len(self.subject.outputs)
+        ]
+
+    def verdicts(
+        self, stream: Stream, got: Iterable[Sequence[Array]], wanted: Stream
+    ) -> Iterator[Verdict]:
+        """For each call. The model is interpreted only if the scales of the features do not do."""
+        probe = cache(lambda: Probe(self.subject, stream, self.coarsest))
+        exact = cache(lambda: Probe(self._as_compiled, stream))
+        for call, (outputs, want) in enumerate(zip(got, wanted, strict=True)):
+            loose = self._verdict(outputs, want, None)
+            is_settled = self._is_final and not loose.comparison.passed
+            if is_settled or self.rule.exact or not loose.comparison.comparable:
+                yield loose
+                continue
+            margins = feature_margins(self.subject, want, self.coarsest)
+            if (verdict := self._verdict(outputs, want, margins)).comparison.passed:
+                yield verdict
+                continue
+            nearest = [*map(_nearest, outputs, want, exact().calls[call].outputs)]
+            if not self._verdict(outputs, nearest, None).comparison.passed:
+                yield loose
+                continue
+            # Where the reference is no further from the interpreter than its rounding explains,
+            # either may be the right one.
+            slacks = probe().deviations_of_a_runtime[call]
+            settled = [
+                np.where(difference(a, b) <= SAFETY * slack, a, b)
+                for a, b, slack in zip(nearest, want, slacks, strict=True)
+            ]
+            yield self._verdict(outputs, settled, probe().margins(call))
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return Coverage(self.subject, self._notices)
+
+    def blind_spots(self, streams: Sequence[Stream]) -> BlindSpots:
+        reach = None
+        for stream in streams:
+            reach = self.coverage.measure(Probe(self.subject, stream, self.coarsest), reach)
+            if all(reach.values()):
+                break
+        assert reach is not None
+        return self.coverage.blind_spots(reach)
+
+    def _notices(self, probe: Probe, call: int, outputs: Sequence[Array]) -> bool:
+        want = probe.calls[call].outputs
+        loose = self._verdict(outputs, want, None).comparison
+        if not loose.passed or not loose.error:
+            return not loose.passed
+        return not self._verdict(outputs, want, probe.margins(call)).comparison.passed
+
+    def _verdict(
+        self, got: Sequence[Array], want: Sequence[Array], margins: Sequence[Array] | None
+    ) -> Verdict:
+        rule = replace(self.rule, margins=margins)
+        return Verdict(compare(self._names, got, want, rule), want, rule)
+
+    @cached_property
+    def _as_compiled(self) -> Subject:
+        return Subject(with_integer_layers(self._module, self._options))
+
+
+def _nearest(got: Array, reference: Array, own: Array) -> Array:
+    """In the reference's type, which decides the tolerance."""
+    with np.errstate(all="ignore"):
+        is_nearer = difference(got, own) < difference(got, reference)
+        return np.where(is_nearer, own.astype(reference.dtype), reference)
