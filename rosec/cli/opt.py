@@ -13,6 +13,8 @@ from typing import IO, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
+from xdsl.transforms.dead_code_elimination import DeadCodeElimination
 from xdsl.universe import Universe
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
@@ -74,7 +76,10 @@ class RosecOpt(xDSLOptMain):
         self.ctx = make_context()
 
     def register_all_passes(self) -> None:
-        for name, pass_type in PASSES.items():
+        upstream = {
+            each.name: each for each in (CommonSubexpressionElimination, DeadCodeElimination)
+        }
+        for name, pass_type in (PASSES | upstream).items():
             self.register_pass(name, partial(_already_loaded, pass_type))
 
     def register_all_frontends(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import ArrayAttr, IntAttr, StringAttr
-from xdsl.ir import Block, Dialect, SSAValue
+from xdsl.ir import Block, Dialect, Operation, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -21,7 +21,16 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import HasParent, IsTerminator, Pure
+from xdsl.traits import (
+    EffectInstance,
+    HasParent,
+    IsTerminator,
+    MemoryEffect,
+    MemoryEffectKind,
+    NoMemoryEffect,
+    Pure,
+    RecursiveMemoryEffect,
+)
 from xdsl.utils.str_enum import StrEnum
 
 from rosec.dialects import base, functions, nn, syntax
@@ -53,13 +62,27 @@ class Role(StrEnum):
     """Across the lanes of a vector."""
 
 
+class OwnsItsResults(MemoryEffect):
+    """Each result is a new buffer, or with `into` an old one that is written.
+
+    Two such operations may not be merged, however equal: a later one may update either result in
+    place, and each output needs a buffer of its own.
+    """
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance]:
+        if isinstance(op, GenericOp) and op.into is not None:
+            return {EffectInstance(MemoryEffectKind.WRITE, op.into)}
+        return {EffectInstance(MemoryEffectKind.ALLOC, result) for result in op.results}
+
+
 @irdl_op_definition
 class EmptyOp(Op):
     """A tensor with no content yet, for kernels to store into."""
 
     name = "kernel.empty"
     result = result_def(TensorType)
-    traits = traits_def(Pure())
+    traits = traits_def(OwnsItsResults())
 
     def __init__(self, type: TensorType) -> None:
         self.setup((), [type])
@@ -86,7 +109,7 @@ class GenericOp(Op):
     role_names = prop_def(ArrayAttr[StringAttr])
     result = result_def(TensorType)
     body = region_def("single_block")
-    traits = traits_def(Pure())
+    traits = traits_def(OwnsItsResults())
 
     def __init__(
         self,
@@ -195,7 +218,8 @@ class LoadOp(IndexedOp):
     variables = var_operand_def(IndexType)
     dims = prop_def(Dims)
     result = result_def()
-    traits = traits_def(Pure())
+    # Not speculatable: its indices are in range only where the loops around it run.
+    traits = traits_def(NoMemoryEffect())
 
     def __init__(self, tensor: SSAValue, indices: Sequence[Dim]) -> None:
         self.setup_indexed([tensor], indices, [SCALAR_TYPES[dtype_of(tensor)]])
@@ -331,7 +355,7 @@ class ReduceOp(Op):
     function = prop_def(StringAttr)
     result = result_def()
     body = region_def("single_block")
-    traits = traits_def(Pure())
+    traits = traits_def(RecursiveMemoryEffect())
 
     def __init__(self, function: str, body: Block) -> None:
         self.setup((), [yielded(body)[0].type], [body], function=StringAttr(function))
@@ -367,7 +391,7 @@ class LoopOp(CountedLoop):
     initial = var_operand_def(TensorType)
     outputs = var_result_def(TensorType)
     body = region_def("single_block")
-    traits = traits_def(Pure())
+    traits = traits_def(RecursiveMemoryEffect())
 
 
 @irdl_op_definition

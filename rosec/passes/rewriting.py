@@ -6,8 +6,10 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
-from xdsl.dialects.builtin import LocationAttr
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriteWalker, RewritePattern
+from xdsl.rewriter import Rewriter
 from xdsl.traits import IsTerminator
 
 from rosec.building.builder import Builder
@@ -18,6 +20,13 @@ from rosec.dialects.index import Dim, Shape
 from rosec.dialects.types import TensorType, dtype_of, extent_of, variable
 
 OpT = TypeVar("OpT", bound=Operation)
+
+
+def sweep(module: ModuleOp, *patterns: RewritePattern) -> None:
+    """Try the patterns once on each operation, in program order and regions first."""
+    applier = GreedyRewritePatternApplier([*patterns], dce_enabled=False)
+    walker = PatternRewriteWalker(applier, walk_regions_first=True, apply_recursively=False)
+    walker.rewrite_module(module)
 
 
 def insert_before(anchor: Operation, op: OpT) -> OpT:
@@ -62,7 +71,7 @@ def retype(value: SSAValue, type: object) -> None:
 
 def rearrange(tensor: SSAValue, shape: Shape, moved: Callable[[Shape], Shape]) -> None:
     """Give a tensor a new shape. `moved` maps the indices of its loads and of its store."""
-    retype(tensor, TensorType.of(dtype_of(tensor), shape))
+    tensor = Rewriter.replace_value_with_new_type(tensor, TensorType.of(dtype_of(tensor), shape))
     for load in readers(tensor):
         replace(load, kernel.LoadOp(tensor, moved(load.indices)))
     if isinstance(tensor.owner, kernel.GenericOp):

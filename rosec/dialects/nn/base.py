@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
@@ -49,7 +50,8 @@ class TensorOp(Op):
         `hint` carries what the operands do not decide, such as the shape after a reshape.
         """
         self.setup(operands, [hint or operands[0].type], (), **properties)
-        self.results[0]._type = self.infer()
+        if (inferred := self.infer()) != self.type:
+            Rewriter.replace_value_with_new_type(self.results[0], inferred)
 
     def infer(self) -> TensorType:
         """Check the operation, and give the type of its result."""

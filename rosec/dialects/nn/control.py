@@ -17,7 +17,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsTerminator, Pure
+from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
 
 from rosec.dialects import base, syntax
 from rosec.dialects.base import CountedLoop, Op, YieldLike, body_of, check, yielded
@@ -49,7 +49,7 @@ class ScanOp(CountedLoop):
     initial = var_operand_def(TensorType)
     outputs = var_result_def(TensorType)
     body = region_def("single_block")
-    traits = traits_def(Pure())
+    traits = traits_def(RecursiveMemoryEffect())
 
     def __init__(self, initial: Sequence[SSAValue], body: Block) -> None:
         stacked = [
@@ -70,7 +70,7 @@ class WhileOp(Op):
     initial = var_operand_def(TensorType)
     outputs = var_result_def(TensorType)
     body = region_def("single_block")
-    traits = traits_def(Pure())
+    traits = traits_def(RecursiveMemoryEffect())
 
     def __init__(self, initial: Sequence[SSAValue], body: Block) -> None:
         self.setup(initial, _types(initial), [body])
@@ -105,7 +105,7 @@ class IfOp(Op):
     then = region_def("single_block")
     otherwise = region_def("single_block")
     versioned = opt_prop_def(UnitAttr)
-    traits = traits_def(Pure())
+    traits = traits_def(RecursiveMemoryEffect())
 
     def __init__(
         self, condition: SSAValue, then: Block, otherwise: Block, versioned: bool = False

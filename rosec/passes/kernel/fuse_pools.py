@@ -11,11 +11,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from rosec.dialects import index, kernel
 from rosec.dialects.base import body_of
 from rosec.dialects.index import Dim, Variable
-from rosec.dialects.interface import entry_function
 from rosec.dialects.types import dtype_of, extent_of, type_of, variable
 from rosec.passes import rewriting
 from rosec.passes.kernel.body import Body
@@ -37,19 +37,28 @@ class FusePools(ModulePass):
     """Leaves averages alone: fused, they add in another order, and the image's size decides."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for pool in rewriting.kernels(body_of(entry_function(op))):
-            load = _pooled(pool)
-            if load is None or not isinstance(producer := load.tensor.owner, kernel.GenericOp):
-                continue
-            obstacle = _obstacle(pool, load, producer)
-            if self.reproducible and _rounds(pool.reductions[0]):
-                obstacle = obstacle or "that would change the order of its sum"
-            if obstacle:
-                remark(pool, f"not fused with {title(producer)}: {obstacle}")
-                continue
-            fused = _Fuser(pool, producer).rebuild(pool)
-            fused.location = rewriting.fused_location([producer, pool])
-            rewriting.erase(producer)
+        rewriting.sweep(op, FuseIntoPool(self.reproducible))
+
+
+@dataclass(frozen=True)
+class FuseIntoPool(RewritePattern):
+    keeps_order: bool
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, pool: kernel.GenericOp, rewriter: PatternRewriter) -> None:
+        load = _pooled(pool)
+        if load is None or not isinstance(producer := load.tensor.owner, kernel.GenericOp):
+            return
+        obstacle = _why_not(pool, load, producer)
+        if self.keeps_order and _rounds(pool.reductions[0]):
+            obstacle = obstacle or "that would change the order of its sum"
+        if obstacle:
+            remark(pool, f"not fused with {title(producer)}: {obstacle}")
+            return
+        fused = _Fuser(pool, producer).build(pool)
+        fused.location = rewriting.fused_location([producer, pool])
+        rewriter.replace(pool, fused)
+        rewriter.erase(producer)
 
 
 def _rounds(op: kernel.ReduceOp) -> bool:
@@ -68,9 +77,7 @@ def _pooled(op: kernel.GenericOp) -> kernel.LoadOp | None:
     return load if isinstance(load, kernel.LoadOp) and len(rest) == 1 else None
 
 
-def _obstacle(
-    pool: kernel.GenericOp, load: kernel.LoadOp, producer: kernel.GenericOp
-) -> str | None:
+def _why_not(pool: kernel.GenericOp, load: kernel.LoadOp, producer: kernel.GenericOp) -> str | None:
     axes = rewriting.enclosing_axes(load)
     if producer.parent is not pool.parent:
         return "that would move into a loop or a branch"

@@ -4,16 +4,25 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, SSAValue, Use
 from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import (
+    GreedyRewritePatternApplier,
+    PatternRewriter,
+    PatternRewriteWalker,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+from xdsl.rewriter import InsertPoint
 from xdsl.transforms.common_subexpression_elimination import cse
+from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from rosec.dialects import nn
 from rosec.dialects.base import body_of, values_read, yielded
 from rosec.dialects.interface import entry_function
 from rosec.dialects.nn.base import integers
 from rosec.dialects.types import shape_of
-from rosec.passes.rewriting import erase, forward, insert_before, remove_dead, replace, tensor_ops
+from rosec.passes.rewriting import remove_dead, sweep
 
 
 @dataclass(frozen=True)
@@ -25,34 +34,40 @@ class Canonicalize(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block = body_of(entry_function(op))
         remove_dead(block)
-        for each in tensor_ops(block):
-            _simplify(each)
-        remove_dead(block)
+        patterns = (
+            MergeReshapes(),
+            MergeTransposes(),
+            DropIdentity(),
+            TakeKnownBranch(),
+            DropUnusedScanResults(),
+        )
+        applier = GreedyRewritePatternApplier([*patterns])
+        PatternRewriteWalker(applier, walk_regions_first=True).rewrite_module(op)
         cse(block)
-        for each in tensor_ops(block):
-            if isinstance(each, nn.PadOp):
-                _read_through_padding(each)
+        # After the repeats are gone, since its slices would set equal readers apart.
+        sweep(op, ReadThroughPadding())
 
 
-def _simplify(op: Operation) -> None:
-    if isinstance(op, nn.IfOp):
-        _take_known_branch(op)
-    elif isinstance(op, nn.ScanOp):
-        _drop_unused_results(op)
-    elif isinstance(op, nn.TensorOp):
-        op = _compose(op)
+class MergeReshapes(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: nn.ReshapeOp, rewriter: PatternRewriter) -> None:
+        if isinstance(inner := op.input.owner, nn.ReshapeOp):
+            rewriter.replace(op, nn.ReshapeOp(inner.input, op.type.shape).at(op))
+
+
+class MergeTransposes(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: nn.TransposeOp, rewriter: PatternRewriter) -> None:
+        if isinstance(inner := op.input.owner, nn.TransposeOp):
+            order = [integers(inner.permutation)[axis] for axis in integers(op.permutation)]
+            rewriter.replace(op, nn.TransposeOp(inner.input, order).at(op))
+
+
+class DropIdentity(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: nn.TensorOp, rewriter: PatternRewriter) -> None:
         if (source := _unchanged_operand(op)) is not None and source.type == op.type:
-            forward(op, [source])
-
-
-def _compose(op: nn.TensorOp) -> nn.TensorOp:
-    inner = op.operands[0].owner if op.operands else None
-    if isinstance(op, nn.ReshapeOp) and isinstance(inner, nn.ReshapeOp):
-        return replace(op, nn.ReshapeOp(inner.input, op.type.shape))
-    if isinstance(op, nn.TransposeOp) and isinstance(inner, nn.TransposeOp):
-        order = [integers(inner.permutation)[axis] for axis in integers(op.permutation)]
-        return replace(op, nn.TransposeOp(inner.input, order))
-    return op
+            rewriter.replace(op, (), [source])
 
 
 def _unchanged_operand(op: nn.TensorOp) -> SSAValue | None:
@@ -76,36 +91,38 @@ def _unchanged_operand(op: nn.TensorOp) -> SSAValue | None:
     return None
 
 
-def _read_through_padding(op: nn.PadOp) -> None:
-    """Later arithmetic reads the padded tensor, so that the producer can store there alone."""
-    assert op.parent is not None
-    later = [
-        use
-        for use in op.input.uses
-        if isinstance(use.operation, nn.MapOp)
-        and use.operation.parent is op.parent
-        and op.is_before_in_block(use.operation)
-    ]
-    if later and isinstance(op.input.owner, nn.MapOp | nn.ConvOp | nn.PoolOp):
-        shape = shape_of(op.input)
-        inside = nn.SliceOp(op.result, op.before.data, [1] * len(shape), shape).at(op)
-        op.parent.insert_op_after(inside, op)
-        for use in later:
-            use.operation.operands[use.index] = inside.result
-
-
 def _is_one(value: SSAValue) -> bool:
     data = nn.final_value(value)
     return data is not None and bool((data == 1).all())
 
 
-def _take_known_branch(op: nn.IfOp) -> None:
-    if (condition := nn.constant_value(op.condition)) is None:
-        return
-    branch = (op.then if condition else op.otherwise).block
-    for inner in list(branch.ops)[:-1]:
-        insert_before(op, branch.detach_op(inner))
-    forward(op, yielded(branch))
+class TakeKnownBranch(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: nn.IfOp, rewriter: PatternRewriter) -> None:
+        if (condition := nn.constant_value(op.condition)) is not None:
+            branch = (op.then if condition else op.otherwise).block
+            inside = [branch.detach_op(inner) for inner in list(branch.ops)[:-1]]
+            rewriter.replace(op, inside, yielded(branch))
+
+
+class DropUnusedScanResults(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: nn.ScanOp, rewriter: PatternRewriter) -> None:
+        kept = _needed_results(op)
+        if len(kept) == len(op.results):
+            return
+        idle = [argument for i, argument in enumerate(body_of(op).args[1:]) if i not in kept]
+        initial = [value for i, value in enumerate(op.operands) if i in kept]
+        body = op.body.detach_block(0)
+        assert body.last_op is not None
+        body.last_op.operands = [yielded(body)[i] for i in kept]
+        for inner in filter(is_trivially_dead, reversed(list(body.ops))):
+            rewriter.erase(inner)
+        for argument in idle:
+            body.erase_arg(argument)
+        smaller = nn.ScanOp(initial, body).at(op)
+        results = dict(zip(kept, smaller.results, strict=True))
+        rewriter.replace(op, smaller, [results.get(i) for i in range(len(op.results))])
 
 
 def _needed_results(op: nn.ScanOp) -> list[int]:
@@ -125,19 +142,19 @@ def _needed_results(op: nn.ScanOp) -> list[int]:
     return sorted(needed)
 
 
-def _drop_unused_results(op: nn.ScanOp) -> None:
-    kept = _needed_results(op)
-    if len(kept) == len(op.results):
-        return
-    idle = [argument for i, argument in enumerate(body_of(op).args[1:]) if i not in kept]
-    initial = [value for i, value in enumerate(op.operands) if i in kept]
-    body = op.body.detach_block(0)
-    assert body.last_op is not None
-    body.last_op.operands = [yielded(body)[i] for i in kept]
-    remove_dead(body)
-    for argument in idle:
-        body.erase_arg(argument)
-    smaller = insert_before(op, nn.ScanOp(initial, body).at(op))
-    for i, result in zip(kept, smaller.results, strict=True):
-        op.results[i].replace_all_uses_with(result)
-    erase(op)
+class ReadThroughPadding(RewritePattern):
+    """Later arithmetic reads the padded tensor, so that the producer can store there alone."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: nn.PadOp, rewriter: PatternRewriter) -> None:
+        def is_later(use: Use) -> bool:
+            user = use.operation
+            is_beside = isinstance(user, nn.MapOp) and user.parent is op.parent
+            return is_beside and op.is_before_in_block(user)
+
+        is_computed = isinstance(op.input.owner, nn.MapOp | nn.ConvOp | nn.PoolOp)
+        if is_computed and any(map(is_later, op.input.uses)):
+            shape = shape_of(op.input)
+            inside = nn.SliceOp(op.result, op.before.data, [1] * len(shape), shape).at(op)
+            rewriter.insert(inside, InsertPoint.after(op))
+            rewriter.replace_uses_with_if(op.input, inside.result, is_later)

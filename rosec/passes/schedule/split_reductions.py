@@ -12,11 +12,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from rosec.dialects import index, kernel
 from rosec.dialects.base import body_of
 from rosec.dialects.index import Dim, Shape, Variable
-from rosec.dialects.interface import entry_function
 from rosec.dialects.types import TensorType, dtype_of, expression, extent_of, variable
 from rosec.machine import Machine, machine_for
 from rosec.passes import rewriting
@@ -39,12 +39,19 @@ class SplitReductions(ModulePass):
     cpu: str = "native"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        machine = machine_for(self.cpu)
-        for each in rewriting.kernels(body_of(entry_function(op))):
-            if is_schedulable(each) and len(each.reductions) == 1 and not each.whole_axes:
-                (reduction,) = each.reductions
-                if _is_self_contained(reduction) and (parts := _parts(each, machine)) > 1:
-                    _Split(each, parts).apply()
+        rewriting.sweep(op, SplitReduction(machine_for(self.cpu)))
+
+
+@dataclass(frozen=True)
+class SplitReduction(RewritePattern):
+    machine: Machine
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: kernel.GenericOp, rewriter: PatternRewriter) -> None:
+        if not is_schedulable(op) or len(op.reductions) != 1 or op.whole_axes:
+            return
+        if _is_self_contained(op.reductions[0]) and (parts := _parts(op, self.machine)) > 1:
+            rewriter.replace(op, [each.at(op) for each in _Split(op, parts).kernels()])
 
 
 def _is_self_contained(op: kernel.ReduceOp) -> bool:
@@ -81,14 +88,14 @@ class _Split(Rebuilder):
         self._axis = _longest_axis(self._reduction)
         self._steps, self._remainder = divmod(nominal(extent_of(self._axis)), parts)
 
-    def apply(self) -> None:
+    def kernels(self) -> list[kernel.GenericOp]:
         op = self._op
         body = Body([self._parts, *map(extent_of, op.axes)])
         part, *point = body.indices
         value = self._terms(body, point, self._steps, self._parts, part)
         type = TensorType.of(dtype_of(value), [extent_of(axis) for axis in body.block.args])
-        self._partial = rewriting.insert_before(op, body.finish(value, body.indices, type).at(op))
-        self.rebuild(op)
+        self._partial = body.finish(value, body.indices, type)
+        return [self._partial, self.build(op)]
 
     def _terms(self, body: Body, point: list[Dim], count: int, step: int, first: Dim) -> SSAValue:
         """The reduction over every `step`-th position of the split axis."""

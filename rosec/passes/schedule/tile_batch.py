@@ -11,6 +11,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from rosec.dialects import index, kernel, nn, scalar
 from rosec.dialects.base import body_of, index_block, yielded
@@ -140,8 +141,7 @@ class _Tile(Rebuilder):
         copies: dict[SSAValue, SSAValue] = {}
         clones = [op.clone(copies) for op in ops]
         self._block.add_ops(clones)
-        for value in copies.values():
-            self._shrink(value)
+        copies = {value: self._shrunk(copy) for value, copy in copies.items()}
         self._whole = {load.tensor for op in clones for load in rewriting.loads(op)}
         self._whole -= set(copies.values())
         for output in outputs:
@@ -152,14 +152,13 @@ class _Tile(Rebuilder):
         for op in rewriting.kernels(self._block):
             rewriting.replace(op, self.build(op, self._outputs.get(op)))
 
-    def _shrink(self, value: SSAValue) -> None:
+    def _shrunk(self, value: SSAValue) -> SSAValue:
         if self._batch.axis(value) is None:
-            return
+            return value
         if isinstance(value.type, IndexType):
-            rewriting.retype(value, IndexType(self._size))
-        else:
-            shape = [self._size if dim == self._batch.extent else dim for dim in shape_of(value)]
-            rewriting.retype(value, TensorType.of(dtype_of(value), shape))
+            return Rewriter.replace_value_with_new_type(value, IndexType(self._size))
+        shape = [self._size if dim == self._batch.extent else dim for dim in shape_of(value)]
+        return Rewriter.replace_value_with_new_type(value, TensorType.of(dtype_of(value), shape))
 
     def _shifted(self, whole: SSAValue, indices: Shape) -> Shape:
         at = self._batch.axis(whole)
