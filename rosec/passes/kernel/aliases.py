@@ -1,4 +1,4 @@
-"""Tensors that must share one buffer, and so one layout."""
+"""Alias classes: tensors that must share one buffer, and so one layout."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,7 @@ def _aliased(op: Operation) -> Iterator[tuple[SSAValue, ...]]:
 
 
 class Aliases:
-    """Groups the tensors of a function in which `insert-copies` has made every alias safe."""
+    """A union-find over a function's tensors, once `insert-copies` has made every alias safe."""
 
     def __init__(self, block: Block) -> None:
         self._parents: dict[SSAValue, SSAValue] = {}
@@ -37,7 +37,7 @@ class Aliases:
                         self._parents[self.leader(other)] = self.leader(first)
 
     def leader(self, value: SSAValue) -> SSAValue:
-        """One member that stands for the value's group."""
+        """One member that stands for the value's class."""
         while value in self._parents:
             value = self._parents[value]
         return value

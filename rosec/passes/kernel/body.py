@@ -1,4 +1,4 @@
-"""Builds the body of a kernel. Equal operations are shared, and index arithmetic folds."""
+"""Builds the body of a kernel, with value numbering and constant folding as it goes."""
 
 from __future__ import annotations
 
@@ -114,6 +114,7 @@ class Body:
         if function in ("div", "rem") and index.nonnegative(dims[0]) and index.at_most(1, dims[1]):
             return self.from_index(dims[0] // dims[1] if function == "div" else dims[0] % dims[1])
         if function in ("lt", "le"):
+            # The comparison holds exactly where this is 0 or more.
             margin = dims[1] - dims[0] - (function == "lt")
             if index.nonnegative(margin) or index.at_most(margin, -1):
                 return self.constant(index.nonnegative(margin), dtype)
@@ -162,6 +163,7 @@ def copy_of(tensor: SSAValue) -> kernel.GenericOp:
 
 
 def _is_modest(dim: Dim) -> bool:
+    """The bound on the degree keeps repeated squaring from growing a polynomial without end."""
     return all(
         abs(factor) <= _LARGEST_FOLDED and sum(power for _, power in monomial) <= 4
         for monomial, factor in index.terms(dim).items()

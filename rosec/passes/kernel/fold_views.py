@@ -19,6 +19,7 @@ from rosec.passes.rewriting import kernels, loads, remove_dead
 _MOST_ATOMS = 48
 """Reshapes between transposes nest their quotients, and would double an index each time."""
 _MOST_WIDENING_STEPS = 6
+"""Enough to dequantise: the casts of a weight, a zero point and a scale, and their arithmetic."""
 
 
 @dataclass(frozen=True)
@@ -66,5 +67,6 @@ def _widens_bytes(op: kernel.GenericOp) -> bool:
 class _ThroughViews(Rebuilder):
     def load(self, body: Body, op: kernel.LoadOp, indices: Shape) -> SSAValue:
         if view := _view_behind(op):
+            # A view stores each iteration at its own indices, so those of the load are its point.
             return self.inline(body, view, indices)[0]
         return super().load(body, op, indices)

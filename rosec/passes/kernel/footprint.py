@@ -23,6 +23,7 @@ from rosec.passes.rewriting import (
 )
 
 _NOMINAL_SIZE = 32
+"""Two of the widest vectors of float32, so that such an axis may get the lanes."""
 
 Axes: TypeAlias = frozenset[int]
 """Positions among a kernel's own axes."""
@@ -64,13 +65,18 @@ def epilogue_cost(op: kernel.GenericOp) -> int:
 
 @dataclass(frozen=True)
 class Box:
-    """The box of a tensor that one run of a kernel reads through one load."""
+    """The bounding box of what one run of a kernel reads through one load."""
 
     corner: Shape
+    """In the tensor's space. It may depend on loops around the kernel."""
     shape: Shape
 
 
 def box_read_by(load: kernel.LoadOp) -> Box:
+    """An index that rises evenly along every axis has its ends at the first and last iterations.
+
+    Any other is taken to reach the whole extent.
+    """
     inner = [variable(axis) for axis in enclosing_axes(load)]
     corner: list[Dim] = []
     shape: list[Dim] = []
@@ -91,11 +97,15 @@ class Work:
 
     extents: Shape
     whole: Axes
-    steps: int
-    """Of all reductions together."""
+    """Those that every tile must span."""
+    trips: int
+    """Of all reductions together, for one point."""
     arithmetic: Counts
+    """Instructions inside the reductions, over all their trips. A multiply-add is one."""
     loads: Counts
+    """Likewise."""
     epilogue: Counts
+    """Instructions outside them."""
     element_bytes: int
 
 
@@ -105,10 +115,13 @@ class Traffic:
 
     op: kernel.LoadOp | kernel.StoreOp
     tensor: SSAValue
-    steps: int | None
+    trips: int | None
     """Of the reductions around it, if there are any."""
-    moves: dict[int, int | None]
-    """For each axis of the kernel that moves it: the tensor's axis, if by one element at a time."""
+    strides: dict[int, int | None]
+    """From the iteration axes that move it to the tensor's axis along which they have unit stride.
+
+    None stands for any other stride.
+    """
 
 
 @dataclass(frozen=True)
@@ -145,30 +158,31 @@ def _cost(op: Operation) -> int:
     return isinstance(op, kernel.LoadOp | kernel.StoreOp | scalar.FromIndexOp)
 
 
-def _steps_around(op: Operation, owner: kernel.GenericOp) -> int:
+def _trips_around(op: Operation, owner: kernel.GenericOp) -> int:
     return math.prod(nominal(extent_of(axis)) for axis in enclosing_axes(op)[len(owner.axes) :])
 
 
 def _work(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Work:
     arithmetic, loaded, epilogue = Counter[Axes](), Counter[Axes](), Counter[Axes]()
-    steps = 0
+    trips = 0
     for inner in op.body.walk():
         axes = varying[inner.results[0]] if inner.results else frozenset(range(len(op.axes)))
         if isinstance(inner, kernel.ReduceOp):
             last = body_of(inner).last_op
             assert last is not None
-            steps += _steps_around(last, op)
+            trips += _trips_around(last, op)
+            # The addition of a multiply-add comes free with its product.
             if not is_multiply_add(inner):
-                arithmetic[axes] += _steps_around(last, op)
+                arithmetic[axes] += _trips_around(last, op)
         elif inner.parent is body_of(op):
             epilogue[axes] += _cost(inner)
         else:
             counter = loaded if isinstance(inner, kernel.LoadOp) else arithmetic
-            counter[axes] += _cost(inner) * _steps_around(inner, op)
+            counter[axes] += _cost(inner) * _trips_around(inner, op)
     return Work(
         tuple(map(extent_of, op.axes)),
         frozenset(map(op.axes.index, op.whole_axes)),
-        steps,
+        trips,
         frozenset(arithmetic.items()),
         frozenset(loaded.items()),
         frozenset(epilogue.items()),
@@ -185,18 +199,18 @@ def is_multiply_add(op: kernel.ReduceOp) -> bool:
 def _traffic(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Iterator[Traffic]:
     for inner in op.body.walk():
         if isinstance(inner, kernel.StoreOp):
-            yield Traffic(inner, op.result, None, _moves(op, inner.indices, varying))
+            yield Traffic(inner, op.result, None, _unit_strides(op, inner.indices, varying))
         elif isinstance(inner, kernel.LoadOp) and not is_packable(inner):
-            steps = None if inner.parent is body_of(op) else _steps_around(inner, op)
-            yield Traffic(inner, inner.tensor, steps, _moves(op, inner.indices, varying))
+            trips = None if inner.parent is body_of(op) else _trips_around(inner, op)
+            yield Traffic(inner, inner.tensor, trips, _unit_strides(op, inner.indices, varying))
 
 
-def _moves(
+def _unit_strides(
     op: kernel.GenericOp, indices: Shape, varying: dict[SSAValue, Axes]
 ) -> dict[int, int | None]:
-    moves: dict[int, int | None] = {}
+    strides: dict[int, int | None] = {}
     for position, dim in enumerate(indices):
         for axis in {axis for value in index_values(dim) for axis in varying.get(value, ())}:
-            is_unit = axis not in moves and index.stride(dim, variable(op.axes[axis])) == 1
-            moves[axis] = position if is_unit else None
-    return moves
+            is_unit = axis not in strides and index.stride(dim, variable(op.axes[axis])) == 1
+            strides[axis] = position if is_unit else None
+    return strides

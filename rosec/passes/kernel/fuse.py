@@ -1,4 +1,4 @@
-"""Fusion is substitution: a producer's formula takes the place of the loads of its result.
+"""Producer-consumer fusion, by substitution: a producer's formula replaces loads of its result.
 
 The plan is made from the last kernel to the first, so that each producer knows where its readers
 end up. Every kernel that remains is then built once, which keeps long chains linear.
@@ -59,8 +59,9 @@ class _Read:
 
     root: kernel.GenericOp
     indices: Shape
-    """In terms of the root's axes, and of the reductions around the load."""
+    """From the root's iteration space, with the reductions around the load, to the tensor's."""
     count: Dim
+    """How often it runs."""
     in_reduction: bool
 
 
@@ -83,7 +84,7 @@ def _plan(
         if obstacle is None:
             for site in sites:
                 members[site.root].append(op)
-                # Less its store, and the load that it replaces.
+                # Less the kernel itself, its store, and the load that it replaces.
                 sizes[site.root] += sizes[op] - 3 or 1
         else:
             if sites:
@@ -91,6 +92,8 @@ def _plan(
             axes = tuple(index.of(variable(axis)) for axis in op.axes)
             sites = [_Read(op, axes, index.product(map(extent_of, op.axes)), False)]
         for site in sites:
+            # Only a formula fuses, and its iteration space is its result's. So these maps compose:
+            # root's iterations -> iterations of `op` -> the tensor that `op` loads.
             bound = dict(zip(map(variable, op.axes), site.indices, strict=True))
             for load in loads(op):
                 reduced = enclosing_axes(load)[len(op.axes) :]
@@ -154,13 +157,14 @@ def _is_mask(op: kernel.GenericOp) -> bool:
 def _epilogues(ordered: list[kernel.GenericOp]) -> set[kernel.GenericOp]:
     """Elementwise kernels that follow a reduction, and belong with it and not with the next."""
     found: set[kernel.GenericOp] = set()
-    open_ends: set[SSAValue] = set()
+    # Results of reductions and of their epilogues so far, to which an epilogue may be added.
+    extensible: set[SSAValue] = set()
     for op in ordered:
         size, sources = type_of(op.result).size, (load.tensor for load in loads(op))
-        if any(x in open_ends and type_of(x).size == size for x in sources):
+        if any(x in extensible and type_of(x).size == size for x in sources):
             found.add(op)
         if (op in found or op.reductions) and not _is_reduced(op.result):
-            open_ends.add(op.result)
+            extensible.add(op.result)
     return found
 
 

@@ -89,6 +89,7 @@ def _why_not(pool: kernel.GenericOp, load: kernel.LoadOp, producer: kernel.Gener
         return f"the window has more than {_LARGEST_WINDOW} elements"
     if not load.tensor.has_one_use():
         return "that has other readers"
+    # More reads than elements: some sums would be computed twice.
     if nominal(index.product(map(extent_of, axes))) > nominal(type_of(load.tensor).size):
         return "the windows overlap"
     is_linear = set(rewriting.index_values(*load.indices)) <= set(axes) and all(
@@ -115,6 +116,7 @@ class _Fuser(Rebuilder):
     ) -> SSAValue:
         if op is not self._pool.reductions[0]:
             return super().reduction(body, op, bound, values)
+        # New last axis -> the window's iteration space -> the producer's, through the pool's load.
         element = body.indices[-1]
         offsets = index.delinearize(element, tuple(map(extent_of, op.axes)))
         bound = bound | dict(zip(map(variable, op.axes), offsets, strict=True))

@@ -1,7 +1,8 @@
 """Adds the copies that let loops, branches and outputs work in place.
 
 Afterwards a carried tensor, with its initial and next values, can live in one buffer; so can the
-results of both branches; and each output has a buffer of its own.
+results of both branches; and each output has a buffer of its own. This is how compilers leave SSA
+form: the values of a phi are coalesced, with a copy wherever their live ranges interfere.
 """
 
 from dataclasses import dataclass
@@ -78,7 +79,7 @@ def _protect_carried(op: kernel.LoopOp | nn.WhileOp) -> None:
     end = block.last_op
     assert end is not None
     for position, argument in enumerate(arguments):
-        # Values that swap places are all read before any is written.
+        # The swap problem: values that change places are all read before any is written.
         if end.operands[position] in arguments and end.operands[position] is not argument:
             _copy_operand(end, position)
     for position, argument in enumerate(arguments):

@@ -117,12 +117,13 @@ def _fill_borders(
     shape = shape_of(whole)
     body = Body([len(starts), *shape[:axis], width, *shape[axis + 1 :]])
     side, *at = body.indices
+    # `side` is 0 for the first border and 1 for the second, if there are two.
     at[axis] += starts[0] + side * (starts[-1] - starts[0])
     return body.finish(body.load(value, ()), at, whole)
 
 
 def _element(op: Operation, body: Body, at: Shape) -> SSAValue:
-    """The result's element at some indices."""
+    """The element at `at`, in the result's space. Each case maps that to its operands' spaces."""
     match op:
         case nn.IotaOp():
             return body.from_index(at[0])
@@ -237,12 +238,14 @@ def _contract(op: nn.ContractOp, body: Body, at: Shape) -> SSAValue:
 
 
 def _slide(op: nn.ConvOp | nn.PoolOp, at: Shape, tap: Shape) -> list[Dim]:
+    """From a position in the result and one in the window to a position in the input."""
     axes = zip(at, op.strides.data, tap, op.dilations.data, strict=True)
     return [i * stride + k * dilation for i, stride, k, dilation in axes]
 
 
 def _convolve(op: nn.ConvOp, body: Body, at: Shape) -> SSAValue:
     filters, channels, *_ = shape_of(op.weight)
+    # `at` is [sample, filter, pixel...], and `point` is [channel within the group, tap...].
     group = at[1] // (filters // op.groups.data)
 
     def term(inner: Body, point: Shape) -> SSAValue:

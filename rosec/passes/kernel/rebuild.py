@@ -20,7 +20,7 @@ class Domain:
 
     extents: Sequence[Dim]
     old_indices: Callable[[Shape], Sequence[Dim]] = tuple
-    """From a point of the new domain to the point of the old one."""
+    """From the new iteration space to the old one."""
     roles: Sequence[kernel.Role] | None = None
     hints: Sequence[str | None] = ()
 
@@ -38,10 +38,11 @@ class Rebuilder:
         return Domain.of(op)
 
     def load(self, body: Body, op: kernel.LoadOp, indices: Shape) -> SSAValue:
-        """The value of a load. `indices` are already in terms of the new axes."""
+        """The value of a load. `indices` map the new iteration space into the tensor's."""
         return body.load(op.tensor, indices)
 
     def store(self, op: kernel.GenericOp, indices: Shape) -> Shape:
+        """Where to store. `indices` map the new iteration space into the result's."""
         return indices
 
     def build(self, op: kernel.GenericOp, into: SSAValue | None = None) -> kernel.GenericOp:
@@ -59,7 +60,10 @@ class Rebuilder:
     def inline(
         self, body: Body, op: kernel.GenericOp, point: Sequence[Dim]
     ) -> tuple[SSAValue, Shape]:
-        """Emit one point of a kernel: the value that it stores, and where."""
+        """Emit one iteration of a kernel: the value that it stores, and where.
+
+        `point` lies in the iteration space of `op`, and is written in the axes of `body`.
+        """
         bound = dict(zip(map(variable, op.axes), point, strict=True))
         value = self.copy(body, body_of(op), bound, {})
         return value, tuple(index.substitute(dim, bound) for dim in op.store.indices)
@@ -67,7 +71,10 @@ class Rebuilder:
     def copy(
         self, body: Body, block: Block, bound: dict[Variable, Dim], values: dict[SSAValue, SSAValue]
     ) -> SSAValue:
-        """Emit a block's operations, and give the value that it yields or stores."""
+        """Emit a block's operations, and give the value that it yields or stores.
+
+        `bound` gives each old axis in the new ones, and `values` each old value's copy.
+        """
         for op in block.ops:
             match op:
                 case scalar.ConstantOp():

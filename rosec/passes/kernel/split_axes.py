@@ -1,4 +1,4 @@
-"""Splits an axis that a reshape has merged, so that no address needs a division.
+"""Strip-mines an axis that a reshape has merged, so that no address needs a division.
 
 A flattened image or a `[batch * time]` axis becomes the axes that it was made of. Where the
 readers allow, the result is split too, which gives the batch an axis of its own again.
@@ -43,6 +43,7 @@ class _Split(Rebuilder):
         if self.axis not in op.axes:
             return old
         at = op.axes.index(self.axis)
+        # old = outer * self.inner + inner, so `old // self.inner` folds to `outer`.
         return Domain(
             self._divided(tuple(old.extents), at, self.inner),
             lambda new: (*new[:at], new[at] * self.inner + new[at + 1], *new[at + 2 :]),
@@ -56,6 +57,7 @@ class _Split(Rebuilder):
         at = op.axes.index(self.axis) if self.axis in op.axes and op.is_formula else None
         new = self.rebuild(op)
         if at is not None and self._readers_allow(new.result, at):
+            # From the result's old space to its new one.
             shape = self._divided(shape_of(new.result), at, self.inner)
             rearrange(new.result, shape, lambda old: self._divided(old, at, old[at] % self.inner))
         return new

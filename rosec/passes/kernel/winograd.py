@@ -8,6 +8,9 @@ A convolution becomes three kernels: the transform of the image, a product for e
 tile, and the transform back with the old epilogue. They run on one block of tiles after another,
 so that what passes between them stays in cache. The direct kernel remains, for the weights and
 the data that `winograd_guard.py` rules out.
+
+Along each axis, a *tile* of 2 outputs is computed from 4 pixels, which the transform turns into
+4 *points*. Between the kernels, tensors are `[points..., tiles of a block..., other axes...]`.
 """
 
 import math
@@ -39,6 +42,7 @@ from rosec.passes.nn.graph import Constants
 from rosec.passes.remarks import remark
 
 _OUTPUTS, _TAPS, _POINTS = 2, 3, 4
+# G, B transposed and A transposed, in: outputs = A^T ((G taps) * (B^T pixels)).
 _FILTER_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]])
 _IMAGE_TRANSFORM = ((1, 0, -1, 0), (0, 1, 1, 0), (0, -1, 1, 0), (0, 1, 0, -1))
 _RESULT_TRANSFORM = ((1, 1, 1, 0), (0, 1, -1, -1))
@@ -48,6 +52,7 @@ _FEWEST_CHANNELS = {1: 32, 2: 16}
 _FEWEST_TILES = 8
 """With fewer, the time goes to fetching the filters, which the transform makes larger."""
 _TILES_IN_BLOCK = 16
+"""Enough rows for a register tile of the products, and few enough to stay near L1."""
 _UNBOUNDED = 2**62
 
 
@@ -107,6 +112,7 @@ def _recognize(op: kernel.GenericOp) -> _Convolution | None:
         return None
     image, weight = loads
     uses = [value for dim in image.indices for value in rewriting.index_values(dim)]
+    # An image's index of the form `axis + tap + constant`, where neither is used in another way.
     windows = [
         (axis, tap)
         for axis in op.axes
@@ -196,6 +202,7 @@ class _Transformer(Rebuilder):
         self._tiles: tuple[int, ...] = ()
         """In a block, along each sliding axis."""
         self._blocks: tuple[int, ...] = ()
+        # The last axis takes what it can of the budget, in blocks that are as even as possible.
         for extent in reversed(_extents(self._sliding)):
             tiles = math.ceil(extent / _OUTPUTS)
             blocks = max(1, round(tiles / max(1, budget // math.prod(self._tiles))))
@@ -226,6 +233,7 @@ class _Transformer(Rebuilder):
         return origins
 
     def _corner(self, tile: Shape) -> list[Dim]:
+        """From a tile of the block to its first output. At an odd extent the last moves back."""
         along = zip(_extents(self._sliding), self._origins, tile, strict=True)
         return [index.minimum(at + _OUTPUTS * i, extent - _OUTPUTS) for extent, at, i in along]
 
@@ -235,7 +243,7 @@ class _Transformer(Rebuilder):
         return body, body.indices[:rank], body.indices[rank : 2 * rank], body.indices[2 * rank :]
 
     def _finish(self, body: Body, value: SSAValue) -> kernel.GenericOp:
-        """With an odd number of tiles in a row, the points of a tile miss each other in cache."""
+        """Rows are padded to an odd length, which puts a tile's points in different cache sets."""
         shape = [extent_of(axis) for axis in body.block.args]
         shape[2 * len(self._tiles) - 1] = self._tiles[-1] | 1
         return body.finish(value, body.indices, TensorType.of(self._dtype, shape))

@@ -1,1 +1,4 @@
-"""Passes that choose tiles, layouts and lanes, and the cost model that they share."""
+"""Passes that choose a kernel's schedule, and the cost model that they share.
+
+Costs are rough cycles, and serve only to rank choices. `passes/kernel` names the spaces of indices.
+"""

@@ -1,4 +1,4 @@
-"""Proves that the samples of a batch are independent."""
+"""Dependence analysis: proves that no value flows from one sample of a batch to another."""
 
 from dataclasses import dataclass
 

@@ -14,13 +14,16 @@ from rosec.passes import rewriting
 from rosec.passes.kernel.footprint import nominal, weight_bytes
 from rosec.passes.kernel.versions import in_fallback
 from rosec.passes.schedule.batch import Batch
-from rosec.passes.schedule.layouts import CALL_CYCLES, Network, Search, repeats
+from rosec.passes.schedule.layouts import CALL_CYCLES, Network, Search, trip_count
 
 _WORTHWHILE_GAIN = 1.08
 """Over a smaller tile, which needs less scratch and leaves fewer batches without a tile."""
 _ALLOCATION_COST = 1.1
+"""A factor, for a tile whose scratch has to come from the heap where one sample's does not."""
 _MIDDLE_SIZES, _MIDDLE_GAIN = (2, 4), 1.3
+"""Each size is another copy of the network, so one for the remainders has to gain more."""
 _L2_BYTES_PER_CYCLE, _MEMORY_BYTES_PER_CYCLE = 40, 9
+"""Bandwidths of one core."""
 
 
 class TileSize(NamedTuple):
@@ -48,6 +51,7 @@ def choose_sizes(
                 sizes.insert(0, size)
     if best == 1 or len(sizes) > 1:
         return [TileSize(size, size) for size in dict.fromkeys([best, *sizes])]
+    # A tile costs `best * cycles[best]` however few of its samples are new: the break-even count.
     return [TileSize(best, math.ceil(best * cycles[best] / cycles[1])), TileSize(1, 1)]
 
 
@@ -79,9 +83,10 @@ class _Estimate:
             points = math.prod(nominal(resize(extent_of(axis))) for axis in op.axes)
             fetching = self.weights[op] * self._cycles_per_byte(scratch + self._weight_bytes)
             storing = points * dtype_of(op.result).itemsize * self._cycles_per_byte(scratch)
-            # Weights are fetched ahead, while the arithmetic runs.
-            total += repeats(op) * (math.hypot(search.cycles(option), fetching) + storing)
-            total += repeats(op) * CALL_CYCLES
+            # Weights are prefetched while the arithmetic runs, but not perfectly: the hypotenuse
+            # lies between the larger of the two times and their sum.
+            total += trip_count(op) * (math.hypot(search.cycles(option), fetching) + storing)
+            total += trip_count(op) * CALL_CYCLES
         allocates = scratch > STACK_SCRATCH_LIMIT >= self._scratch
         return max(1.0, total) / size * (_ALLOCATION_COST if allocates else 1)
 
@@ -93,7 +98,7 @@ class _Estimate:
 
 
 def _scratch_per_sample(batch: Batch, ops: list[Operation]) -> int:
-    """The most bytes that are live at once among these operations."""
+    """The peak of live bytes among these operations, from each tensor's live range."""
     last_use = {
         value: position
         for position, op in enumerate(ops)

@@ -44,7 +44,7 @@ class ChooseLayouts(ModulePass):
             for access in option.accesses:
                 if access in search.staged and access.axis != layouts[access.tensor]:
                     assert isinstance(access.op, kernel.LoadOp)
-                    _stage(each, access, network.window(access.op))
+                    _stage(each, access, network.box(access.op))
         for tensor, axis in layouts.items():
             _move_innermost(tensor, axis)
 
@@ -66,14 +66,15 @@ def _moved(items: Shape, axis: int) -> Shape:
     return (*items[:axis], *items[axis + 1 :], items[axis])
 
 
-def _stage(reader: kernel.GenericOp, access: Access, window: Box) -> None:
+def _stage(reader: kernel.GenericOp, access: Access, box: Box) -> None:
+    """The copy's space is the tensor's, less the box's corner, and with the wanted axis last."""
     assert access.axis is not None
-    body = Body(window.shape)
-    source = [start + i for start, i in zip(window.corner, body.indices, strict=True)]
-    type = TensorType.of(dtype_of(access.tensor), _moved(window.shape, access.axis))
+    body = Body(box.shape)
+    source = [start + i for start, i in zip(box.corner, body.indices, strict=True)]
+    type = TensorType.of(dtype_of(access.tensor), _moved(box.shape, access.axis))
     copy = body.finish(body.load(access.tensor, source), _moved(body.indices, access.axis), type)
     rewriting.insert_before(reader, copy.at(reader))
-    inside = tuple(i - start for i, start in zip(access.op.indices, window.corner, strict=True))
+    inside = tuple(i - start for i, start in zip(access.op.indices, box.corner, strict=True))
     rewriting.replace(access.op, kernel.LoadOp(copy.result, _moved(inside, access.axis)))
 
 

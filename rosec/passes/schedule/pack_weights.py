@@ -1,8 +1,13 @@
 """Stores each weight where the tiled kernel reads it next, so that loads stream through memory.
 
 The network exists once for each size of batch tile. Where lanes run across a layer's outputs, all
-of them read one copy of its weights. Its panels suit the widest register tile, that of a single
-sample, while the weights fit L2. From memory it is the largest batch tile that must not skip.
+of them share one copy of its weights. That is cut into *panels*: the weights of a few vectors of
+outputs, side by side for each trip of the reduction.
+
+A register tile that is narrower than a panel steps over part of each row. That costs little while
+the weights fit L2, so panels are then as wide as the widest tile, a single sample's. From main
+memory it wastes bandwidth, so larger weights take the width of the largest batch tile, which does
+most of the work.
 """
 
 import math
@@ -117,9 +122,13 @@ class _Reading:
         return (vectors_in_panel and self._in_panels(array, vectors_in_panel)) or (array, indices)
 
     def _in_panels(self, array: Array, width: int) -> _Packing | None:
-        """`[panel, reduction..., vector, lane]`, which does not depend on this kernel's tile."""
+        """From this kernel's iteration space to `[panel, reduction..., vector, lane]`.
+
+        Vectors are numbered along the constant, so kernels with other tiles get the same layout.
+        """
         if self._start is None:
             return None
+        # Rounded up, since the last vector moves back and starts between two multiples.
         vector = index.ceil_divide(self._start, array.shape[-1])
         choosing = [axis for axis in self._axes if axis in rewriting.index_values(vector)]
         positions = list(map(self._axes.index, choosing))

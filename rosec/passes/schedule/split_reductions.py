@@ -27,7 +27,9 @@ from rosec.passes.kernel.rebuild import Rebuilder
 _FEWEST_STEPS = 32
 """A shorter chain ends before a second kernel would."""
 _FEWEST_STEPS_IN_PART = 4
+"""With fewer, combining the parts costs what splitting saves."""
 _NARROWEST_VECTOR = 4
+"""A shorter axis of the kernel is not worth putting across the lanes."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ def _longest_axis(op: kernel.ReduceOp) -> SSAValue:
 
 
 def _parts(op: kernel.GenericOp, machine: Machine) -> int:
+    """How many partial results to keep: a power of two, which is 1 where the kernel has enough."""
     (reduction,) = op.reductions
     length, extents = extent_of(_longest_axis(reduction)), [extent_of(axis) for axis in op.axes]
     steps = math.prod(nominal(extent_of(axis)) for axis in reduction.axes)
@@ -73,8 +76,10 @@ def _parts(op: kernel.GenericOp, machine: Machine) -> int:
     lanes = machine.lanes(dtype_of(reduction.result).itemsize)
     points, longest = math.prod(map(nominal, extents)), max(map(nominal, extents), default=1)
     if longest < _NARROWEST_VECTOR:
+        # Only the parts could fill the lanes. With many points, scalar chains keep the core busy.
         wanted = lanes if points * lanes < 8 * machine.chains else 1
     else:
+        # The longest axis fills the lanes, and each vector is one chain. Parts make up the rest.
         width = min(lanes, 1 << longest.bit_length() - 1)
         wanted = machine.chains // (points // longest * math.ceil(longest / width))
     most = nominal(length) // _FEWEST_STEPS_IN_PART
@@ -103,6 +108,7 @@ class _Split(Rebuilder):
         extents = [count if axis is self._axis else extent_of(axis) for axis in op.axes]
 
         def term(inner: Body, new: Shape) -> SSAValue:
+            # From the part's own iteration space to the whole reduction's.
             old = (*new[:at], step * new[at] + first, *new[at + 1 :])
             axes = map(variable, (*self._op.axes, *op.axes))
             return self.copy(inner, body_of(op), dict(zip(axes, (*point, *old), strict=True)), {})

@@ -92,7 +92,9 @@ def _tile(block: Block, batch: Batch, ops: list[Operation], plan: list[TileSize]
     done: Dim = 0
     for size, fewest in plan:
         overlaps = fewest < size
+        # The whole tiles, and one more if at least `fewest` samples are then left.
         count = (total - done + size - fewest) // size
+        # A tile that moves back needs a batch of at least its size: this factor is 1 or 0.
         count *= index.minimum(1, total // size) if overlaps else 1
         if count != 0:
             body = index_block([count], ["tile"])
@@ -161,6 +163,7 @@ class _Tile(Rebuilder):
         return Rewriter.replace_value_with_new_type(value, TensorType.of(dtype_of(value), shape))
 
     def _shifted(self, whole: SSAValue, indices: Shape) -> Shape:
+        """From a tile's space, whose samples count from 0, to that of the caller's array."""
         at = self._batch.axis(whole)
         return tuple(i + self._first if axis == at else i for axis, i in enumerate(indices))
 

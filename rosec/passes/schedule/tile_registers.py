@@ -34,6 +34,7 @@ from rosec.passes.schedule import tiles
 from rosec.passes.schedule.tiles import Access, Option, Tile
 
 _FEW_LANES = 4
+"""The width of a middle version, for sizes between this and a full vector."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def _tile(op: kernel.GenericOp, ranked: list[Option], keeps_order: bool) -> None
         versions.insert(1, replace(best, tile=replace(best.tile, width=_FEW_LANES)))
     result: SSAValue | None = op.into
     done: Dim = 0
+    # `filled` steps from 0 to 1 at the first version that fits, so exactly that one runs.
     for option in versions:
         filled = _fills_lanes(option.tile, extents)
         result = insert_before(
@@ -89,7 +91,7 @@ def _tile(op: kernel.GenericOp, ranked: list[Option], keeps_order: bool) -> None
 
 
 def _fills_lanes(tile: Tile, extents: list[Dim]) -> Dim:
-    """1 or 0."""
+    """1 if the axis across the lanes is at least one vector long, and otherwise 0."""
     return 1 if tile.lane_axis is None else index.minimum(1, extents[tile.lane_axis] // tile.width)
 
 
@@ -136,6 +138,10 @@ class _Tiler(Rebuilder):
         return Domain(list(counts.values()), old_indices, roles, [_SPLIT[role] for role in roles])
 
     def _position(self, axis: int, extent: Dim, outer: Dim, row: Dim, lane: Dim) -> Dim:
+        """From the new axes (tile, row, lane) to an old one: `span * tile + width * row + lane`.
+
+        The minima move the last tile and the last vector back, to end where the axis does.
+        """
         span = self.option.tile.span(axis)
         width = span // self.option.tile.unroll[axis]
         if span == 1:
@@ -149,6 +155,7 @@ class _Tiler(Rebuilder):
 
 
 _ONCE = -1
+"""Stands for the axis that runs a version of the kernel once or not at all."""
 _SPLIT = {Role.PARALLEL: "i", Role.UNROLLED: "row", Role.LANES: "lane"}
 
 
@@ -188,6 +195,7 @@ def _fewest_loops(op: kernel.ReduceOp, keeps_order: bool) -> Domain:
     strides = [[index.stride(at, variable(axis)) for at in addresses] for axis in op.axes]
 
     def continues(major: list[int], minor: list[int]) -> bool:
+        """Whether, in every load, one step of `major` goes as far as all of `minor` does."""
         pairs = zip(strides[major[-1]], strides[minor[0]], strict=True)
         is_fixed = all(isinstance(extents[axis], int) for axis in (*major, *minor))
         return is_fixed and all(b is not None and a == b * extents[minor[0]] for a, b in pairs)

@@ -19,11 +19,15 @@ from rosec.machine import Machine
 from rosec.passes.kernel.footprint import Axes, Counts, Footprint, Work, nominal
 
 _NARROWEST_BYTES = 8
+"""The smallest part of a vector that SSE and NEON load and store as a vector."""
 _TILE_OVERHEAD = 8
+"""Cycles to clear a tile's accumulators, and to enter and leave its reduction."""
 _MOST_UNROLLED = 16
+"""Along one axis. It is as many chains as any machine needs."""
 _MOST_UNROLLED_SCALAR = 4
 """Flash is scarce, and further rows save few loads."""
 _MOST_INTERLEAVED = 4
+"""The longest row that vectorisers turn into shuffles, as NEON's `ld4` does."""
 _STALLING_CYCLES = 2
 """For each element of a strided store, or of a strided load that a reduction waits for."""
 _SHORT_CALLS = 1.5
@@ -122,7 +126,7 @@ def _candidates(work: Work, machine: Machine, lane_axis: int | None, width: int)
         return Tile(lane_axis, width, tuple(factors.get(i, 1) for i in range(len(work.extents))))
 
     yield tile_with()
-    if not work.steps:
+    if not work.trips:
         # Rows of a few elements, all in one tile, are loaded and stored as shuffled vectors.
         for axis, extent in enumerate(map(nominal, work.extents)):
             if lane_axis not in (None, axis) and extent <= _MOST_INTERLEAVED and not whole:
@@ -137,6 +141,7 @@ def _candidates(work: Work, machine: Machine, lane_axis: int | None, width: int)
         if axis not in whole
         for factor in _even_factors(-(-extent // (width if axis == lane_axis else 1)), most)
     ]
+    # Accumulators may take three quarters of the registers. Operands need the rest.
     room = machine.registers * 3 // 4 // math.prod(whole.values())
     pairs = ((a, b) for a, b in combinations(choices, 2) if a[0] != b[0] and a[1] * b[1] <= room)
     for chosen in (*((choice,) for choice in choices if choice[1] <= room), *pairs):
@@ -148,23 +153,30 @@ def _candidates(work: Work, machine: Machine, lane_axis: int | None, width: int)
 
 
 def _even_factors(count: int, most: int) -> list[int]:
-    """For each number of tiles, the smallest factor above 1 that covers `count` with it."""
+    """For each number of tiles, the smallest factor above 1 that covers `count` with it.
+
+    That is `ceil(count / ceil(count / factor))`, which leaves the least overlap.
+    """
     return sorted({-(-count // -(-count // factor)) for factor in range(2, most + 1)} - {1})
 
 
 def _cycles(work: Work, machine: Machine, tile: Tile) -> float:
+    """Throughput of the busiest unit, as in a roofline model, times the number of tiles."""
     arithmetic, loads = tile.total(work.arithmetic), tile.total(work.loads)
     epilogue = math.prod(tile.unroll) * sum(count for _, count in work.epilogue)
     if work.whole:
+        # Its points share values, which count once. Those are loads and additions, which overlap.
         epilogue = tile.total(work.epilogue) // 2
-    issued = arithmetic + loads + 2 * work.steps
+    # Each trip of a loop also counts and branches.
+    issued = arithmetic + loads + 2 * work.trips
     if machine.vector_bytes:
-        # Two arithmetic units, two load units, or the latency of one chain; all else is a tie.
-        busiest = max(arithmetic, loads, work.steps * machine.chains)
+        # Two arithmetic units, two load units, or latency: `chains` is latency times two units.
+        # An eighth of the instructions breaks ties.
+        busiest = max(arithmetic, loads, work.trips * machine.chains)
         cycles = (busiest + epilogue) / 2 + issued / 8 + _streaming_cycles(work, machine, tile)
     else:
         cycles = issued + epilogue
-    return tile.count(work.extents) * (cycles + (_TILE_OVERHEAD if work.steps else 1))
+    return tile.count(work.extents) * (cycles + (_TILE_OVERHEAD if work.trips else 1))
 
 
 def _streaming_cycles(work: Work, machine: Machine, tile: Tile) -> float:
@@ -176,9 +188,10 @@ def _streaming_cycles(work: Work, machine: Machine, tile: Tile) -> float:
 
 def _accesses(footprint: Footprint, work: Work, tile: Tile) -> Iterator[Access]:
     for each in footprint.traffic:
-        if tile.lane_axis is not None and tile.lane_axis in each.moves:
-            copies = tile.copies(frozenset(each.moves)) * (each.steps or 1)
+        if tile.lane_axis is not None and tile.lane_axis in each.strides:
+            copies = tile.copies(frozenset(each.strides)) * (each.trips or 1)
             is_store = isinstance(each.op, kernel.StoreOp)
-            cycles = _STALLING_CYCLES if is_store or each.steps else 1
+            cycles = _STALLING_CYCLES if is_store or each.trips else 1
+            # tiles * vectors in each * elements in a vector * cycles for each
             penalty = tile.count(work.extents) * copies * tile.width * cycles
-            yield Access(each.op, each.tensor, each.moves[tile.lane_axis], penalty)
+            yield Access(each.op, each.tensor, each.strides[tile.lane_axis], penalty)
