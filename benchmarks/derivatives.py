@@ -29,7 +29,7 @@ from rosec.harness.program import Checks
 from rosec.harness.samples import random_inputs
 from rosec.options import DERIVATIVES, Options
 
-TARGETS = ("fortran", "llvm")
+TARGETS = ("fortran", "llvm", "c")
 FUNCTIONS = ("run", *DERIVATIVES)
 PEER = "torch.func"
 _CHECKED_SAMPLES = 33

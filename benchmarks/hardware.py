@@ -30,7 +30,7 @@ class PeakMeter:
         native = "-march=native" if machine.arch == "x86_64" else "-mcpu=native"
         flags = [native, "-ffp-contract=fast", *(f"-D{name}={n}" for name, n in sizes.items())]
         link_with_driver("fma_peak.c", folder / "fma_peak", *flags)
-        no_arguments = Manifest("peak", "fma_peak", (), (), (), None, 0, 0, None)
+        no_arguments = Manifest("peak", "c", machine, "fma_peak", (), (), (), None, 0, 0, None)
         self._program = HostProgram(no_arguments, "native", [folder / "fma_peak"])
         self._flops = 2 * machine.lanes(4) * chains * _TRIPS
 

@@ -24,6 +24,7 @@ from rosec.harness.footprint import footprint
 from rosec.harness.manifest import Manifest
 from rosec.harness.samples import random_inputs
 from rosec.options import Options
+from rosec.targets import target_for
 
 _HEADINGS = ("Model", "Instructions", "RAM", "Code", "Weights")
 _STEM_IN_CASES = "model"
@@ -63,7 +64,7 @@ def measure(path: Path, options: Options) -> list[int]:
         report = Report(program.description, "", comparisons, case.sets_that_may_miss)
         if not report.passed:
             raise RosecError(f"{path} gives wrong outputs: {report.worst.fault}")
-        size = footprint(program, options.machine.cpu)
+        size = footprint(program, target_for(options).machine.cpu)
         return [
             max(cost.instructions for cost in costs),
             size.static_bytes + max(cost.stack_bytes for cost in costs),

@@ -26,8 +26,9 @@ from rosec.errors import RosecError, UsageError
 from rosec.harness.host import is_emulated
 from rosec.harness.samples import random_inputs
 from rosec.options import FORTRAN_COMPILERS, Options
+from rosec.targets import target_for
 
-TARGETS = ("fortran", "llvm")
+TARGETS = ("fortran", "llvm", "c")
 PEERS: dict[str, Callable[[Path], Peer]] = {
     ONNX_RUNTIME: OnnxRuntimePeer,
     "OpenVINO": lambda _: PythonPeer("OpenVINO", "openvino", load_openvino),
@@ -64,7 +65,7 @@ def _plan(args: argparse.Namespace) -> Plan:
         target: Variant(Options(target, cpu=args.cpu, fortran_compiler=args.fortran_compiler))
         for target in args.target
     }
-    if any(is_emulated(variant.options) for variant in usual.values()):
+    if any(is_emulated(target_for(variant.options).machine) for variant in usual.values()):
         raise UsageError(f"code for {args.cpu} would be emulated, so its time would mean nothing")
     peers = [ONNX_RUNTIME] if args.one_peer or args.mode == "shapes" else [*PEERS]
     plan = plan_for(args.mode, usual, peers)

@@ -9,8 +9,7 @@ from rosec.errors import RosecError, UsageError
 from rosec.harness.function import Function
 from rosec.inspection.report import Inspection
 from rosec.options import Options
-
-__version__ = "0.1.0"
+from rosec.version import __version__ as __version__
 
 __all__ = [
     "Artifact",

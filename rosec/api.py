@@ -35,7 +35,7 @@ def compile_model(model: Model, options: Options | str) -> Artifact:
 def jit(model: Model, options: Options | str = "llvm") -> Function:
     """Compile for this processor and into this process. It needs no system compiler."""
     options = _options(options)
-    if options.target != "llvm" or options.machine.cpu != "native" or options.parallel:
+    if options.target != "llvm" or options.cpu not in (None, "native") or options.parallel:
         raise UsageError("jit takes the llvm target, for the native processor and one thread")
     return Function(compile_model(model, options))
 

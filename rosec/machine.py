@@ -33,8 +33,17 @@ class Machine:
     """Arm's vector extension for Cortex-M, which only microkernels use."""
 
     @property
-    def is_mcu(self) -> bool:
-        return self.arch == "thumb"
+    def processor(self) -> str:
+        """What `native` stands for."""
+        if self.cpu != "native":
+            return self.cpu
+        from llvmlite.binding import get_host_cpu_name
+
+        return str(get_host_cpu_name())
+
+    @property
+    def description(self) -> str:
+        return f"native ({self.processor})" if self.cpu == "native" else self.cpu
 
     def lanes(self, element_bytes: int) -> int:
         return max(1, self.vector_bytes // element_bytes)

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rosec.errors import UsageError
-from rosec.machine import GPU_THREAD, Machine, machine_for
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-TARGETS = ("fortran", "mcu", "llvm")
+TARGETS = ("fortran", "mcu", "llvm", "c")
 FORTRAN_COMPILERS = ("gfortran", "flang", "generic")
 PRECISIONS = ("f32", "f64")
 LAYOUTS = ("reversed", "onnx")
@@ -26,7 +25,10 @@ WEIGHT_PLACES = ("auto", "embed", "file")
 
 @dataclass(frozen=True)
 class Options:
-    """Each field means what the command-line option of the same name does."""
+    """Each field means what the command-line option of the same name does.
+
+    Whether the options suit each other is for their target to say.
+    """
 
     target: str
     name: str | None = None
@@ -69,23 +71,10 @@ class Options:
             raise UsageError("--derivatives-of and --derivatives-by need --derivatives")
         if self.compat is not None:
             _check_choice("interface", self.compat, COMPATIBILITIES)
-            if self.target != "fortran":
-                raise UsageError(f"--compat={self.compat} is for the fortran target")
         if self.offload is not None:
             _check_choice("way to offload", self.offload, OFFLOADS)
-            if self.target != "fortran" or self.weights == "file":
-                raise UsageError("--offload is for the fortran target, with embedded weights")
         if self.precision is not None:
             _check_choice("precision", self.precision, PRECISIONS)
-        if self.machine.is_mcu != self.is_mcu or self.machine is GPU_THREAD:
-            needed = "a Cortex-M core" if self.is_mcu else "a host processor"
-            raise UsageError(f"the {self.target} target needs {needed}, not '{self.cpu}'")
-        if self.is_mcu and self.weights == "file":
-            raise UsageError("the mcu target always embeds its weights")
-        if self.max_ram is not None and not self.is_mcu:
-            raise UsageError("--max-ram is for the mcu target")
-        if self.is_mcu and self.parallel:
-            raise UsageError("--parallel needs OpenMP threads, which the mcu target lacks")
 
     def _check_types(self) -> None:
         """For the slips of callers in Python that would otherwise be misread."""
@@ -98,15 +87,6 @@ class Options:
         for name, extents in (*sizes.items(), *self.shapes.items()):
             if wrong := [each for each in extents if not isinstance(each, Integral) or each < 0]:
                 raise UsageError(f"'{name}' was given the size {wrong[0]!r}, not a whole number")
-
-    @property
-    def is_mcu(self) -> bool:
-        return self.target == "mcu"
-
-    @property
-    def machine(self) -> Machine:
-        default = "cortex-m4" if self.is_mcu else "native"
-        return machine_for(default if self.cpu is None else self.cpu)
 
 
 def _check_choice(what: str, value: str, choices: tuple[str, ...]) -> None:

@@ -24,10 +24,10 @@ from rosec.dialects import functions, make_context, nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.interface import Interface
 from rosec.dialects.types import TensorType
+from rosec.driver.pipeline import passes_for
 from rosec.harness.build import WAYS, built
 from rosec.harness.program import Checks, Program
 from rosec.options import Options
-from rosec.passes import default_pipeline
 
 _CHUNK = 2**14
 """Elements a call, few enough for the memory of an emulated board."""
@@ -66,7 +66,7 @@ def compile_calls(calls: Sequence[Call], options: Options) -> Artifact:
     types = (block.arg_types, [op.results[0].type for op in maps])
     module, context = ModuleOp([FuncOp("calls", types, Region(block))]), make_context()
     Interface.of(module).attach(module)
-    for step in default_pipeline(options):
+    for step in passes_for(options):
         step.apply(context, module)
     module.verify()
     return emit_module(module, "calls", options)

@@ -119,12 +119,10 @@ def against_self_test(model: Model, options: Options) -> Outcome:
             return Outcome(Verdict.CRASHED, f"the self-test of the model itself gave {status}")
     module = import_module(model, options)
     example = example_of(module, options)
-    count = len(example.arrays) - len(example.absolute)
-    inputs, wanted = example.arrays[:count], example.arrays[count:]
 
     def passes_it(mutant: Subject) -> bool:
-        (call,) = mutant.calls([inputs], most_trips=MOST_TRIPS)
-        return all(map(passes, call.outputs, wanted, example.absolute))
+        (call,) = mutant.calls([example.inputs], most_trips=MOST_TRIPS)
+        return all(map(passes, call.outputs, example.outputs, example.absolute))
 
     return _missed(with_integer_layers(module, options), passes_it, [])
 

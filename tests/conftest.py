@@ -25,7 +25,7 @@ def pytest_runtest_call():
         pytest.skip(str(error))
 
 
-@pytest.fixture(params=["fortran", "llvm", "mcu"])
+@pytest.fixture(params=["fortran", "llvm", "c", "mcu"])
 def target(request):
     """Runs the test once for each target."""
     return request.param

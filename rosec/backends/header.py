@@ -1,23 +1,19 @@
 """`NAME.h`: the C interface of every target."""
 
-import json
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
+from xdsl.ir import Attribute, SSAValue
 
-from rosec.backends.library import Library
+from rosec.backends.library import Library, purpose_of
 from rosec.backends.names import comment_text
-from rosec.backends.program import Program
-from rosec.backends.status import Status
-from rosec.dialects import index
-from rosec.dialects.syntax import DType
+from rosec.dialects import index, lib
+from rosec.dialects.interface import Interface
+from rosec.dialects.status import MESSAGE_BYTES, Status
+from rosec.dialects.syntax import DTYPES, DType
+from rosec.dialects.types import BufferType
 
-PURPOSES = {
-    "jvp": "Also gives each output's tangent, for a tangent of each input.",
-    "vjp": "Also gives each input's gradient, for a cotangent of each output.",
-    "jacobian": "Also gives each output's derivatives by each input, sample by sample.",
-}
+WIDTH = 96
 
 
 def c_type(dtype: DType) -> str:
@@ -25,142 +21,151 @@ def c_type(dtype: DType) -> str:
     return special.get(dtype.name, f"{dtype.name}_t")
 
 
-def c_signature(head: str, parameters: list[str]) -> str:
+def c_signature(head: str, parameters: Sequence[str], if_none: str = "void") -> str:
     """`head(parameters)`, broken between parameters if it is long."""
     # Null bytes hold each parameter together while the text is wrapped.
-    joined = ", ".join(parameter.replace(" ", "\0") for parameter in parameters) or "void"
+    joined = ", ".join(parameter.replace(" ", "\0") for parameter in parameters) or if_none
+    text = f"{head.replace(' ', chr(0))}({joined})"
     lines = textwrap.wrap(
-        f"{head}({joined})", 96, subsequent_indent=" " * 8, break_long_words=False
+        text, WIDTH, subsequent_indent=" " * 8, break_long_words=False, break_on_hyphens=False
     )
     return "\n".join(lines).replace("\0", " ")
 
 
-def run_signature(program: Program, suffix: str = "") -> str:
-    parameters = [f"int64_t {name}" for name in program.size_names.values()]
-    for position, argument in enumerate(program.arguments):
-        qualifier = "const " if program.is_input(position) else ""
-        parameters.append(
-            f"{qualifier}{c_type(argument.dtype)} *{program.argument_names[position]}"
-        )
-    return c_signature(f"int {program.symbol}{suffix}", parameters)
+def c_comment(*paragraphs: str) -> list[str]:
+    lines = [line for each in paragraphs for line in textwrap.wrap(each, WIDTH - 3)]
+    return "/* {} */".format("\n   ".join(lines)).split("\n") if lines else []
 
 
-def label(program: Program, position: int) -> str:
-    """`input_0`, `output_2`, or `vjp_input_1`."""
-    stem = "" if program.function == "run" else f"{program.function}_"
-    if program.is_input(position):
-        return f"{stem}input_{position}"
-    return f"{stem}output_{position - len(program.interface.inputs)}"
+def object_type(library: Library, record: str) -> str:
+    is_exported = record in ("weights", "state")
+    return (
+        f"{library.name}_{record}"
+        if is_exported
+        else "FILE"
+        if record == "FILE"
+        else f"struct {record}"
+    )
 
 
-def accessor_signature(program: Program, position: int) -> str:
-    element = c_type(program.arguments[position].dtype)
-    return f"{element} *{program.name}_{label(program, position)}(void)"
+def declarator(library: Library, type: Attribute, parameter: lib.Parameter) -> str:
+    """What precedes the name of an argument of this type."""
+    qualifier = "" if parameter.is_written else "const "
+    if isinstance(type, BufferType):
+        return f"{qualifier}{parameter.c_type or c_type(type.dtype)} *"
+    if isinstance(type, lib.HandleType):
+        return f"{object_type(library, type.data)} **"
+    if isinstance(type, lib.ObjectType):
+        return f"{qualifier * (type.data != 'FILE')}{object_type(library, type.data)} *"
+    return f"{c_type(DTYPES[type])} " if type in DTYPES else "int64_t "
+
+
+def result_type(library: Library, function: lib.FuncOp) -> str:
+    if function.returns is None or function.returns == lib.STATUS:
+        return "int " if function.returns else "void "
+    c_name = function.result_c_type.data if function.result_c_type else ""
+    return declarator(library, function.returns, lib.Parameter(True, c_name))
+
+
+def prototype(library: Library, function: lib.FuncOp, names: Mapping[SSAValue, str]) -> str:
+    pairs = function.parameters.items()
+    parameters = [declarator(library, value.type, each) + names[value] for value, each in pairs]
+    return c_signature(result_type(library, function) + function.symbol, parameters)
 
 
 def header(library: Library) -> str:
-    program, *derivatives = library.programs
-    guard = f"ROSEC_{program.name}_H"
-    has_bool = any(argument.dtype == np.bool_ for argument in program.arguments)
+    guard = f"ROSEC_{library.name}_H"
     lines = [
-        f"/* {program.banner} */",
+        *c_comment(*library.provenance),
         f"#ifndef {guard}\n#define {guard}\n",
-        *(["#include <stdbool.h>"] if has_bool else []),
-        "#include <stdint.h>\n",
-        *_statuses(program),
-        *_shapes(program),
-        '\n#ifdef __cplusplus\nextern "C" {\n#endif\n',
-        *(_mcu_functions(program) if program.machine.is_mcu else _host_functions(program)),
-        *(line for derivative in derivatives for line in _derivative(derivative)),
-        *_reset(library),
-        *_self_test(program),
+        "#include <stdbool.h>\n#include <stdint.h>\n",
+        *(f"#define {library.status_name(s)} {s.value} /* {s.meaning} */" for s in Status),
+        *_shapes(library),
+        *_objects(library),
+        '\n#ifdef __cplusplus\nextern "C" {\n#endif',
+        *(line for each in _exported(library) for line in _declaration(library, each)),
         "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
     ]
     return "\n".join(lines)
 
 
-def statuses_of(program: Program) -> list[Status]:
-    last = Status.ERROR_DAMAGED if program.has_weights_file else Status.ERROR_MEMORY
-    usual = [Status.OK] if program.machine.is_mcu else [each for each in Status if each <= last]
-    return [*usual, Status.ERROR_SELF_TEST] if program.features.self_test else usual
+def prototypes(library: Library) -> Iterator[str]:
+    """Each on one line."""
+    for function in _exported(library):
+        yield " ".join(
+            f"{prototype(library, function, library.parameter_names(function))};".split()
+        )
 
 
-def _statuses(program: Program) -> Iterator[str]:
-    for status in statuses_of(program):
-        yield f"#define {program.status_name(status)} {status.value} /* {status.meaning} */"
+def _exported(library: Library) -> list[lib.FuncOp]:
+    """The ways to run come first."""
+    return sorted(library.exported, key=lambda each: not (each.interface or each.result_c_type))
 
 
-def _derivative(program: Program) -> Iterator[str]:
-    yield f"\n/* {PURPOSES[program.function]}"
-    for position, name in enumerate(program.argument_names):
-        yield f"     {name}: {_described(program, position)}"
-    yield " */"
-    yield f"{run_signature(program)};"
-    if program.machine.is_mcu:
-        yield from (f"{accessor_signature(program, at)};" for at in range(len(program.arguments)))
+def _declaration(library: Library, function: lib.FuncOp) -> Iterator[str]:
+    paragraphs = [purpose_of(function)]
+    if (
+        function.scratch
+        and (own := function.interface)
+        and own.data.inputs + own.data.outputs != library.interface.arguments
+    ):
+        names = library.argument_names(own.data)
+        paragraphs += (
+            f"  {name}: {_described(library, own.data, at)}" for at, name in enumerate(names)
+        )
+    if comment := c_comment(*paragraphs):
+        yield from ("", *comment)
+    yield f"{prototype(library, function, library.parameter_names(function))};"
 
 
-def _reset(library: Library) -> Iterator[str]:
-    if library.has_reset:
-        yield "\n/* Returns the state that one run leaves for the next to its first values. */"
-        yield f"#define {library.name.upper()}_STATE_BYTES {library.state_bytes}"
-        yield f"void {library.name}_reset(void);"
+def _described(library: Library, interface: Interface, position: int) -> str:
+    argument = interface.arguments[position]
+    return f"{argument.dtype}[{library.extents_text(interface, argument.shape)}]"
 
 
-def _described(program: Program, position: int) -> str:
-    argument = program.arguments[position]
-    return f"{argument.dtype}[{program.extents_text(argument.shape)}]"
-
-
-def _self_test(program: Program) -> Iterator[str]:
-    if program.features.self_test:
-        yield "\n/* Runs built-in inputs, and checks the outputs. Returns a status. */"
-        yield f"int {program.name}_self_test(void);"
-
-
-def _shapes(program: Program) -> Iterator[str]:
-    upper = program.name.upper()
-    yield f"\n#define {upper}_INPUT_COUNT {len(program.interface.inputs)}"
-    yield f"#define {upper}_OUTPUT_COUNT {len(program.interface.outputs)}"
-    for position, argument in enumerate(program.arguments):
-        macro = f"#define {upper}_{label(program, position).upper()}"
-        yield f"\n/* {comment_text(argument.name)}: {_described(program, position)} */"
+def _shapes(library: Library) -> Iterator[str]:
+    upper, interface = library.name.upper(), library.interface
+    yield f"\n#define {upper}_INPUT_COUNT {len(interface.inputs)}"
+    yield f"#define {upper}_OUTPUT_COUNT {len(interface.outputs)}"
+    for position, argument in enumerate(interface.arguments):
+        macro = f"#define {upper}_{interface.label(position).upper()}"
+        yield f"\n/* {comment_text(argument.name)}: {_described(library, interface, position)} */"
         yield f"{macro}_RANK {len(argument.shape)}"
         for axis, extent in enumerate(argument.shape):
             value = extent if isinstance(extent, int) else "(-1) /* set by each call */"
             yield f"{macro}_DIM_{axis} {value}"
         if isinstance(size := index.product(argument.shape), int):
             yield f"{macro}_SIZE {size}"
-        if grid := json.loads(program.interface.extras).get("quantization", {}).get(argument.name):
+        if grid := library.extras.get("quantization", {}).get(argument.name):
             yield f"{macro}_SCALE ({grid['scale']:#.9g}f) /* real = scale * (value - zero point) */"
             yield f"{macro}_ZERO_POINT ({grid['zero_point']})"
 
 
-def _host_functions(program: Program) -> Iterator[str]:
-    if program.has_weights_file:
-        yield f"/* Loads {program.name}.weights, before the first run and never during one."
-        yield "   A failure leaves the weights that were loaded as they were. */"
-        yield f"int {program.name}_init(const char *path);\n"
-    yield "/* Arrays are contiguous and row-major, and an output overlaps no other array."
-    threads = "Only one thread" if program.variables else "Any number of threads"
-    yield f"   {threads} may call this at once. Returns one of the statuses above. */"
-    yield f"{run_signature(program)};"
-    if program.parallel:
-        batch = program.size_names[program.interface.batch or ""]
-        yield f"\n/* The same, with '{batch}' divided among threads. Link with -fopenmp. */"
-        yield f"{run_signature(program, '_parallel')};"
-    if program.features.offload:
-        yield "\n/* The same on a GPU. An array that is mapped there already is not transferred. */"
-        yield f"{run_signature(program, '_device')};"
+def _objects(library: Library) -> Iterator[str]:
+    upper, records = library.name.upper(), library.records
+    if "arena" in records:
+        yield "\n/* All working memory is one static arena, so only one run can be under way. */"
+        yield f"#define {upper}_ARENA_BYTES {records['arena'].bytes}"
+    if "C reset" in library.roles:
+        yield f"\n#define {upper}_STATE_BYTES {library.state_bytes}"
+    if not records.keys() & {"weights", "state"}:
+        return
+    weights, state = (object_type(library, each) for each in ("weights", "state"))
+    if parameters := library.interface.parameters:
+        yield f"\n#define {upper}_PARAMETERS {parameters.offsets[-1]} /* in a set of weights */"
+        yield f"#define {upper}_MESSAGE_BYTES {MESSAGE_BYTES}"
+    yield f"\ntypedef struct {weights} {weights};\ntypedef struct {state} {state};"
+    if "state" in records:
+        yield "\n/* What one run leaves for the next. A copy of its bytes saves it. */"
+        yield structure(state, records["state"])
 
 
-def _mcu_functions(program: Program) -> Iterator[str]:
-    yield "/* All working memory is one static arena, so only one run can be under way. */"
-    yield f"#define {program.name.upper()}_ARENA_BYTES {program.library.arena_bytes}\n"
-    yield "/* Each array's place in the arena. A run may overwrite the inputs there, and writing an"
-    yield "   input there may overwrite the last run's outputs. */"
-    for position in range(len(program.arguments)):
-        yield f"{accessor_signature(program, position)};"
-    yield "\n/* Arrays are contiguous and row-major. Pass each one's own place in the arena, and"
-    yield "   nothing is copied; or pass memory outside the arena. */"
-    yield f"{run_signature(program)};"
+def structure(tag: str, record: lib.RecordOp) -> str:
+    """Microkernels read arrays of bytes a word at a time."""
+    fields = record.fields.items()
+    lines = [f"    {c_type(field.type.dtype)} {name}[{field.count}];" for name, field in fields]
+    if all(field.type.dtype.itemsize < 4 for _, field in fields):
+        lines.append("}\n#ifdef __GNUC__\n__attribute__((aligned(4)))\n#endif\n;")
+    else:
+        lines.append("};")
+    return "\n".join([f"struct {tag} {{", *lines])

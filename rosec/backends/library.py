@@ -1,93 +1,174 @@
-"""All that one compilation emits: its functions, and the names and weights that they share."""
+"""A finished library as every printer sees it: its symbols, and the identifiers that they get."""
 
-from collections.abc import Hashable, Mapping
+import json
+from collections import Counter
+from collections.abc import Hashable, Iterable
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from rosec.backends.features import Features
-from rosec.backends.names import Namespace
-from rosec.backends.program import Program, fixed
-from rosec.backends.status import Status
-from rosec.dialects import loop
+from rosec.backends.names import Namespace, comment_text
+from rosec.dialects import functions, index, lib, loop, scalar
+from rosec.dialects.base import source_name
+from rosec.dialects.index import Dim
 from rosec.dialects.interface import Interface
-from rosec.dialects.types import dtype_of, type_of
+from rosec.dialects.status import Status
+from rosec.dialects.types import BufferType, dtype_of
+from rosec.errors import NotLoweredError
 from rosec.machine import Machine
+from rosec.options import Options
+from rosec.version import __version__
 
-_PUBLIC = ("init", "reset", "self_test", "run_parallel", "run_device", "onnx_real32", "onnx_real64")
+_OF_FORTRAN = ("weights", "state", "onnx_real32", "onnx_real64")
+_LONGEST_COMMENT = 2000
+_LONGEST_SYMBOL = 50
+"""With a prefix and a number, it is within Fortran's 63 characters."""
 
 
 class Library:
-    def __init__(
-        self,
-        modules: Mapping[str, ModuleOp],
-        name: str,
-        machine: Machine,
-        features: Features | None = None,
-    ) -> None:
-        """`modules` has `run` first, and then any derivatives."""
-        self.name, self.machine, self.features = name, machine, features or Features()
-        self.scope = Namespace([name, *_public_names(name, modules), *_routine_names(modules)])
-        self._identifiers: dict[Hashable, str] = {}
-        self.programs = [Program(self, function, module) for function, module in modules.items()]
-        self.run = self.programs[0]
+    def __init__(self, module: ModuleOp, options: Options, machine: Machine) -> None:
+        self.module, self.options, self.machine = module, options, machine
+        self.name, self.roles, self.records = (
+            lib.name_of(module),
+            lib.serving(module),
+            lib.records_of(module),
+        )
+        self.functions = lib.functions_of(module)
+        self.defined = [f for f in self.functions.values() if f.linkage != lib.Linkage.EXTERNAL]
+        self.exported = [f for f in self.defined if f.linkage == lib.Linkage.PUBLIC]
         self.constants = {
-            program.buffer_names[op.result]: op
-            for program in self.programs
-            for op in program.constants
+            op.sym_name.data: op for op in module.ops if isinstance(op, lib.ConstantOp)
         }
-        """By name. Functions that read the same weights in the same order have one copy."""
-        self.variables = {self.run.buffer_names[op.result]: op for op in self.run.variables}
-        self.microkernels = sorted({name for each in self.programs for name in each.microkernels})
-        self.has_weights_file = any(each.reads_weights_file for each in self.programs)
+        self.ways = {
+            role.removeprefix("C "): function.interface.data
+            for role, function in self.roles.items()
+            if role.startswith("C ") and function.interface
+        }
+        """`run`, then any `run_parallel`, `run_device` and derivatives."""
+        self.interface = self.ways["run"]
+        self.extras = json.loads(self.interface.extras)
+        for function in self.defined:
+            for op in function.body.walk():
+                _check_printable(op)
+        calls = (op for op in module.walk() if isinstance(op, loop.CallOp))
+        self.microkernels = sorted({call.microkernel.data.name for call in calls})
+        self._choose_names()
 
-    def identifier(self, key: Hashable, wish: str, fallback: str = "v", prefix: str = "") -> str:
-        """The name of something that several functions may have, the same in each."""
-        if key not in self._identifiers:
-            self._identifiers[key] = self.scope.claim(wish, fallback, prefix)
-        return self._identifiers[key]
+    def _choose_names(self) -> None:
+        """The caller's names come first."""
+        suffixes = [*_OF_FORTRAN, *(status.name for status in Status)]
+        taken = [self.name, *(f"{self.name}_{each}" for each in suffixes)]
+        taken += (function.symbol for function in self.exported)
+        taken += (f"rosec_{name}" for name in self.microkernels)
+        self.public = Namespace(taken)
+        """No function's own names may hide these."""
+        self.scope = Namespace(outer=self.public)
+        self._arguments: dict[Hashable, str] = {}
+        for interface in self.ways.values():
+            self.argument_names(interface), self.size_names(interface)
+        self.symbols: dict[str, str] = {}
+        for symbol, function in self.functions.items():
+            is_own = function.linkage != lib.Linkage.PRIVATE
+            self.symbols[symbol] = symbol if is_own else self._claim(symbol, "layer_")
+        self.symbols |= {symbol: self._claim(symbol, "w_") for symbol in self.constants}
+
+    def _claim(self, symbol: str, prefix: str) -> str:
+        """A long name loses its start, but not the prefix that keeps it clear of any library's."""
+        prefix *= symbol.startswith(prefix)
+        return self.scope.claim(symbol.removeprefix(prefix), prefix=prefix, longest=_LONGEST_SYMBOL)
+
+    def _argument(self, key: Hashable, wish: str, fallback: str) -> str:
+        if key not in self._arguments:
+            self._arguments[key] = self.scope.claim(wish, fallback)
+        return self._arguments[key]
+
+    def argument_names(self, interface: Interface) -> list[str]:
+        """An argument that several functions have has the same name in each."""
+        names, seen = [], Counter[Hashable]()
+        for position, argument in enumerate(interface.arguments):
+            role = "input" if position < len(interface.inputs) else "output"
+            seen[key := (role, argument.name)] += 1
+            names.append(self._argument((key, seen[key]), argument.name, role))
+        return names
+
+    def size_names(self, interface: Interface) -> dict[str, str]:
+        return {size: self._argument(size, size, "size") for size in interface.dims}
+
+    def object_name(self, record: str) -> str:
+        """Of an argument beside a model's own, which keep their names."""
+        return self._argument(("object", record), record, record)
+
+    def parameter_names(self, function: lib.FuncOp) -> dict[SSAValue, str]:
+        """Those that the header shows too."""
+        if function.interface is None:
+            scope = Namespace(outer=self.public)
+            return {each: scope.claim(each.name_hint or "", "x") for each in function.args}
+        arrays = iter(self.argument_names(function.interface.data))
+        sizes, names = self.size_names(function.interface.data), {}
+        for each in function.args:
+            if isinstance(each.type, BufferType):
+                names[each] = next(arrays)
+            elif isinstance(each.type, lib.SizeType):
+                names[each] = sizes[each.type.data]
+            elif isinstance(each.type, lib.ObjectType):
+                names[each] = self.object_name(each.type.data)
+        return names
+
+    def extents_text(self, interface: Interface, extents: Iterable[Dim]) -> str:
+        """For a comment, with the sizes under the names that the code gives them."""
+        names = {index.Size(s): index.size(name) for s, name in self.size_names(interface).items()}
+        return ", ".join(index.render(index.substitute(dim, names)) for dim in extents)
+
+    def status_name(self, status: Status) -> str:
+        return f"{self.name.upper()}_{status.name}"
+
+    @property
+    def parallel(self) -> bool:
+        return "run_parallel" in self.ways
+
+    @property
+    def has_weights_file(self) -> bool:
+        return "weights" in self.records
 
     @property
     def banner(self) -> str:
-        return f"The network '{self.name}', compiled by rosec for {self.machine.cpu}. Do not edit."
+        return (
+            f"The network '{self.name}', compiled by rosec {__version__} for "
+            f"{self.machine.description}. Do not edit."
+        )
+
+    @property
+    def provenance(self) -> list[str]:
+        """The lines of the comment that a source file opens with."""
+        facts = {"The model's SHA-256": "model_sha256", "Options": "options"}
+        lines = (
+            f"{title}: {self.extras[key]}" for title, key in facts.items() if key in self.extras
+        )
+        return [self.banner, *(comment_text(line, _LONGEST_COMMENT) for line in lines)]
 
     @property
     def weight_bytes(self) -> int:
-        stored = [op.data for op in self.constants.values()]
-        stored += (op.data for op in self.variables.values() if not op.is_uniform)
-        return sum(data.array.nbytes for data in stored)
-
-    @property
-    def has_reset(self) -> bool:
-        """So that one program can call a model whether or not it is compiled `--stateless`."""
-        return bool(self.variables) or self.features.reset
+        embedded = sum(op.data.array.nbytes for op in self.constants.values() if op.of_model)
+        return embedded + (self.records["weights"].bytes if self.has_weights_file else 0)
 
     @property
     def state_bytes(self) -> int:
-        return sum(op.data.array.nbytes for op in self.variables.values())
-
-    @property
-    def arena(self) -> list[SSAValue]:
-        """The largest pool of each type, widest type first: functions take turns in one arena."""
-        pools = (pool for program in self.programs for pool in program.pools)
-        rising = sorted(pools, key=lambda pool: fixed(type_of(pool).size))
-        largest = {dtype_of(pool): pool for pool in rising}
-        return sorted(largest.values(), key=lambda p: (-dtype_of(p).itemsize, dtype_of(p).name))
-
-    @property
-    def arena_bytes(self) -> int:
-        return loop.arena_bytes(self.arena)
+        return self.records["state"].bytes if "state" in self.records else 0
 
 
-def _public_names(name: str, modules: Mapping[str, ModuleOp]) -> list[str]:
-    suffixes = [*_PUBLIC, *modules, *(status.name for status in Status)]
-    for function, module in modules.items():
-        interface, stem = Interface.of(module), "" if function == "run" else f"{function}_"
-        suffixes += (f"{stem}input_{n}" for n in range(len(interface.inputs)))
-        suffixes += (f"{stem}output_{n}" for n in range(len(interface.outputs)))
-    return [f"{name}_{suffix}" for suffix in suffixes]
+def purpose_of(op: Operation) -> str:
+    """What a function does or a constant holds, fit for a comment."""
+    note = op.note.data if isinstance(op, lib.FuncOp) and op.note else ""
+    return ": ".join(comment_text(each, 400) for each in (source_name(op), note) if each)
 
 
-def _routine_names(modules: Mapping[str, ModuleOp]) -> list[str]:
-    calls = (op for each in modules.values() for op in each.walk() if isinstance(op, loop.CallOp))
-    return [f"rosec_{call.microkernel.data.name}" for call in calls]
+def _check_printable(op: Operation) -> None:
+    if isinstance(op, scalar.ApplyOp):
+        name, operand = op.function.data, dtype_of(op.operands[-1])
+        if not functions.is_primitive(name, operand, dtype_of(op.result)):
+            raise NotLoweredError(f"{name} of {operand} needs legalize-types and expand-math first")
+    elif op.dialect_name() not in ("loop", "lib", "scalar") or isinstance(op, _UNPLACED):
+        raise NotLoweredError(f"{op.name} has to be lowered before a back end can print it")
+
+
+_UNPLACED = (loop.AllocOp, loop.PoolOp, loop.ConstantOp, loop.VariableOp, loop.RequireOp)

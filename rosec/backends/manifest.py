@@ -5,30 +5,29 @@ import keyword
 from collections.abc import Iterable
 
 from rosec.backends.library import Library
-from rosec.backends.program import Program
-from rosec.dialects import index
+from rosec.dialects import index, lib
 from rosec.dialects.index import Dim, Size
-from rosec.dialects.interface import Argument
+from rosec.dialects.interface import Argument, Interface
+from rosec.version import __version__
 
 FORMAT = 1
 
 
-def manifest(library: Library, target: str, files: Iterable[str]) -> str:
-    run, features = library.run, library.features
-    functions = {program.function: _function(program) for program in library.programs}
-    for way in ["run_parallel"] * run.parallel + ["run_device"] * bool(features.offload):
-        functions[way] = functions["run"] | {"symbol": f"{library.name}_{way}"}
+def manifest(library: Library, files: Iterable[str]) -> str:
+    roles, options = library.roles, library.options
+    functions = {way: _function(roles[f"C {way}"], each) for way, each in library.ways.items()}
     scratch = functions["run"]["scratch_bytes"]
     fields = {
         "format": FORMAT,
+        "rosec_version": __version__,
         "name": library.name,
-        "target": target,
+        "target": options.target,
         "cpu": library.machine.cpu,
+        "processor": library.machine.processor,
         "files": sorted(files),
-        "layout": features.layout,
-        "reproducible": features.reproducible,
-        "self_test": f"{library.name}_self_test" if features.self_test else None,
-        "reset": f"{library.name}_reset" if library.has_reset else None,
+        "layout": options.layout,
+        "reproducible": options.reproducible,
+        **{key: getattr(roles.get(f"C {key}"), "symbol", None) for key in ("self_test", "reset")},
         "weights_file": f"{library.name}.weights" if library.has_weights_file else None,
         "weight_bytes": library.weight_bytes,
         "state_bytes": library.state_bytes,
@@ -36,11 +35,16 @@ def manifest(library: Library, target: str, files: Iterable[str]) -> str:
         "scratch_bytes": scratch,
         "functions": functions,
     }
-    return json.dumps(fields | json.loads(run.interface.extras), indent=2) + "\n"
+    if parameters := library.interface.parameters:
+        rows = zip(parameters.names, parameters.tensors, parameters.offsets, strict=False)
+        fields["parameters"] = [
+            {"name": name, "shape": tensor.array.shape, "offset": offset}
+            for name, tensor, offset in rows
+        ]
+    return json.dumps(fields | library.extras, indent=2) + "\n"
 
 
-def _function(program: Program) -> dict[str, object]:
-    interface = program.interface
+def _function(function: lib.FuncOp, interface: Interface) -> dict[str, object]:
     names = {size: _python_name(size, interface.dims) for size in interface.dims}
     renaming = {Size(size): index.size(name) for size, name in names.items()}
 
@@ -51,14 +55,14 @@ def _function(program: Program) -> dict[str, object]:
         shape = [extent(dim) for dim in argument.shape]
         return {"name": argument.name, "dtype": argument.dtype.name, "shape": shape}
 
-    scratch = program.library.arena_bytes if program.machine.is_mcu else program.scratch_bytes
+    assert function.scratch is not None
     return {
-        "symbol": program.symbol,
+        "symbol": function.symbol,
         "dims": list(names.values()),
         "batch": names.get(interface.batch or ""),
         "inputs": [described(argument) for argument in interface.inputs],
         "outputs": [described(argument) for argument in interface.outputs],
-        "scratch_bytes": extent(scratch),
+        "scratch_bytes": extent(function.scratch.data[0]),
     }
 
 

@@ -36,10 +36,10 @@ def check_name(name: str) -> None:
         )
 
 
-def comment_text(text: str) -> str:
+def comment_text(text: str, longest: int = _LONGEST_COMMENT) -> str:
     """Printable ASCII that neither ends a comment nor continues it, in any of the languages."""
     text = re.sub(r"[^ -~]|\\|\*(?=/)|(?<=/)\*|\?(?=\?)|\$", "_", text)
-    return text if len(text) <= _LONGEST_COMMENT else text[: _LONGEST_COMMENT - 3] + "..."
+    return text if len(text) <= longest else text[: longest - 3] + "..."
 
 
 class Namespace:
@@ -56,9 +56,11 @@ class Namespace:
     def __contains__(self, name: str) -> bool:
         return name in self._taken or name in (RESERVED if self._outer is None else self._outer)
 
-    def claim(self, wish: str, fallback: str = "v", prefix: str = "") -> str:
+    def claim(
+        self, wish: str, fallback: str = "v", prefix: str = "", longest: int = _LONGEST_STEM
+    ) -> str:
         """The free identifier nearest to `wish`. A long one keeps its end, which says the most."""
-        stem = _squeeze(_squeeze(wish)[-_LONGEST_STEM:]).lower() or fallback
+        stem = _squeeze(_squeeze(wish)[-longest:]).lower() or fallback
         stem = prefix + stem if prefix or stem[0].isalpha() else f"{fallback}_{stem}"
         if stem in self:
             return self.numbered(f"{stem}_", first=2)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from rosec.backends.program import Program
+from rosec.backends.library import Library
 
 
-def cmake_lists(program: Program, language: str, sources: Sequence[str], settings: str) -> str:
+def cmake_lists(library: Library, language: str, sources: Sequence[str], settings: str) -> str:
     """For `add_subdirectory`, or to install for `find_package`. `settings` follows the library."""
-    name = program.name
+    name = library.name
     installed = f"${{CMAKE_INSTALL_INCLUDEDIR}}/{name}"
     openmp = f"""\
 find_package(OpenMP REQUIRED COMPONENTS {language})
@@ -16,7 +16,7 @@ target_link_libraries({name} INTERFACE ${{OpenMP_{language}_LIBRARIES}})
 """
     weights = f"install(FILES {name}.weights DESTINATION ${{CMAKE_INSTALL_DATADIR}}/{name})\n"
     return f"""\
-# {program.banner}
+# {library.banner}
 # Link {name}::{name}, after add_subdirectory, or after an installation and find_package({name}).
 
 cmake_minimum_required(VERSION 3.18)
@@ -28,20 +28,20 @@ add_library({name}::{name} ALIAS {name})
 set_target_properties({name} PROPERTIES POSITION_INDEPENDENT_CODE ON LINKER_LANGUAGE {language})
 target_include_directories({name} INTERFACE
   "$<BUILD_INTERFACE:${{CMAKE_CURRENT_SOURCE_DIR}}>" "$<INSTALL_INTERFACE:{installed}>")
-{settings}{openmp * program.parallel}
+{settings}{openmp * library.parallel}
 install(TARGETS {name} EXPORT {name})
 install(EXPORT {name} NAMESPACE {name}:: FILE {name}Config.cmake
   DESTINATION ${{CMAKE_INSTALL_LIBDIR}}/cmake/{name})
 install(FILES {name}.h DESTINATION {installed})
-{weights * program.has_weights_file}"""
+{weights * library.has_weights_file}"""
 
 
-def pkg_config(program: Program, runtime: Sequence[str] = ()) -> str:
+def pkg_config(library: Library, runtime: Sequence[str] = ()) -> str:
     """It describes the folder itself, wherever that is, once `make` has run."""
-    libraries = [f"-l{program.name}", *runtime, "-lm", *["-fopenmp"] * program.parallel]
+    libraries = [f"-l{library.name}", *runtime, "-lm", *["-fopenmp"] * library.parallel]
     return f"""\
-# {program.banner}
-Name: {program.name}
+# {library.banner}
+Name: {library.name}
 Description: A trained network
 Version: 0
 Cflags: -I${{pcfiledir}}

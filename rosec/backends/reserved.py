@@ -1,7 +1,6 @@
 """Words that generated code may not use as names, in lower case."""
 
 from rosec.dialects.functions import LIBRARY
-from rosec.options import DERIVATIVES
 
 _FORTRAN_KEYWORDS = """
 abstract allocatable allocate associate asynchronous backspace bind block call case character class
@@ -54,22 +53,25 @@ _C_LIBRARY = """
 assert ctype errno features fenv inttypes limits locale math setjmp signal stdarg stdbool stddef
 stdint stdio stdlib string strings time unistd wchar
 i386 imaginary linux math_errhandling noreturn signgam stderr stdin stdout unix
-int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t memcpy
+int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t intptr_t uintptr_t size_t
+fclose fopen fread free fwrite malloc memmove remove rename strlen
 """
 _C_MATH = (*LIBRARY, "copysign", "fabs", "fmod", "pow")
 
 # Declared by the back ends themselves.
 _SUPPORT = """
-stat errmsg run_status is_runnable not_needed omp_get_max_threads
-run_parallel_from_c run_device_from_c init_from_c reset_from_c scratch_arena
-aligned_start report_failure report_shape status_meaning load_weights check_weights weights_loaded
+stat errmsg run_status not_needed omp_get_max_threads scratch_arena scratch_block
+own_loading own_state own_weights loading_record weights_record wide_stat
+c_fclose c_fopen c_fread c_free c_fwrite c_malloc c_memmove c_remove c_rename c_strlen
+address_of aligned_start allocated thread_count byte_distance c_string
+report_failure report_shape report_status report_message
+status_meaning
 floor_divide floor_divide32 floor_divide64 index_quotient min32 max32 min64 max64 clamp32 clamp64
 wrapping_add32 wrapping_sub32 wrapping_mul32 wrapping_add64 wrapping_sub64 wrapping_mul64
 eq32 lt32 le32 eq64 lt64 le64 float_bits float_from_bits double_bits double_from_bits
 infinity32 infinity64 minus_infinity32 minus_infinity64 nan32 nan64
 lowest8 lowest16 lowest32 lowest64 last_of as_index as_index32 as_index64 rosec_probe
 """
-_OF_A_FUNCTION = ("{}_from_c", "check_{}_sizes", "{}_network", "{}_layers")
 
 RESERVED = frozenset(
     [
@@ -78,7 +80,6 @@ RESERVED = frozenset(
         *_C_AND_CPP_KEYWORDS.split(),
         *_C_LIBRARY.split(),
         *_SUPPORT.split(),
-        *(name.format(each) for name in _OF_A_FUNCTION for each in ("run", *DERIVATIVES)),
         *(name + suffix for name in _C_MATH for suffix in ("", "f")),
     ]
 )

@@ -1,38 +1,48 @@
 """The printer that C and Fortran share: statements, with values folded into expressions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 
-from xdsl.dialects.func import CallOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from rosec.backends.library import Library
 from rosec.backends.names import Namespace
-from rosec.backends.program import Program
-from rosec.backends.routine import Routine, never_runs, storage_of
-from rosec.backends.syntax import Expression, Level, Spelling
-from rosec.dialects import index, loop, scalar
+from rosec.backends.syntax import Expression, Level, Spelling, infix
+from rosec.dialects import index, lib, loop, scalar
 from rosec.dialects.arrays import Array
-from rosec.dialects.base import body_of
+from rosec.dialects.base import body_of, yielded
 from rosec.dialects.index import Atom, Dim, Extremum, Quotient, Size, Variable
+from rosec.dialects.status import Status
+from rosec.dialects.types import BufferType, dtype_of
 
 _LONGEST_FOLDED = 56
 
 
 class StructuredPrinter(ABC):
-    """Prints the body of one routine into `lines`. A subclass supplies the language."""
+    """Prints the body of one function into `lines`. A subclass supplies the language."""
 
     indent: str
+    not_equal: str
 
-    def __init__(self, program: Program, routine: Routine) -> None:
-        self.program, self.routine = program, routine
-        if routine is program.entry:
-            self.scope = Namespace(outer=program.scope)
-        else:
-            # A kernel is passed all that it uses, so it may hide the names of arrays.
-            own_name = program.kernel_names[routine]
-            self.scope = Namespace([program.name, own_name, *program.size_names.values()])
-        self.names: dict[SSAValue, str] = {}
+    def __init__(self, library: Library, function: lib.FuncOp) -> None:
+        self.library, self.function = library, function
+        # A function's own names may hide any symbol that it does not use.
+        used = (op.symbol for op in function.walk() if isinstance(op, lib.CallLike | lib.GetOp))
+        symbols = [library.symbols[each] for each in (function.symbol, *used)]
+        self.names: dict[Hashable, str] = {}
+        if function.linkage == lib.Linkage.PUBLIC:
+            self.names.update(library.parameter_names(function).items())
+        self.scope = Namespace([*symbols, *self.names.values()], library.public)
+        for argument in function.args:
+            if argument not in self.names:
+                self.name(argument, "x" if isinstance(argument.type, BufferType) else "at")
+        self._sizes = {x.type.data: x for x in function.args if isinstance(x.type, lib.SizeType)}
+        self.mentioned: set[Hashable] = set()
+        """Compilers warn of an argument that is not among these."""
+        self.needs: set[str] = set()
+        """The functions and constants of the language's support that the lines use."""
         self.lines: list[str] = []
         self._depth = 1
         self._folded: dict[SSAValue, Expression] = {}
@@ -61,25 +71,23 @@ class StructuredPrinter(ABC):
     def assign(self, name: str, value: Expression) -> None: ...
 
     @abstractmethod
-    def declare_local(self, buffer: SSAValue) -> None: ...
-
-    @abstractmethod
     def counted_loop(self, op: loop.ForOp | loop.LanesOp) -> AbstractContextManager[None]: ...
 
     @abstractmethod
     def conditional(self, op: loop.WhileOp | loop.IfOp) -> None: ...
 
     @abstractmethod
-    def call(self, op: CallOp) -> None: ...
+    def storage(self, op: lib.OwnOp | lib.MemberOp) -> str: ...
 
     @abstractmethod
-    def probe(self, number: int) -> None: ...
+    def leave(self, result: Expression | None, condition: Expression | None = None) -> None: ...
 
-    def call_microkernel(self, op: loop.CallOp) -> None:
-        raise NotImplementedError("only the mcu target has microkernels")
+    @abstractmethod
+    def statement(self, op: Operation) -> Expression | None:
+        """Print an operation that the languages do not share, or return its expression."""
 
     def line(self, text: str) -> None:
-        self.lines.append(self.indent * self._depth + text)
+        self.lines += (self.indent * self._depth + each for each in text.split("\n"))
 
     @contextmanager
     def nested(self, opening: str, closing: str | None) -> Iterator[None]:
@@ -90,30 +98,42 @@ class StructuredPrinter(ABC):
         if closing:
             self.line(closing)
 
+    @property
+    def is_nested(self) -> bool:
+        return self._depth > 1
+
     def name(self, value: SSAValue, fallback: str) -> str:
         self.names[value] = self.scope.claim(value.name_hint or "", fallback)
         return self.names[value]
 
+    def name_of(self, key: Hashable) -> str:
+        owner = key.owner if isinstance(key, SSAValue) else None
+        if isinstance(owner, lib.GetOp):
+            return self.library.symbols[owner.symbol]
+        if isinstance(owner, lib.OwnOp | lib.MemberOp):
+            return self.storage(owner)
+        self.mentioned.add(key)
+        return self.names[key]
+
     def place(self, buffer: SSAValue, offset: Dim = 0) -> tuple[str, Dim]:
         """The array that an element really lies in, and its offset there."""
-        storage = storage_of(buffer)
         while isinstance(view := buffer.owner, loop.ViewOp):
             buffer, offset = view.buffer, offset + view.indices[0]
-        return self.names.get(storage) or self.program.buffer_names[storage], offset
+        return self.name_of(buffer), offset
 
     def dim(self, dim: Dim) -> str:
         return index.render(dim, self._atom)
 
     def dim_expression(self, dim: Dim) -> Expression:
-        return Expression(self.dim(dim), Level.ATOM if index.as_atom(dim) else Level.SUM)
+        is_atom = index.as_atom(dim) or (isinstance(dim, int) and dim >= 0)
+        return Expression(self.dim(dim), Level.ATOM if is_atom else Level.SUM)
 
     def _atom(self, atom: Atom) -> str:
         match atom:
             case Size(name):
-                return self.program.size_names[name]
+                return self.name_of(self._sizes[name])
             case Variable(key):
-                assert isinstance(key, SSAValue)
-                return self.names[key]
+                return self.name_of(key)
             case Extremum(kind, operands):
                 return self.index_call(kind, sorted(operands, key=self.dim))
             case Quotient(numerator, divisor):
@@ -123,39 +143,51 @@ class StructuredPrinter(ABC):
         if not index.nonnegative(numerator):
             return self.index_call("floor_divide", [numerator, divisor])
         left, right = (
-            self.dim(part)
-            if isinstance(part, int) or index.as_atom(part)
-            else f"({self.dim(part)})"
-            for part in (numerator, divisor)
+            self.dim_expression(part).within(Level.ATOM) for part in (numerator, divisor)
         )
         return f"({left}/{right})"
 
+    def noted(self, expression: Expression) -> Expression:
+        self.needs.update(expression.needs)
+        return expression
+
     def value(self, value: SSAValue) -> Expression:
         if isinstance(value.owner, scalar.ConstantOp):
-            return self.literal(value.owner.value)
+            return self.noted(self.literal(value.owner.value))
         if value in self._folded:
             return self._folded.pop(value)
-        return Expression(self.names[value], variables=frozenset([self.names[value]]))
+        return Expression(name := self.name_of(value), variables=frozenset([name]))
+
+    def status(self, status: Status | SSAValue) -> Expression:
+        if isinstance(status, SSAValue):
+            if not isinstance(status.owner, scalar.ConstantOp):
+                return self.value(status)
+            status = Status(int(status.owner.value))
+        return Expression(self.library.status_name(status))
+
+    def flag(self, flag: SSAValue) -> Expression:
+        return self.element(flag, 0) if isinstance(flag.type, BufferType) else self.value(flag)
 
     def block(self, block: Block) -> None:
-        ops = self.routine.live_ops(block)
         # A value is folded only into a use in its own stretch, so no load moves past a store.
-        stretches: dict[Operation | None, int] = {}
+        stretches: dict[Operation, int] = {}
         stretch = 0
-        for op in (*ops, block.last_op):
-            stretches.setdefault(op, stretch)
-            stretch += op is not None and (bool(op.regions) or not op.results)
+        for op in block.ops:
+            stretches[op] = stretch
+            stretch += bool(op.regions) or not op.results or isinstance(op, lib.CallLike)
         updates = self._updates_in_place(block)
-        for op in ops:
+        for op in block.ops:
             if (expression := self._statement(op)) is None:
                 continue
-            result = op.results[0]
-            user, *others = self.routine.users[result]
-            near = not others and stretches.get(user) == stretches[op]
+            result, expression = op.results[0], self.noted(expression)
+            user = result.get_user_of_unique_use()
+            is_near = user and stretches.get(user) == stretches[op] and not _is_choice(user, result)
             if result in updates:
                 self.names[result] = updates[result]
                 self.assign(updates[result], expression)
-            elif near and len(expression.text) <= _LONGEST_FOLDED and not _is_choice(user, result):
+            elif (is_near and len(expression.text) <= _LONGEST_FOLDED) or (
+                isinstance(op, lib.CallOp) and isinstance(user, lib.ReturnOp) and user is op.next_op
+            ):
                 self._folded[result] = expression
             else:
                 self.names[result] = self.scope.numbered("t")
@@ -169,10 +201,10 @@ class StructuredPrinter(ABC):
         owner, updates = block.parent_op(), dict[SSAValue, str]()
         if not isinstance(owner, loop.ForOp):
             return {}
-        for _, argument, following, _ in self.routine.carried(owner):
+        for argument, following in zip(owner.carried, yielded(block), strict=True):
             steps = [argument]
             while steps[-1] is not following:
-                readers = {*self.routine.users[steps[-1]]} - {owner}
+                readers = {use.operation for use in steps[-1].uses}
                 step = readers.pop() if len(readers) == 1 else None
                 if not (isinstance(step, scalar.ApplyOp) and step.parent is block):
                     break
@@ -186,48 +218,61 @@ class StructuredPrinter(ABC):
         """Print `op`, or return the expression that it stands for."""
         match op:
             case scalar.ApplyOp():
-                return self.applied(op)
+                return self.applied(op, [*map(self.value, op.operands)])
             case scalar.FromIndexOp():
                 return self.spelling(op)(self.dim_expression(op.indices[0]))
             case loop.LoadOp():
                 return self.element(op.buffer, op.indices[0])
             case scalar.ToIndexOp():
-                value = self.spelling(op)(self.value(op.value))
+                value = self.noted(self.spelling(op)(self.value(op.value)))
                 self.define(self.name(op.result, "at"), op.result, value)
             case scalar.LetOp():
                 value = self.dim_expression(op.indices[0])
                 self.define(self.name(op.result, "at"), op.result, value)
             case loop.StoreOp():
                 self.store(op.buffer, op.indices[0], self.value(op.value))
-            case loop.LocalOp():
-                self.name(op.result, "tile")
-                self.declare_local(op.result)
             case loop.ForOp() | loop.LanesOp():
                 self._loop(op)
             case loop.WhileOp() | loop.IfOp():
                 self.conditional(op)
-            case CallOp():
-                self.call(op)
-            case loop.CallOp():
-                self.call_microkernel(op)
-            case loop.ProbeOp():
-                self.probe(op.number.data)
+            case lib.ExitOp():
+                self.leave(self.status(op.status), self.value(op.condition))
+            case lib.CheckOp():
+                status = self.value(op.status)
+                self.leave(
+                    status, infix(self.not_equal, Level.COMPARISON)(status, self.status(Status.OK))
+                )
+            case lib.ReturnOp() if op.value is None or op.value.type == lib.STATUS:
+                self.leave(self.status(op.value) if op.value else None)
+            case scalar.ConstantOp() | loop.ViewOp() | loop.YieldOp():
+                pass
+            case lib.GetOp() | lib.OwnOp() | lib.MemberOp():
+                pass
+            case _:
+                return self.statement(op)
         return None
 
-    def applied(self, op: scalar.ApplyOp) -> Expression:
-        return self.spelling(op)(*map(self.value, op.operands))
+    def applied(self, op: scalar.ApplyOp, operands: Sequence[Expression]) -> Expression:
+        if op.function.data == "not" and operands[0].opposite:
+            return operands[0].opposite
+        expression = self.spelling(op)(*operands)
+        if (
+            op.function.data == "eq"
+            and dtype_of(op.operands[0]).kind == "i"
+            and not expression.needs
+        ):
+            return replace(expression, opposite=infix(self.not_equal, Level.COMPARISON)(*operands))
+        return expression
 
     def _loop(self, op: loop.ForOp | loop.LanesOp) -> None:
-        carried = self.routine.carried(op) if isinstance(op, loop.ForOp) else []
-        for initial, argument, _, result in carried:
+        carried = op.carried if isinstance(op, loop.ForOp) else []
+        for initial, argument, result in zip(op.operands, carried, op.results, strict=True):
             name = self.names[argument] = self.names[result] = self.scope.numbered("acc")
             self.define(name, argument, self.value(initial), varies=True)
-        if never_runs(op):
-            return
         counter = self.name(op.index, "i" if isinstance(op, loop.ForOp) else "lane")
         with self.counted_loop(op):
             self.block(body_of(op))
-            self._update([(argument, following) for _, argument, following, _ in carried])
+            self._update([*zip(carried, yielded(body_of(op)) if carried else (), strict=True)])
         self.scope.release(counter)
 
     def _update(self, pairs: Sequence[tuple[SSAValue, SSAValue]]) -> None:

@@ -20,6 +20,10 @@ class Expression:
     text: str
     level: Level = Level.ATOM
     variables: frozenset[str] = frozenset()
+    needs: tuple[str, ...] = ()
+    """What its outermost step calls or names, which the file may have to define."""
+    opposite: "Expression | None" = None
+    """Of a comparison of integers."""
 
     def within(self, level: int) -> str:
         return self.text if self.level >= level else f"({self.text})"
@@ -32,11 +36,12 @@ class Spelling:
     template: str
     level: Level = Level.ATOM
     operands: tuple[int, ...] = (Level.CHOICE,) * 3
+    needs: tuple[str, ...] = ()
 
     def __call__(self, *operands: Expression) -> Expression:
         texts = (e.within(level) for e, level in zip(operands, self.operands, strict=False))
         variables = frozenset[str]().union(*(operand.variables for operand in operands))
-        return Expression(self.template.format(*texts), self.level, variables)
+        return Expression(self.template.format(*texts), self.level, variables, self.needs)
 
 
 def infix(symbol: str, level: Level) -> Spelling:
@@ -45,7 +50,7 @@ def infix(symbol: str, level: Level) -> Spelling:
 
 
 def call(function: str, arity: int = 1) -> Spelling:
-    return Spelling(f"{function}({', '.join(['{}'] * arity)})")
+    return Spelling(f"{function}({', '.join(['{}'] * arity)})", needs=(function,))
 
 
 def number(text: str) -> Expression:

@@ -1,6 +1,6 @@
 """The function under construction: where operations go, and what is known about its sizes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -45,6 +45,10 @@ class Builder:
         self.requirements: tuple[Requirement, ...] = ()
         self.labels: dict[SSAValue, Sequence[int | str]] = {}
         """The classes that a tensor's columns stand for."""
+        self.parameter_numbers: Mapping[Hashable, int] = {}
+        """Of the tensors that may be replaced after compiling, by the importer's key for each."""
+        self.relied_on: set[int] = set()
+        """The parameters whose values an operator has asked for."""
         self._block = Block()
         self._blocks: list[Block] = []
         self._constant_bytes = 0
@@ -150,7 +154,10 @@ class Builder:
         return self._inputs_behind.get(value, frozenset())
 
     def evaluate(self, value: SSAValue) -> Array | None:
-        return None if self.inputs_behind(value) else self._evaluator.value(value)
+        array = None if self.inputs_behind(value) else self._evaluator.value(value)
+        if array is not None and self.parameter_numbers:
+            self.relied_on |= self._evaluator.parameters_behind(value)
+        return array
 
     def proves(self, margin: Dim) -> bool:
         """Whether `margin` is 0 or more in every call that is accepted."""

@@ -13,6 +13,7 @@ from rosec.dialects.base import values_read
 from rosec.dialects.index import Dim
 from rosec.dialects.interpreter import Interpreter
 from rosec.dialects.nn.base import integers
+from rosec.dialects.parameters import Given
 from rosec.dialects.types import dtype_of, extent_of, shape_of, type_of
 
 _MOST_SYMBOLIC_ELEMENTS = 1024
@@ -48,6 +49,16 @@ class Evaluator:
                 results = self._run(op) or [None] * len(op.results)
                 self._values.update(zip(op.results, results, strict=True))
         return self._values[wanted]
+
+    def parameters_behind(self, value: SSAValue) -> set[int]:
+        found, seen, pending = set[int](), {value}, [value]
+        while pending:
+            if isinstance(recipe := nn.recipe_of(each := pending.pop()), Given):
+                found.add(recipe.number)
+            if isinstance(each.owner, Operation):
+                pending += (more := set(values_read(each.owner)) - seen)
+                seen |= more
+        return found
 
     def forget(self) -> None:
         """For when a requirement that may have settled a condition is withdrawn."""

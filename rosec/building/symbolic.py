@@ -61,6 +61,8 @@ def _compute(function: str, elements: tuple[Any, ...], source: DType, target: DT
         if is_number(condition):
             return chosen if condition else otherwise
         return chosen if chosen == otherwise else _select(condition, chosen, otherwise, source)
+    if function == "checked_index":
+        return elements[0]
     if all(map(is_number, elements)):
         return functions.compute(function, [np.array(e, source) for e in elements], target).item()
     if None in elements:

@@ -5,7 +5,7 @@ Where symbolic extents must agree but are different expressions, a requirement i
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import reduce
 from typing import TypeAlias
 
@@ -15,9 +15,11 @@ from xdsl.ir import Operation, SSAValue
 
 from rosec.building.builder import agree, check, current, proves, require, varies_in_loop
 from rosec.dialects import index, nn
+from rosec.dialects.arrays import Array
 from rosec.dialects.index import Dim, Expr, Shape
+from rosec.dialects.parameters import Given
 from rosec.dialects.syntax import DType
-from rosec.dialects.types import dtype_of, shape_of
+from rosec.dialects.types import TensorType, dtype_of, shape_of
 
 
 class Tensor:
@@ -259,6 +261,13 @@ def replaced(shape: Sequence[Dim], axis: int, extent: Dim) -> Shape:
 def constant(array: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     with np.errstate(over="ignore"):
         return emit(nn.ConstantOp(np.asarray(array, dtype)))
+
+
+def stored(key: Hashable, array: Array) -> Tensor:
+    """A tensor of the model's file, which may be one of its parameters."""
+    number = current().parameter_numbers.get(key)
+    recipe = None if number is None else Given(number, TensorType.of(array.dtype, array.shape))
+    return emit(nn.ConstantOp(array, recipe))
 
 
 def scalar(value: float | Dim, dtype: DTypeLike = np.int64) -> Tensor:

@@ -43,8 +43,8 @@ from rosec.harness.manifest import Argument
 from rosec.harness.program import Checks, Program
 from rosec.harness.samples import affordable_batch, batch_position
 from rosec.options import DERIVATIVES, Options
-from rosec.passes import differentiation
 from rosec.passes.nn.derivatives.signature import positions
+from rosec.targets import target_for
 
 BATCH_SIZES = (1, 37)
 _DIFFERENCES = {**RELATIVE_TOLERANCE, "float64": 1e-6}
@@ -89,7 +89,7 @@ def _points(
     groups: dict[tuple[tuple[str, tuple[int, ...]], ...], dict[str, list[Array]]] = {}
     for data in case.data_sets:
         inputs = stored_inputs(source, options, data)
-        is_fixed = options.is_mcu or case.needs_fixed_shapes
+        is_fixed = case.needs_fixed_shapes or not target_for(options).has_open_shapes
         shapes = tuple((name, array.shape) for name, array in inputs.items() if is_fixed)
         groups.setdefault(shapes, {})[data.label] = [*inputs.values()]
     return [(replace(options, shapes={**dict(s), **options.shapes}), x) for s, x in groups.items()]
@@ -125,7 +125,7 @@ class _Derivatives:
     def _scales(self, function: str, inputs: Sequence[Array]) -> list[Array]:
         """Of each element that a derivative gives, the model's own outputs first."""
         module = compilation.import_module(self._saved, self._options)
-        differentiation(function, self._options).apply(make_context(), module)
+        target_for(self._options).differentiation(function).apply(make_context(), module)
         return Probe(Subject(module, batch_position(self._manifest)), [inputs]).scales(0)
 
     def check(self, given: Sequence[Array]) -> Iterator[tuple[str, Comparison]]:

@@ -23,6 +23,7 @@ from rosec.harness.fitting import fitted_calls, in_order
 from rosec.harness.manifest import Manifest
 from rosec.harness.program import Checks, ExecutionError, Program
 from rosec.options import Options
+from rosec.targets import target_for
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def verify_case(
     """Compare with stored outputs. Where shapes must be fixed, they are those of the data."""
     model, options = loaded(source, options)
     case = case.for_micro() if isinstance(model, LiteModel) else case
-    fix_shapes = options.is_mcu or case.needs_fixed_shapes
+    fix_shapes = case.needs_fixed_shapes or not target_for(options).has_open_shapes
     programs: dict[tuple[tuple[int, ...], ...], tuple[Program, Judge]] = {}
     results, streams = {}, defaultdict[Judge, list[Stream]](list)
     with ExitStack() as builds:

@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     def execute() -> None:
         options = options_from(args, args.target)
         if args.print_pipeline:
-            print(pipeline_text(options), flush=True)
+            print(pipeline_text(args.model, options), flush=True)
         with remarks() if args.remarks else progress_on_terminal():
             command.execute(args, options)
 

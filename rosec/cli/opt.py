@@ -23,23 +23,23 @@ from rosec.artifact.results import write_result
 from rosec.cli import tracing
 from rosec.cli.arguments import add_code_options, add_model_options, options_from
 from rosec.cli.errors import exit_status
-from rosec.cli.levels import check_level
 from rosec.dialects import make_context
 from rosec.dialects.arrays import printing_all_data
-from rosec.driver.compilation import emit_module, import_module, name_for
+from rosec.dialects.lib import is_library
+from rosec.driver.compilation import emit_module, name_for, prepared
 from rosec.driver.crashes import Witness
 from rosec.driver.dumps import reading_ir, refusal
 from rosec.driver.pipeline import Observer, stages
 from rosec.driver.resuming import check_options_for_ir
 from rosec.errors import EXPECTED, InternalError, NotLoweredError, RosecError, UsageError
+from rosec.frontend import load_model
 from rosec.machine import machine_for
 from rosec.options import Options
 from rosec.passes import PASSES
+from rosec.passes.levels import check_level
+from rosec.targets import TARGETS
 
 Entry = TypeVar("Entry")
-
-SOURCES = {"fortran": ("fortran", ".f90"), "c": ("mcu", ".c"), "llvm": ("llvm", ".ll")}
-"""For each `-t`, the target that it stands for and the suffix of its main source file."""
 
 _TRACES = {
     "--list-passes": "Print each pass with its options and its purpose, and exit",
@@ -93,7 +93,7 @@ class RosecOpt(xDSLOptMain):
 
     def register_all_targets(self) -> None:
         self.available_targets = {"mlir": Universe.get_multiverse().all_targets["mlir"]}
-        for language in SOURCES:
+        for language in TARGETS:
             self.available_targets[language] = partial(self._print_source, language)
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
@@ -150,8 +150,8 @@ class RosecOpt(xDSLOptMain):
         if not self.args.disable_verify:
             with reading_ir():
                 prog.verify()
-        needs_function = self.pipeline.passes or self.args.target in SOURCES
-        if needs_function and not isinstance(prog.body.block.last_op, FuncOp):
+        needs_function = self.pipeline.passes or self.args.target in TARGETS
+        if needs_function and not (isinstance(prog.body.block.last_op, FuncOp) or is_library(prog)):
             raise RosecError("passes and back ends need a module that ends with a function")
         wanted: list[tuple[bool, Observer]] = [
             (self.args.remarks, tracing.print_remarks),
@@ -165,7 +165,7 @@ class RosecOpt(xDSLOptMain):
                 for observer in (observer for is_on, observer in wanted if is_on):
                     observer(stage)
                 if stage.remaining:
-                    check_level(stage.remaining[0].name, prog)
+                    check_level(stage.remaining[0], prog)
         except DiagnosticException as error:
             # The input was sound, so a pass is at fault.
             raise self._witness.report(error) from error
@@ -186,15 +186,17 @@ class RosecOpt(xDSLOptMain):
             raise
 
     def _options(self) -> Options:
-        if self.args.target in SOURCES:
-            return options_from(self.args, SOURCES[self.args.target][0])
-        is_mcu = self.args.cpu is not None and machine_for(self.args.cpu).is_mcu
-        return options_from(self.args, "mcu" if is_mcu else "llvm")
+        """`-t c` names a language, and `--cpu` says whether that is for a host."""
+        target, cpu = self.args.target, self.args.cpu
+        if target == "c" or target not in TARGETS:
+            is_for_mcu = machine_for(cpu).arch == "thumb" if cpu else target == "c"
+            target = "mcu" if is_for_mcu else "c" if target == "c" else "llvm"
+        return options_from(self.args, target)
 
     def _import_file(self, _: IO[bytes]) -> ModuleOp:
         if self.args.input_file is None:
             raise UsageError("name a model as a file: its weights may lie beside it")
-        return import_module(Path(self.args.input_file), self._options())
+        return prepared(path := Path(self.args.input_file), load_model(path), self._options())
 
     def _import_text(self, stream: IO[bytes]) -> ModuleOp:
         import onnx.parser
@@ -203,12 +205,12 @@ class RosecOpt(xDSLOptMain):
             model = onnx.parser.parse_model(stream.read().decode())
         except onnx.parser.ParseError as error:
             raise RosecError(f"the input is not ONNX text: {error}") from error
-        return import_module(model, self._options())
+        return prepared(model, model, self._options())
 
     def _print_source(self, language: str, module: ModuleOp, output: IO[str]) -> None:
         options = self._options()
         artifact = emit_module(module, name_for("net", options), options)
-        output.write(artifact.files[artifact.name + SOURCES[language][1]].decode())
+        output.write(artifact.files[artifact.name + TARGETS[language].suffix].decode())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

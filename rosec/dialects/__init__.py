@@ -1,4 +1,6 @@
-"""The IR: `nn` for tensors, `kernel` for loop nests, `loop` for buffers, `scalar` for numbers."""
+"""The IR: `nn` for tensors, `kernel` for loop nests, `loop` for buffers, `lib` for the library
+around them, and `scalar` for numbers.
+"""
 
 from io import StringIO
 
@@ -10,11 +12,12 @@ from xdsl.printer import Printer
 
 from rosec.dialects.arrays import printing_all_data
 from rosec.dialects.kernel import Kernel
+from rosec.dialects.lib import Lib
 from rosec.dialects.loop import Loop
 from rosec.dialects.nn import NN
 from rosec.dialects.scalar import Scalar
 
-DIALECTS = (Builtin, Func, NN, Kernel, Loop, Scalar)
+DIALECTS = (Builtin, Func, NN, Kernel, Loop, Lib, Scalar)
 
 
 def make_context() -> Context:

@@ -30,6 +30,17 @@ def source_name(op: Operation) -> str:
     return unquote(op.location.desc.data) if isinstance(op.location, NameLoc) else ""
 
 
+def print_note(printer: Printer, note: StringAttr | None) -> None:
+    if note is not None:
+        printer.print_string(" note ")
+        printer.print_attribute(note)
+
+
+def parse_note(parser: Parser) -> StringAttr | None:
+    """What a comment in the generated code will say."""
+    return StringAttr(parser.parse_str_literal()) if parser.parse_optional_keyword("note") else None
+
+
 def node_of(op: Operation) -> str:
     """The source of `op`, or else of the nearest operation around it that has one."""
     parent = op.parent_op()

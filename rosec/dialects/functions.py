@@ -12,7 +12,9 @@ import numpy as np
 from xdsl.utils.exceptions import VerifyException
 
 from rosec.dialects.arrays import Array
+from rosec.dialects.status import Status
 from rosec.dialects.syntax import DType
+from rosec.errors import RosecError
 
 BOOL = np.dtype(np.bool_)
 LARGEST_SIZE = 2**48
@@ -49,6 +51,12 @@ def _cast(x: Array, dtype: DType) -> Any:
     inside = (wide > limits.min) & (wide < limits.max)
     outside = np.where(wide > 0, dtype.type(limits.max), dtype.type(limits.min))
     return np.where(inside, np.where(inside, wide, 0).astype(dtype), outside)
+
+
+def _checked_index(index: Array, lowest: Array, extent: Array) -> Array:
+    if np.any((index < lowest) | (index >= extent)):
+        raise RosecError(Status.ERROR_INDEX.meaning)
+    return index
 
 
 def _transcendental(compute: Callable[..., Any], arity: int = 1) -> ScalarFunction:
@@ -97,6 +105,8 @@ FUNCTIONS: dict[str, ScalarFunction] = {
     # Arithmetic on signed integers.
     "shr": ScalarFunction(2, "iu", _shift(np.right_shift)),
     "select": ScalarFunction(3, "fiub", np.where, "select"),
+    # `lower-to-kernels` makes it a test that may end the call, so no kernel holds it.
+    "checked_index": ScalarFunction(3, "i", _checked_index),
     "cast": ScalarFunction(1, "fiub", _cast, "convert"),
     "bitcast": ScalarFunction(1, "fiu", lambda x, dtype: x.view(dtype), "convert"),
 }

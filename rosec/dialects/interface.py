@@ -15,6 +15,7 @@ from xdsl.printer import Printer
 from rosec.dialects import index, syntax
 from rosec.dialects.arrays import ArrayData, Blob
 from rosec.dialects.index import Dim, Shape
+from rosec.dialects.parameters import Parameters
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import ShapedType, TensorType
 
@@ -58,6 +59,19 @@ class Interface:
     """A JSON object of further entries for the manifest, such as class labels."""
     states: tuple[Blob, ...] = ()
     """First values of what persists between calls: that many last inputs, and last outputs."""
+    parameters: Parameters | None = None
+    """Where the weights can be replaced after compiling."""
+    empty: tuple[str, ...] = ()
+    """In the form of a model for calls in which some sizes are 0, those sizes."""
+
+    @property
+    def arguments(self) -> tuple[Argument, ...]:
+        return (*self.inputs, *self.outputs)
+
+    def label(self, position: int, function: str = "run") -> str:
+        """`input_0`, `output_2`, or `vjp_input_1`."""
+        stem, outputs = "" if function == "run" else f"{function}_", position - len(self.inputs)
+        return f"{stem}input_{position}" if outputs < 0 else f"{stem}output_{outputs}"
 
     @classmethod
     def of(cls, module: ModuleOp) -> "Interface":
@@ -123,6 +137,11 @@ class InterfaceAttr(Data[Interface]):
             if self.data.states:
                 texts = [ArrayData(state).text for state in self.data.states]
                 section(" states", texts, printer.print_string)
+            if self.data.parameters:
+                printer.print_string(" parameters ")
+                self.data.parameters.print(printer)
+            if self.data.empty:
+                section(" empty", self.data.empty, printer.print_string)
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Interface:
@@ -149,4 +168,6 @@ class InterfaceAttr(Data[Interface]):
                 parser.parse_identifier() if parser.parse_optional_keyword("batch") else None,
                 text() if parser.parse_optional_keyword("extras") else "{}",
                 section("states", lambda: ArrayData.parse_text(parser)),
+                Parameters.parse(parser) if parser.parse_optional_keyword("parameters") else None,
+                section("empty", parser.parse_identifier),
             )

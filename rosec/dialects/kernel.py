@@ -27,6 +27,7 @@ from xdsl.traits import (
     IsTerminator,
     MemoryEffect,
     MemoryEffectKind,
+    MemoryWriteEffect,
     NoMemoryEffect,
     Pure,
     RecursiveMemoryEffect,
@@ -404,7 +405,7 @@ class CallOp(CallLike):
     name = "kernel.call"
     inputs = var_operand_def(TensorType)
     outputs = var_result_def(TensorType)
-    traits = traits_def(Pure())
+    traits = traits_def(OwnsItsResults())
 
     def __init__(
         self, microkernel: Microkernel, inputs: Sequence[SSAValue], types: Sequence[TensorType]
@@ -428,8 +429,24 @@ class CallOp(CallLike):
         return cls(microkernel, inputs, types)
 
 
+@irdl_op_definition
+class RequireOp(Op):
+    """Ends the call with the status for a bad index, unless every element is true."""
+
+    name = "kernel.require"
+    flags = operand_def(TensorType)
+    traits = traits_def(MemoryWriteEffect())
+    assembly_format = "$flags attr-dict `:` type($flags)"
+
+    def __init__(self, flags: SSAValue) -> None:
+        self.setup([flags])
+
+
 Kernel = Dialect(
     "kernel",
-    [EmptyOp, GenericOp, LoadOp, StoreOp, PickOp, PeekOp, ReduceOp, LoopOp, CallOp, YieldOp],
+    [
+        *(EmptyOp, GenericOp, LoadOp, StoreOp, PickOp, PeekOp, ReduceOp, LoopOp, CallOp),
+        *(RequireOp, YieldOp),
+    ],
     [MicrokernelAttr],
 )

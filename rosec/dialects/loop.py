@@ -9,12 +9,13 @@ from collections.abc import Mapping, Sequence
 from typing import Self
 
 from numpy.typing import ArrayLike
-from xdsl.dialects.builtin import ArrayAttr, IntAttr, StringAttr, i1
+from xdsl.dialects.builtin import ArrayAttr, IntAttr, StringAttr, UnitAttr, i1
 from xdsl.ir import Block, Dialect, SSAValue
 from xdsl.irdl import (
     AnyOf,
     irdl_op_definition,
     operand_def,
+    opt_attr_def,
     opt_prop_def,
     prop_def,
     region_def,
@@ -25,15 +26,32 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsTerminator, NoTerminator, Pure
+from xdsl.traits import (
+    IsTerminator,
+    MemoryAllocEffect,
+    MemoryReadEffect,
+    MemoryWriteEffect,
+    NoTerminator,
+    Pure,
+    RecursiveMemoryEffect,
+)
 
 from rosec.dialects import base, index, syntax
 from rosec.dialects.arrays import ArrayData, Blob
 from rosec.dialects.base import CountedLoop, Dims, IndexedOp, Op, YieldLike, body_of, check
 from rosec.dialects.index import Dim
 from rosec.dialects.microkernel import CallLike, Microkernel, MicrokernelAttr
+from rosec.dialects.parameters import Recipe, RecipeAttr, parse_recipe, print_recipe
 from rosec.dialects.syntax import SCALAR_TYPES
-from rosec.dialects.types import BufferType, IndexType, dtype_of, extent_of, shape_of, type_of
+from rosec.dialects.types import (
+    BufferType,
+    IndexType,
+    ShapedType,
+    dtype_of,
+    extent_of,
+    shape_of,
+    type_of,
+)
 
 
 def _print_number(printer: Printer, keyword: str, number: IntAttr | None) -> None:
@@ -47,35 +65,30 @@ def _parse_number(parser: Parser, keyword: str) -> int | None:
 
 @irdl_op_definition
 class ConstantOp(Op):
-    """Read-only data, in the entry function.
-
-    With `file N` it lies at byte N of a weights file. `weight N` is as in `nn.constant`.
-    """
+    """Read-only data, in the entry function. `from RECIPE` is as in `nn.constant`."""
 
     name = "loop.constant"
     data = prop_def(ArrayData)
-    file_offset = opt_prop_def(IntAttr)
-    weight = opt_prop_def(IntAttr)
+    recipe = opt_prop_def(RecipeAttr)
+    note = opt_attr_def(StringAttr)
     result = result_def(BufferType)
     traits = traits_def(Pure())
 
-    def __init__(
-        self, array: ArrayLike, file_offset: int | None = None, weight: int | None = None
-    ) -> None:
+    def __init__(self, array: ArrayLike, recipe: Recipe | None = None) -> None:
         data = ArrayData(Blob(Blob(array).array.reshape(-1)))
-        offset, number = (None if n is None else IntAttr(n) for n in (file_offset, weight))
         type = BufferType.of(data.array.dtype, data.array.shape)
-        self.setup((), [type], data=data, file_offset=offset, weight=number)
+        self.setup((), [type], data=data, recipe=RecipeAttr(recipe) if recipe else None)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.data.text}")
-        _print_number(printer, "file", self.file_offset)
-        _print_number(printer, "weight", self.weight)
+        print_recipe(printer, self.recipe)
+        base.print_note(printer, self.note)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        array = ArrayData.parse_text(parser).array
-        return cls(array, _parse_number(parser, "file"), _parse_number(parser, "weight"))
+        constant = cls(ArrayData.parse_text(parser).array, parse_recipe(parser))
+        constant.note = base.parse_note(parser)
+        return constant
 
 
 @irdl_op_definition
@@ -89,11 +102,6 @@ class VariableOp(Op):
     def __init__(self, array: ArrayLike) -> None:
         data = ArrayData(Blob(Blob(array).array.reshape(-1)))
         self.setup((), [BufferType.of(data.array.dtype, data.array.shape)], data=data)
-
-    @property
-    def is_uniform(self) -> bool:
-        """Whether all its bytes start alike, so that a reset needs no copy of them."""
-        return len(set(self.data.array.tobytes())) == 1
 
     def verify_(self) -> None:
         check(self.data.array.size > 0, "a variable has an element")
@@ -110,7 +118,7 @@ class _Storage(Op):
     """A buffer with no content yet."""
 
     result = result_def(BufferType)
-    traits = traits_def(Pure())
+    traits = traits_def(MemoryAllocEffect())
 
     def __init__(self, type: BufferType) -> None:
         self.setup((), [type])
@@ -141,13 +149,12 @@ class PoolOp(_Storage):
     name = "loop.pool"
 
 
-def arena_bytes(pools: Sequence[SSAValue]) -> int:
-    """The size of a C structure of fixed pools, widest type first, in whole words at least."""
-    widths = [dtype_of(pool).itemsize for pool in pools]
+def structure_bytes(arrays: Sequence[ShapedType]) -> int:
+    """The size of a C structure of fixed arrays, widest type first, in whole words at least."""
     # C has no empty arrays.
-    used = index.total(index.maximum(type_of(p).size, 1) * dtype_of(p).itemsize for p in pools)
-    assert isinstance(used, int), "an arena has a fixed size"
-    return used + -used % max([4, *widths])
+    used = index.total(index.maximum(each.size, 1) * each.dtype.itemsize for each in arrays)
+    assert isinstance(used, int), "a structure has a fixed size"
+    return used + -used % max([4, *(each.dtype.itemsize for each in arrays)])
 
 
 @irdl_op_definition
@@ -209,6 +216,7 @@ class LoadOp(IndexedOp):
     variables = var_operand_def(IndexType)
     dims = prop_def(Dims)
     result = result_def()
+    traits = traits_def(MemoryReadEffect())
 
     def __init__(self, buffer: SSAValue, offset: Dim) -> None:
         self.setup_indexed([buffer], [offset], [SCALAR_TYPES[dtype_of(buffer)]])
@@ -234,6 +242,7 @@ class StoreOp(IndexedOp):
     buffer = operand_def(BufferType)
     variables = var_operand_def(IndexType)
     dims = prop_def(Dims)
+    traits = traits_def(MemoryWriteEffect())
 
     def __init__(self, value: SSAValue, buffer: SSAValue, offset: Dim) -> None:
         self.setup_indexed([value, buffer], [offset])
@@ -256,7 +265,7 @@ class StoreOp(IndexedOp):
 class YieldOp(YieldLike):
     name = "loop.yield"
     values = var_operand_def()
-    traits = traits_def(IsTerminator())
+    traits = traits_def(IsTerminator(), Pure())
 
 
 @irdl_op_definition
@@ -267,6 +276,20 @@ class ForOp(CountedLoop):
     initial = var_operand_def()
     outputs = var_result_def()
     body = region_def("single_block")
+    transposes = opt_attr_def(UnitAttr)
+    """It copies between rows and columns, in a shape for which a vector unit has shuffles."""
+    traits = traits_def(RecursiveMemoryEffect())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" transposing" if self.transposes else "")
+        super().print(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        transposes = parser.parse_optional_keyword("transposing")
+        op = super().parse(parser)
+        op.transposes = UnitAttr() if transposes else None
+        return op
 
 
 @irdl_op_definition
@@ -278,7 +301,7 @@ class LanesOp(Op):
 
     name = "loop.lanes"
     body = region_def("single_block")
-    traits = traits_def(NoTerminator())
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
 
     def __init__(self, body: Block) -> None:
         self.setup(regions=[body])
@@ -303,9 +326,9 @@ class LanesOp(Op):
 
 
 class _Conditional(Op):
-    """Control flow that tests the one element of a boolean buffer."""
+    """Control flow that tests a boolean, or the one element of a boolean buffer."""
 
-    flag = operand_def(BufferType)
+    flag = operand_def()
     traits = traits_def(NoTerminator())
 
     def __init__(self, flag: SSAValue, blocks: Sequence[Block]) -> None:
@@ -431,6 +454,19 @@ class CallOp(CallLike, IndexedOp):
 
 
 @irdl_op_definition
+class RequireOp(Op):
+    """As `kernel.require`: unless every flag is true, the call ends with a status."""
+
+    name = "loop.require"
+    flags = operand_def(BufferType)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    assembly_format = "$flags attr-dict `:` type($flags)"
+
+    def __init__(self, flags: SSAValue) -> None:
+        self.setup([flags])
+
+
+@irdl_op_definition
 class ProbeOp(Op):
     """`loop.probe 3` tells a profiler what runs next, by calling C's `rosec_probe(3)`."""
 
@@ -452,7 +488,7 @@ Loop = Dialect(
     "loop",
     [
         *(ConstantOp, VariableOp, AllocOp, PoolOp, LocalOp, ViewOp, LoadOp, StoreOp),
-        *(ForOp, LanesOp, WhileOp, IfOp, CallOp, ProbeOp, YieldOp),
+        *(ForOp, LanesOp, WhileOp, IfOp, CallOp, RequireOp, ProbeOp, YieldOp),
     ],
     [BufferType],
 )

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from rosec.artifact import Artifact
-from rosec.errors import EXPECTED, RosecError, UsageError
+from rosec.errors import EXPECTED, RosecError
 from rosec.options import DERIVATIVES, Options
+from rosec.targets import target_for
 
 # Each stage is imported by the function that runs it: a refusal should not wait for LLVM to load.
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
-    from rosec.backends.features import Features
     from rosec.frontend import Model
 
 Source: TypeAlias = "Path | Model"
@@ -24,6 +26,7 @@ Source: TypeAlias = "Path | Model"
 
 def compile_model(source: Source, options: Options) -> Artifact:
     """Compile in memory. A model that is refused raises `RosecError`."""
+    target_for(options)
     try:
         return _compile(source, options)
     except EXPECTED:
@@ -36,42 +39,99 @@ def compile_model(source: Source, options: Options) -> Artifact:
 
 
 def _compile(source: Source, options: Options) -> Artifact:
+    from rosec.driver.pipeline import run_passes
+    from rosec.frontend import load_model
+
     if isinstance(source, Path) and source.suffix == ".mlir":
         from rosec.driver.resuming import resume
 
-        stem, modules = resume(source, options)
-        return _emit(modules, name_for(stem, options), options, _features(options))
-    name = name_for(source.stem if isinstance(source, Path) else "net", options)
-    options = replace(options, name=name)
-    if options.compat and isinstance(source, Path):
-        from rosec.frontend import load_model
+        return _printed(*resume(source, options))
+    options = replace(
+        options, name=name_for(source.stem if isinstance(source, Path) else "net", options)
+    )
+    model = load_model(source) if isinstance(source, Path) else source
 
-        source = load_model(source)
-    module = import_module(source, options)
-    features = _features(options)
+    def lowered(options: Options, module: ModuleOp) -> dict[str, ModuleOp]:
+        networks = _networks(model, module, options)
+        for function, each in networks.items():
+            run_passes(each, options, function)
+        return networks
+
+    module = prepared(source, model, options)
+    # Packing may take a model past the limit that its own weights are within.
+    if _is_too_large([module], options) or _is_too_large(
+        (networks := lowered(options, module)).values(), options
+    ):
+        options = replace(options, weights="file")
+        networks = lowered(options, prepared(source, model, options))
+    return emit_networks(networks, options)
+
+
+def prepared(source: Source, model: Model, options: Options) -> ModuleOp:
+    """The imported model, with all else that the library needs to know of its file."""
+    from rosec.driver.provenance import add_extras, command_line, sha256_of
+
+    module = import_module(model, options)
+    add_extras(module, model_sha256=sha256_of(source), options=command_line(options))
+    if options.compat:
+        add_extras(module, rosenna_outputs=_in_order_of_nodes(model))
     if options.self_test:
         from rosec.driver.example import example_of
 
-        features = replace(features, self_test=example_of(module, options))
-    if options.compat:
-        assert not isinstance(source, Path)
-        features = replace(features, rosenna_outputs=_in_order_of_nodes(source))
-    from rosec.driver.pipeline import run_passes
-
-    modules = {"run": module, **_derivatives(module, options)}
-    for function, each in modules.items():
-        run_passes(each, options, function)
-    return _emit(modules, name, options, features)
+        example_of(module, options).attach(module)
+    return module
 
 
-def _derivatives(module: ModuleOp, options: Options) -> dict[str, ModuleOp]:
+def _is_too_large(modules: Iterable[ModuleOp], options: Options) -> bool:
+    """For `--weights=auto` to embed."""
+    from rosec.dialects import loop, nn
+
+    def elements(module: ModuleOp) -> int:
+        constants = (op for op in module.walk() if isinstance(op, nn.ConstantOp | loop.ConstantOp))
+        return sum(op.data.array.size for op in constants)
+
+    most = target_for(options).most_embedded
+    if options.weights != "auto" or options.offload or most is None:
+        return False
+    return max(map(elements, modules)) > most
+
+
+def _networks(model: Model, module: ModuleOp, options: Options) -> dict[str, ModuleOp]:
+    """`run` and each derivative, and their forms for calls with a size of 0."""
     from rosec.dialects import make_context
-    from rosec.passes import differentiation
+    from rosec.dialects.interface import Interface
+    from rosec.driver.empty_calls import empty_forms
 
-    modules = {each: module.clone() for each in DERIVATIVES if each in options.derivatives}
-    for function, copy in modules.items():
-        differentiation(function, options).apply(make_context(), copy)
-    return modules
+    def derived(function: str, module: ModuleOp) -> ModuleOp:
+        if function != "run":
+            step = target_for(options).differentiation(function)
+            step.apply(make_context(), module := module.clone())
+        return module
+
+    def with_sizes(function: str, sizes: dict[str, int]) -> ModuleOp:
+        with _without_warnings():
+            return derived(
+                function, import_module(model, replace(options, dims={**options.dims, **sizes}))
+            )
+
+    networks = {}
+    for function in ("run", *(each for each in DERIVATIVES if each in options.derivatives)):
+        networks[function] = derived(function, module)
+        for form in empty_forms(networks[function], partial(with_sizes, function)):
+            networks["_without_".join([function, *Interface.of(form).empty])] = form
+    return networks
+
+
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    """The first import has given them."""
+    logger = logging.getLogger("rosec")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _check_state(module: ModuleOp, options: Options) -> None:
@@ -92,11 +152,11 @@ def _check_state(module: ModuleOp, options: Options) -> None:
         )
 
 
-def pipeline_text(options: Options) -> str:
+def pipeline_text(source: Path, options: Options) -> str:
     """The passes that these options run, as `rosec-opt -p` takes them."""
     from rosec.driver import pipeline
 
-    return pipeline.pipeline_text(options)
+    return pipeline.pipeline_text(replace(options, name=name_for(source.stem, options)))
 
 
 def name_for(stem: str, options: Options) -> str:
@@ -111,12 +171,14 @@ def name_for(stem: str, options: Options) -> str:
 def import_module(source: Source, options: Options) -> ModuleOp:
     from rosec.frontend import ImportOptions, import_model
 
+    is_open = target_for(options).has_open_shapes
     import_options = ImportOptions(
         dims=options.dims,
         shapes=options.shapes,
         bind=options.bind,
         precision=options.precision,
-        fixed_shapes=options.is_mcu,
+        fixed_shapes=not is_open,
+        replaceable=options.weights == "file",
         stateless=options.stateless,
     )
     module = import_model(source, import_options)
@@ -128,28 +190,35 @@ def import_module(source: Source, options: Options) -> ModuleOp:
     if options.batch:
         from rosec.frontend.batching import with_batch
 
-        return with_batch(module, is_open=not options.is_mcu)
+        return with_batch(module, is_open)
     return module
 
 
 def emit_module(module: ModuleOp, name: str, options: Options) -> Artifact:
-    """Print a module that has been through the passes."""
-    if options.self_test or options.compat:
-        raise UsageError("--self-test and --compat need the model itself; compile it with rosec")
-    return _emit({"run": module}, name, options, _features(options))
+    """Print a library, or make one of a network that has been through its passes."""
+    from rosec.dialects import lib
 
-
-def _features(options: Options) -> Features:
-    from rosec.backends.features import Features
-
-    return Features(
-        options.parallel,
-        options.layout,
-        reproducible=options.reproducible,
-        offload=options.offload,
-        reset=options.stateless,
-        max_ram=options.max_ram,
+    options = replace(options, name=name)
+    return (
+        _printed(module, options)
+        if lib.is_library(module)
+        else emit_networks({"run": module}, options)
     )
+
+
+def emit_networks(networks: Mapping[str, ModuleOp], options: Options) -> Artifact:
+    """The library takes their operations."""
+    from rosec.driver.pipeline import LIBRARY, run_passes
+    from rosec.passes.library.networks import linked
+
+    run_passes(library := linked(networks), options, LIBRARY)
+    return _printed(library, options)
+
+
+def _printed(library: ModuleOp, options: Options) -> Artifact:
+    from rosec.dialects import lib
+
+    return Artifact(lib.name_of(library), target_for(options).files(library))
 
 
 def _in_order_of_nodes(model: Model) -> tuple[int, ...]:
@@ -162,13 +231,3 @@ def _in_order_of_nodes(model: Model) -> tuple[int, ...]:
     produced = {name: number for number, name in enumerate(names)}
     outputs = model.graph.output
     return tuple(sorted(range(len(outputs)), key=lambda at: produced.get(outputs[at].name, -1)))
-
-
-def _emit(
-    modules: Mapping[str, ModuleOp], name: str, options: Options, features: Features
-) -> Artifact:
-    from rosec.backends import emit
-
-    machine, compiler = options.machine, options.fortran_compiler
-    files = emit(modules, options.target, name, machine, compiler, features)
-    return Artifact(name, files)

@@ -14,6 +14,8 @@ from rosec.driver.dumps import spelled
 from rosec.driver.pipeline import Stage, observing
 from rosec.errors import InternalError, Reproducer
 from rosec.options import Options
+from rosec.passes.levels import verify_level
+from rosec.targets import target_for
 
 _PRINTING_OPTIONS = (
     *("name", "fortran_compiler", "layout", "offload"),
@@ -38,6 +40,7 @@ class Witness:
         if self._verifies:
             self._invalid = stage
             stage.module.verify()
+            verify_level(stage.module)
             self._invalid = None
         self._sound[stage.module] = replace(stage, module=stage.module.clone())
 
@@ -79,7 +82,7 @@ def investigate(
 
 def _back_end(options: Options) -> tuple[str, ...]:
     """The arguments with which `rosec-opt` prints IR as these options do."""
-    arguments = ["-t", "c" if options.is_mcu else options.target, f"--cpu={options.machine.cpu}"]
+    arguments = ["-t", options.target, f"--cpu={target_for(options).machine.cpu}"]
     defaults = Options(options.target)
     for field in _PRINTING_OPTIONS:
         if (value := getattr(options, field)) != getattr(defaults, field):

@@ -25,6 +25,7 @@ from rosec.artifact.replacing import (
     why_not_plain,
 )
 from rosec.dialects import make_context, to_text
+from rosec.dialects.lib import is_library
 from rosec.errors import RosecError, summary
 
 IMPORT = "import"
@@ -108,7 +109,7 @@ class Dump:
                 module.verify()
         except (ParseError, DiagnosticException) as error:
             raise refusal(error) from error
-        if not isinstance(module.body.block.last_op, FuncOp):
+        if not isinstance(module.body.block.last_op, FuncOp) and not is_library(module):
             raise RosecError(f"{path} does not end with a function")
         fields = dict(re.findall(r"^// (name|done|remaining): (.+)$", text, re.MULTILINE))
         return cls(module, fields.get("name"), fields.get("done", ""), fields.get("remaining", ""))

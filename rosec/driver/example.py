@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from rosec.backends.features import Example
 from rosec.dialects import index, make_context
 from rosec.dialects.arrays import Array
+from rosec.dialects.example import Example
 from rosec.dialects.interface import Interface
 from rosec.dialects.interpreter import sizes_of
 from rosec.driver.probing.coverage import Coverage
@@ -25,7 +25,6 @@ from rosec.harness.compare import difference, magnitudes, relative_tolerance, wi
 from rosec.harness.fitting import fitted_calls, in_order
 from rosec.harness.manifest import Argument
 from rosec.options import Options
-from rosec.passes.nn.mark_weights import MarkWeights
 from rosec.passes.nn.use_integers import UseIntegers
 
 _log = logging.getLogger(__name__)
@@ -69,7 +68,8 @@ def example_of(module: ModuleOp, options: Options) -> Example:
     (call,) = probe.calls
     return Example(
         sizes=tuple(map(sizes_of(interface, call.arguments).__getitem__, interface.dims)),
-        arrays=(*call.arguments, *call.outputs),
+        inputs=(*call.arguments,),
+        outputs=(*call.outputs,),
         relative=tuple(relative_tolerance(output.dtype) for output in call.outputs),
         absolute=tuple(margins(probe)),
     )
@@ -78,9 +78,8 @@ def example_of(module: ModuleOp, options: Options) -> Example:
 def with_integer_layers(module: ModuleOp, options: Options) -> ModuleOp:
     """A copy that rounds as the generated code will. ONNX leaves a quantised layer some freedom."""
     copy = module.clone()
-    for step in (*[MarkWeights()] * (options.weights == "file"), UseIntegers()):
-        if step.name not in options.disabled_passes:
-            step.apply(make_context(), copy)
+    if UseIntegers.name not in options.disabled_passes:
+        UseIntegers().apply(make_context(), copy)
     return copy
 
 

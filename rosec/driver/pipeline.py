@@ -14,13 +14,18 @@ from rosec.dialects import make_context
 from rosec.driver.dumps import IMPORT, Dump, folder_of, later_dumps, spelled
 from rosec.errors import UsageError
 from rosec.options import Options
-from rosec.passes import PASSES, default_pipeline, remarks
+from rosec.passes import PASSES, remarks
+from rosec.targets import target_for
+
+LIBRARY = "library"
+"""What a stage is of, once the networks have been linked."""
 
 REQUIRED = frozenset(
     {
         *("lower-to-kernels", "insert-copies", "tile-batch-reproducibly", "lower-to-loops"),
         *("keep-state", "legalize-types", "expand-math", "plan-memory", "check-memory"),
-        "externalize-weights",
+        *("form-functions", "allocate-scratch", "form-state", "form-weights", "share-constants"),
+        *("add-entries", "add-firmware-entries", "add-self-test", "infer-effects"),
     }
 )
 """The passes that cannot be switched off. Without any other, the code is slower but still right."""
@@ -31,7 +36,10 @@ class Stage:
     """The IR between two passes. The next pass changes `module` in place: clone it to keep it."""
 
     function: str
-    """`run`, or a derivative. Each has a module and a pipeline of its own."""
+    """`run`, a derivative, a form of one for empty calls, or `LIBRARY`.
+
+    Each has a module and a pipeline of its own.
+    """
     module: ModuleOp
     done: tuple[ModulePass, ...]
     remaining: tuple[ModulePass, ...]
@@ -68,18 +76,20 @@ def observing(observer: Observer) -> Iterator[None]:
         _observers.reset(token)
 
 
-def passes_for(options: Options) -> tuple[ModulePass, ...]:
+def passes_for(options: Options, function: str = "run") -> tuple[ModulePass, ...]:
     for name in options.disabled_passes:
         if name not in PASSES or name in REQUIRED:
             fault = "is needed" if name in PASSES else "is not a pass"
             optional = ", ".join(each for each in PASSES if each not in REQUIRED)
             raise UsageError(f"'{name}' {fault}; these can be switched off: {optional}")
-    return tuple(s for s in default_pipeline(options) if s.name not in options.disabled_passes)
+    target = target_for(options)
+    passes = target.library_passes() if function == LIBRARY else target.network_passes()
+    return tuple(s for s in passes if s.name not in options.disabled_passes)
 
 
 def pipeline_text(options: Options) -> str:
     """The passes that these options run, as `rosec-opt -p` takes them."""
-    return spelled(passes_for(options))
+    return spelled([*passes_for(options), *passes_for(options, LIBRARY)])
 
 
 def stages(
@@ -98,7 +108,7 @@ def stages(
 
 
 def run_passes(module: ModuleOp, options: Options, function: str = "run", start: int = 0) -> None:
-    for stage in stages(module, passes_for(options), function, start):
+    for stage in stages(module, passes_for(options, function), function, start):
         if options.dump_ir is not None:
             path = folder_of(options.dump_ir, function) / f"{stage.number:02}-{stage.name}.mlir"
             stale = later_dumps(path.parent, stage.number, PASSES)

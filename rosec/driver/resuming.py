@@ -1,28 +1,65 @@
 """Takes a compilation up again from a file of `--dump-ir`."""
 
+import glob
 from dataclasses import replace
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
+from rosec.backends.names import check_name, default_name
+from rosec.dialects.interface import Interface
+from rosec.dialects.lib import is_library
 from rosec.driver.dumps import Dump, folder_of, spelled
-from rosec.driver.pipeline import passes_for, run_passes
+from rosec.driver.pipeline import LIBRARY, passes_for, run_passes
 from rosec.errors import RosecError, UsageError
-from rosec.options import Options
+from rosec.options import DERIVATIVES, Options
+from rosec.passes import FormFunctions
+from rosec.passes.library.networks import linked
 
 
-def resume(path: Path, options: Options) -> tuple[str, dict[str, ModuleOp]]:
-    """The stem of the code's name, and each function after the passes that it still needed."""
+def resume(path: Path, options: Options) -> tuple[ModuleOp, Options]:
+    """The library after all the passes that it still needed, and the options with its name."""
     check_options_for_ir(options)
-    dumps = {"run": Dump.read(path)}
-    for function in options.derivatives:
-        if not (beside := folder_of(path.parent, function) / path.name).is_file():
-            raise RosecError(f"there is no {beside}; dump with --derivatives={function} too")
-        dumps[function] = Dump.read(beside)
-    options = replace(options, name=options.name or dumps["run"].name)
-    for function, dump in dumps.items():
-        run_passes(dump.module, options, function, _passes_done(dump, path, options))
-    return options.name or path.stem, {function: dump.module for function, dump in dumps.items()}
+    dump = Dump.read(path)
+    options = replace(options, name=options.name or dump.name or default_name(path.stem))
+    check_name(options.name or "")
+    if is_library(dump.module) or dump.remaining.startswith(FormFunctions.name):
+        run_passes(dump.module, options, LIBRARY, _passes_done(dump, path, options, LIBRARY))
+        return dump.module, options
+    dumps = {"run": dump, **_beside(path, Interface.of(dump.module), options)}
+    for function, each in dumps.items():
+        run_passes(each.module, options, function, _passes_done(each, path, options, function))
+    library = linked({function: each.module for function, each in dumps.items()})
+    run_passes(library, options, LIBRARY)
+    return library, options
+
+
+def _beside(path: Path, interface: Interface, options: Options) -> dict[str, Dump]:
+    """The same stage of the other networks."""
+    dumps = {}
+    for function in ("run", *(each for each in DERIVATIVES if each in options.derivatives)):
+        if function != "run":
+            if not (beside := folder_of(path.parent, function) / path.name).is_file():
+                raise RosecError(f"there is no {beside}; dump with --derivatives={function} too")
+            dumps[function] = Dump.read(beside)
+        forms = {
+            each.parent.name: Dump.read(each)
+            for each in path.parent.glob(f"{function}_without_*/{glob.escape(path.name)}")
+        }
+        # A folder may be left from another compilation.
+        own = {
+            key: each
+            for key, each in forms.items()
+            if Interface.of(each.module).extras == interface.extras
+        }
+        order = {
+            key: [*map(interface.dims.index, Interface.of(each.module).empty)]
+            for key, each in own.items()
+        }
+        dumps |= {
+            key: own[key] for key in sorted(own, key=lambda key: (len(order[key]), order[key]))
+        }
+    return dumps
 
 
 def check_options_for_ir(options: Options) -> None:
@@ -38,12 +75,10 @@ def check_options_for_ir(options: Options) -> None:
     }
     if option := next(filter(on_the_model.get, on_the_model), None):
         raise UsageError(f"{option} acts on a model before it becomes IR; leave it out here")
-    if options.self_test or options.compat:
-        raise UsageError("--self-test and --compat need the model itself, and not its IR")
 
 
-def _passes_done(dump: Dump, path: Path, options: Options) -> int:
-    passes = passes_for(options)
+def _passes_done(dump: Dump, path: Path, options: Options, function: str) -> int:
+    passes = passes_for(options, function)
     for count in range(len(passes) + 1):
         if spelled(passes[:count]) == dump.done:
             return count

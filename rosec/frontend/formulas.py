@@ -98,7 +98,9 @@ def position_of(function: str, x: Tensor, axis: int, last: bool = False) -> Tens
     found = x.equals(x.reduce(function, [axis], keep=True))
     if x.dtype.kind == "f":
         found = found | is_nan(x)
-    candidates = where(found, iota(x.shape[axis]).along(axis, x.rank), 0 if last else x.shape[axis])
+    # Something is always found, so the others may stand at the far end.
+    far_end = 0 if last else x.shape[axis] - 1
+    candidates = where(found, iota(x.shape[axis]).along(axis, x.rank), far_end)
     return candidates.reduce("max" if last else "min", [axis], keep=True)
 
 

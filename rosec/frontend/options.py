@@ -26,6 +26,8 @@ class ImportOptions:
     """An open batch becomes 1, and other open dimensions are refused."""
     stateless: bool = False
     """Variables start afresh at each call."""
+    replaceable: bool = False
+    """Whether the parameters may be replaced after compiling."""
 
     @property
     def float_type(self) -> DType | None:

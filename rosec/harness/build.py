@@ -34,6 +34,7 @@ class Place(Enum):
 WAYS = {
     "fortran": ("fortran", Place.TARGET),
     "llvm": ("llvm", Place.TARGET),
+    "c": ("c", Place.TARGET),
     "jit": ("llvm", Place.JIT),
     "mcu": ("mcu", Place.TARGET),
     "mcu-host": ("mcu", Place.HOST),
@@ -82,10 +83,10 @@ def _build(
 ) -> Program:
     scratch = folder.with_name(manifest.function)
     scratch.mkdir()
-    if not options.is_mcu or place is Place.HOST:
+    if manifest.machine.arch != "thumb" or place is Place.HOST:
         return build_for_host(manifest, folder, scratch, options, checks)
     try:
-        return build_for_board(manifest, folder, scratch, options.machine.cpu, checks)
+        return build_for_board(manifest, folder, scratch, manifest.machine.cpu, checks)
     except TooLargeError as error:
         if (own := users_flags(checks, "CFLAGS")) is not None:
             checks = replace(checks, flags=tuple(f for f in own if not f.startswith(_FOR_ARM)))

@@ -21,7 +21,7 @@ from rosec.harness.tools import (
     run_tool,
     users_flags,
 )
-from rosec.machine import host_architecture
+from rosec.machine import Machine, host_architecture
 from rosec.options import Options
 
 _SANITIZERS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
@@ -96,19 +96,18 @@ def build_for_host(
     manifest: Manifest, folder: Path, scratch: Path, options: Options, checks: Checks
 ) -> HostProgram:
     """Build `folder` as its users would, and link it with the driver in `scratch`."""
-    build = {"fortran": _fortran_library, "llvm": _llvm_library, "mcu": _c_library}[options.target]
-    library = build(folder, manifest.name, options, checks)
-    cc = [*_c_compiler(options), "-O2"]
+    library, machine = _BUILDS[manifest.target](manifest, folder, options, checks), manifest.machine
+    cc = [*_c_compiler(machine), "-O2"]
     parallel = options.parallel and manifest.function == "run"
     binding = driver.write_binding(manifest, scratch, parallel=parallel)
     includes = ["-iquote", str(folder), "-iquote", str(RUNTIME)]
     run_tool("the C compiler", [*cc, *includes, *STRICT_C * checks.strict, "-c", binding], scratch)
     objects = driver.write_objects(cc, "host", scratch)
-    link = [*library.linker, *["-static"] * is_emulated(options), "-o", "driver"]
+    link = [*library.linker, *["-static"] * is_emulated(machine), "-o", "driver"]
     run_tool(Path(link[0]).name, [*link, *objects, "binding.o", *library.files, "-lm"], scratch)
 
-    where = "under qemu-aarch64" if is_emulated(options) else "on this machine"
-    emulator = [find_tool("qemu-aarch64"), "-cpu", "max"] if is_emulated(options) else []
+    where = "under qemu-aarch64" if is_emulated(machine) else "on this machine"
+    emulator = [find_tool("qemu-aarch64"), "-cpu", "max"] if is_emulated(machine) else []
     command: list[str | Path] = [*emulator, *driver_command(manifest, folder, scratch)]
     through = f", through {manifest.symbol}_parallel" * parallel
     return HostProgram(manifest, f"{library.origin}, {where}{through}", command)
@@ -120,59 +119,89 @@ def driver_command(manifest: Manifest, folder: Path, scratch: Path) -> list[Path
     return [scratch / "driver", *weights]
 
 
-def is_emulated(options: Options) -> bool:
+def is_emulated(machine: Machine) -> bool:
     """Whether this is code for an AArch64 host, and this machine is something else."""
     here = host_architecture()
-    if options.machine.arch not in (here, "aarch64", "thumb"):
-        raise UsageError(f"code for {options.machine.cpu} cannot run on this {here} machine")
-    return options.machine.arch == "aarch64" != here
+    if machine.arch not in (here, "aarch64", "thumb"):
+        raise UsageError(f"code for {machine.cpu} cannot run on this {here} machine")
+    return machine.arch == "aarch64" != here
 
 
-def _c_compiler(options: Options) -> list[str]:
-    return find_command("aarch64-cc" if is_emulated(options) else "cc")
+def _c_compiler(machine: Machine) -> list[str]:
+    return find_command("aarch64-cc" if is_emulated(machine) else "cc")
 
 
-def _c_library(folder: Path, name: str, options: Options, checks: Checks) -> _Library:
-    cc, own = _c_compiler(options), users_flags(checks, "CFLAGS")
+def _firmware_library(
+    manifest: Manifest, folder: Path, options: Options, checks: Checks
+) -> _Library:
+    cc, own = _c_compiler(manifest.machine), users_flags(checks, "CFLAGS")
     flags = [*STRICT_C * checks.strict, *_SANITIZERS * checks.sanitize]
     flags += ["-O2"] if own is None else own
     objects = driver.compile_model([*cc, *flags], folder)
     return _Library(built_by(cc, own), [*cc, *flags, *driver.OBJECTS_FOLLOW], objects)
 
 
-def _llvm_library(folder: Path, name: str, options: Options, checks: Checks) -> _Library:
+def _c_library(manifest: Manifest, folder: Path, options: Options, checks: Checks) -> _Library:
+    cc = _c_compiler(manifest.machine)
+    sanitizers = _SANITIZERS * (checks.sanitize and not is_emulated(manifest.machine))
+    flags = _make(folder, "CC", [*cc, *STRICT_C * checks.strict, *sanitizers], "CFLAGS", checks)
+    origin = built_by(cc, users_flags(checks, "CFLAGS"))
+    return _Library(origin, [*cc, *flags, *sanitizers], [folder / f"lib{manifest.name}.a"])
+
+
+def _make(
+    folder: Path, variable: str, compiler: list[str], flags: str, checks: Checks
+) -> list[str]:
+    """The flags that it used, since some act on the link too, such as -flto and -Ofast.
+
+    Checks belong in `compiler`: in `flags` they would replace what the Makefile chose.
+    """
+    variables = {variable: compiler}
+    if checks.flags is not None:
+        variables |= {flags: [*checks.flags], "SAFEGUARDS": []}
+    make = find_command("make")
+    make += (f"{key}={shlex.join(words).replace('$', '$$')}" for key, words in variables.items())
+    run_tool("make", make, folder)
+    return shlex.split(os.fsdecode(run_tool("make", [*make, "-s", "flags"], folder)))
+
+
+def _llvm_library(manifest: Manifest, folder: Path, options: Options, checks: Checks) -> _Library:
+    name, machine = manifest.name, manifest.machine
     openmp = ["-fopenmp"] * options.parallel
     if checks.flags is not None:
-        clang = [*find_command("clang"), *["--target=aarch64-linux-gnu"] * is_emulated(options)]
+        clang = [*find_command("clang"), *["--target=aarch64-linux-gnu"] * is_emulated(machine)]
         origin = f"the .ll {built_by(clang, checks.flags)}"
         return _Library(origin, [*clang, *checks.flags, *openmp], [folder / f"{name}.ll"])
     own = users_flags(checks, "CFLAGS") or []
     origin = "the object file" + f", linked with {shlex.join(own)}" * bool(own)
     run_tool("make", find_command("make"), folder)
-    return _Library(origin, [*_c_compiler(options), *own, *openmp], [folder / f"lib{name}.a"])
+    return _Library(origin, [*_c_compiler(machine), *own, *openmp], [folder / f"lib{name}.a"])
 
 
-def _fortran_library(folder: Path, name: str, options: Options, checks: Checks) -> _Library:
-    fc = _fortran_compiler(options)
+def _fortran_library(
+    manifest: Manifest, folder: Path, options: Options, checks: Checks
+) -> _Library:
+    name, machine = manifest.name, manifest.machine
+    fc = _fortran_compiler(machine, options)
     version = subprocess.run([*fc, "--version"], capture_output=True).stdout
     known = next((each for key, each in _FORTRANS.items() if key.encode() in version), _Fortran())
-    # The checks are added to FC, since FFLAGS would replace the flags that the Makefile chose.
-    variables = {"FC": [*fc, *known.strict * checks.strict]}
-    if checks.flags is not None:
-        variables |= {"FFLAGS": [*checks.flags], "SAFEGUARDS": []}
-    make = find_command("make")
-    make += (f"{key}={shlex.join(words).replace('$', '$$')}" for key, words in variables.items())
-    run_tool("make", make, folder)
-    # Some flags act on the link, such as -flto, and -Ofast where it flushes denormals.
-    flags = shlex.split(os.fsdecode(run_tool("make", [*make, "-s", "flags"], folder)))
+    flags = _make(folder, "FC", [*fc, *known.strict * checks.strict], "FFLAGS", checks)
     flags += [*known.main_in_c, *known.offload * bool(options.offload)]
     origin = built_by(fc, users_flags(checks, "FFLAGS"))
     return _Library(origin, [*fc, *flags], [folder / f"lib{name}.a"])
 
 
-def _fortran_compiler(options: Options) -> list[str]:
+def _fortran_compiler(machine: Machine, options: Options) -> list[str]:
     if options.fortran_compiler != "flang":
-        return find_command("aarch64-gfortran" if is_emulated(options) else "gfortran")
-    if is_emulated(options):
+        return find_command("aarch64-gfortran" if is_emulated(machine) else "gfortran")
+    if is_emulated(machine):
         raise UsageError("Fortran for another architecture is built by gfortran, and not by flang")
     return find_command("flang", fallback_variable="FC")
+
+
+_BUILDS = {
+    "fortran": _fortran_library,
+    "llvm": _llvm_library,
+    "c": _c_library,
+    "mcu": _firmware_library,
+}

@@ -12,6 +12,7 @@ import numpy as np
 
 from rosec.errors import RosecError
 from rosec.harness.arrays import Array
+from rosec.machine import Machine, machine_for
 
 _OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -78,6 +79,8 @@ class Call:
 @dataclass(frozen=True)
 class Manifest:
     name: str
+    target: str
+    machine: Machine
     symbol: str
     dims: tuple[str, ...]
     inputs: tuple[Argument, ...]
@@ -103,6 +106,8 @@ class Manifest:
         run = fields["functions"][function]
         return cls(
             name=fields["name"],
+            target=fields["target"],
+            machine=machine_for(fields["cpu"]),
             symbol=run["symbol"],
             dims=tuple(run["dims"]),
             inputs=arguments(run["inputs"]),

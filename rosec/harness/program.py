@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rosec.dialects.status import Status
 from rosec.errors import RosecError
 from rosec.harness.arrays import Array
 from rosec.harness.manifest import Manifest
@@ -34,9 +35,14 @@ class ExecutionError(RosecError):
 class StatusError(RosecError):
     """Generated code returned a status other than 0."""
 
-    def __init__(self, name: str, status: int) -> None:
-        super().__init__(f"the generated code returned status {status}; {name}.h says what it is")
+    def __init__(self, symbol: str, status: int) -> None:
+        super().__init__(f"{symbol} failed: {_meaning(status)}")
         self.status = status
+
+
+def _meaning(status: int) -> str:
+    known = {each.value: each.meaning for each in Status}
+    return known.get(status, f"it returned {status}, which is no status")
 
 
 class Program(ABC):
@@ -56,4 +62,4 @@ class Program(ABC):
 
     def _check_status(self, status: int) -> None:
         if status != 0:
-            raise StatusError(self.manifest.name, status)
+            raise StatusError(self.manifest.symbol, status)

@@ -10,6 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from rosec.artifact import Artifact
+from rosec.backends.fortran.module import usage
+from rosec.backends.header import prototypes
+from rosec.backends.library import Library
 from rosec.dialects import index, kernel, loop, nn
 from rosec.dialects.base import body_of
 from rosec.dialects.index import Dim, Size
@@ -17,10 +20,10 @@ from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.types import shape_of
 from rosec.driver import compilation
 from rosec.driver.dumps import IMPORT
-from rosec.driver.pipeline import Stage, observing
+from rosec.driver.pipeline import LIBRARY, Stage, observing
 from rosec.errors import Faults, RosecError, UsageError
 from rosec.frontend import load_model
-from rosec.inspection import declarations, work
+from rosec.inspection import work
 from rosec.inspection.dataflow import Vertex, dataflow
 from rosec.inspection.findings import Count, Layer, Node
 from rosec.inspection.layers import calls_of, layer_of, nodes_in
@@ -29,6 +32,7 @@ from rosec.inspection.report import Inspection
 from rosec.options import Options
 from rosec.passes.kernel.insert_copies import InsertCopies
 from rosec.passes.rewriting import tensor_ops
+from rosec.targets import target_for
 from rosec.text import printable
 
 _ARITHMETIC = (nn.ContractOp, nn.ConvOp, nn.PoolOp, nn.ReduceOp, nn.MapOp, nn.RequantizeOp)
@@ -45,14 +49,18 @@ def inspect(source: compilation.Source, options: Options) -> Inspection:
         raise
     except RosecError as error:
         lines = error.lines if isinstance(error, Faults) else [printable(str(error))]
-        return Inspection(name, options.target, options.machine.cpu, (*lines,))
-    return notes.report(artifact)
+        return Inspection(name, options.target, target_for(options).machine.cpu, (*lines,))
+    return notes.report(artifact, options)
 
 
 class Notes:
     """An observer of the pipeline."""
 
     def __init__(self) -> None:
+        self._clear()
+
+    def _clear(self) -> None:
+        """A model whose packed weights turn out too large to embed is compiled a second time."""
         self._nodes: dict[str, Node] = {}
         self._stated: Dim = 0
         self._by_node: dict[str, Dim] = {}
@@ -61,12 +69,18 @@ class Notes:
         self._multiply_adds: dict[str, Dim] = defaultdict(int)
         self._others: dict[str, Dim] = defaultdict(int)
         self._lowered: ModuleOp
+        self._library: ModuleOp
 
     def take(self, stage: Stage) -> None:
+        if stage.function == LIBRARY:
+            self._library = stage.module
         if stage.function != "run":
             return
-        self._lowered = stage.module
+        if not stage.remaining:
+            # The library is about to take its operations.
+            self._lowered = stage.module.clone()
         if stage.name == IMPORT:
+            self._clear()
             self._take_nodes(stage.module)
         if stage.name == InsertCopies.name:
             # Fusion is over, and no layer has been copied for the tiles of a batch yet.
@@ -92,15 +106,16 @@ class Notes:
                 self._multiply_adds[name] += work.multiply_adds(op)
                 self._others[name] += work.other_operations(op)
 
-    def report(self, artifact: Artifact) -> Inspection:
+    def report(self, artifact: Artifact, options: Options) -> Inspection:
+        library = Library(self._library, options, target_for(options).machine)
         manifest = json.loads(artifact.files[f"{artifact.name}.json"])
         scratch = manifest["scratch_bytes"]
         return Inspection(
             name=artifact.name,
             target=manifest["target"],
             cpu=manifest["cpu"],
-            c=declarations.in_c(artifact),
-            fortran=declarations.in_fortran(artifact),
+            c=(*prototypes(library),),
+            fortran=(*filter(None, usage(library)),) if options.target == "fortran" else (),
             functions=manifest["functions"],
             multiply_adds=self._for_one_sample(self._stated),
             weight_bytes=manifest["weight_bytes"],

@@ -9,6 +9,7 @@ from rosec.dialects.base import CountedLoop, body_of, yielded
 from rosec.dialects.index import Dim
 from rosec.dialects.types import extent_of, shape_of, type_of
 from rosec.passes.kernel.footprint import is_multiply_add
+from rosec.passes.kernel.versions import in_fallback
 from rosec.passes.rewriting import dependencies, enclosing_axes
 
 _FREE = ("cast", "bitcast")
@@ -37,7 +38,9 @@ def other_operations(op: Operation) -> Dim:
 
 
 def _trips(op: Operation) -> Dim:
-    """A branch, or a loop that data end, counts as one trip."""
+    """A branch, or a loop that data end, counts as one trip, and a fallback as none."""
+    if in_fallback(op):
+        return 0
     if (parent := op.parent_op()) is None:
         return 1
     return _trips(parent) * (extent_of(parent.index) if isinstance(parent, CountedLoop) else 1)

@@ -10,13 +10,13 @@ from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriteWalker, RewritePattern
 from xdsl.rewriter import Rewriter
-from xdsl.traits import IsTerminator
 
 from rosec.building.builder import Builder
 from rosec.dialects import index, kernel, nn, scalar
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, named, source_name, yielded
 from rosec.dialects.index import Dim, Shape
+from rosec.dialects.parameters import Recipe, picked
 from rosec.dialects.types import TensorType, dtype_of, extent_of, variable
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -64,11 +64,6 @@ def replace(old: Operation, new: OpT) -> OpT:
     return new
 
 
-def retype(value: SSAValue, type: object) -> None:
-    """Change a type in place. The caller mends the value's users."""
-    value._type = type  # type: ignore[assignment]
-
-
 def rearrange(tensor: SSAValue, shape: Shape, moved: Callable[[Shape], Shape]) -> None:
     """Give a tensor a new shape. `moved` maps the indices of its loads and of its store."""
     tensor = Rewriter.replace_value_with_new_type(tensor, TensorType.of(dtype_of(tensor), shape))
@@ -87,9 +82,7 @@ def fused_location(ops: Iterable[Operation]) -> LocationAttr:
 def remove_dead(block: Block) -> None:
     """Erase unused operations, in one sweep from the end. Only for levels without memory."""
     for op in reversed(list(block.ops)):
-        if all(result.first_use is None for result in op.results) and not op.has_trait(
-            IsTerminator
-        ):
+        if op.results and all(result.first_use is None for result in op.results):
             erase(op)
         else:
             for region in op.regions:
@@ -134,12 +127,16 @@ def read_positions(load: kernel.LoadOp, axes: Sequence[SSAValue]) -> Array:
 
 
 def constant_at(tensor: SSAValue, positions: Array) -> Array:
-    """The elements of a flattened constant, with zero for position -1."""
+    """The elements of a flattened constant."""
     data = nn.constant_value(tensor)
     assert data is not None
-    picked = np.asarray(data.ravel()[positions])
-    picked[positions < 0] = 0
-    return picked
+    return np.asarray(data.ravel()[positions])
+
+
+def picked_recipe(tensor: SSAValue, positions: Array) -> Recipe | None:
+    """For the elements of a flattened constant, if it may be replaced."""
+    recipe = nn.recipe_of(tensor)
+    return recipe and picked(recipe, positions)
 
 
 def enclosing_axes(op: Operation) -> list[SSAValue]:

@@ -5,7 +5,7 @@ import onnx.parser
 from rosec import api
 from rosec.harness.tools import STRICT_C, find_tool, run_tool
 
-HOSTS = ["llvm", "fortran"]
+HOSTS = ["llvm", "fortran", "c"]
 
 PRELUDE = """
 #include <stdio.h>

@@ -110,5 +110,5 @@ def test_c_does_not_change():
         for layout in ("reversed", "onnx")
     )
     entry = re.compile(rb"function run_from_c.*end function run_from_c", re.DOTALL)
-    assert plain["net.h"] == onnx["net.h"]
+    assert plain["net.h"] == onnx["net.h"].replace(b" --layout=onnx", b"")
     assert entry.search(plain["net.f90"])[0] == entry.search(onnx["net.f90"])[0]

@@ -244,5 +244,6 @@ def test_clang_accepts_the_source_without_a_word(tmp_path, network, cpu):
         "-",
     ]
     assembly = run_tool("clang", command, net).decode()
-    assert {"net_run", "net_run_parallel", "net_init"} == set(re.findall(r"globl\s(\w+)", assembly))
+    declared = re.findall(r"^\w+ (\w+)\(", (net / "net.h").read_text(), re.MULTILINE)
+    assert set(re.findall(r"globl\s(\w+)", assembly)) == set(declared) > {"net_run", "net_init"}
     assert cpu != "x86-64-v4" or re.search(r"vfmadd\w+\s.*zmm", assembly)

@@ -105,9 +105,8 @@ def test_the_self_test_of_a_firmware_notices_a_wrong_weight(tmp_path):
         sources = sorted(tmp_path.glob("*.c"))
         run_tool("cc", [find_tool("cc"), *STRICT_C, *sources, "-lm", "-o", "main"], tmp_path)
         run(tmp_path / "main")
-        (tmp_path / "net.c").write_text(
-            re.sub(r"1\.25f", "1.26f", (tmp_path / "net.c").read_text())
-        )
+        numbers = tmp_path / "net_weights.inc"
+        numbers.write_text(numbers.read_text().replace("1.25f", "1.26f"))
 
 
 def test_a_self_test_that_would_trap_is_refused():
@@ -174,7 +173,7 @@ def untrained(text, shapes, dtype=np.float32):
 
 def code_and_length(source, **options):
     files = api.compile_model(source, api.Options("fortran", weights="file", **options)).files
-    return files["net.f90"], len(files["net.weights"])
+    return re.sub(rb"SHA-256: \w+", b"", files["net.f90"]), len(files["net.weights"])
 
 
 @pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3", "x86-64-v4", "neoverse-n1"])

@@ -82,12 +82,13 @@ def test_reset_restores_the_first_values(tmp_path, target, first):
         int main(void) {{
             int is_right = second_is(2) && second_is(4) && second_is(6);
             net_reset();
-            return !(is_right && second_is(2) && second_is(4) && NET_STATE_BYTES == 9);
+            is_right &= NET_STATE_BYTES == sizeof(net_state);
+            return !(is_right && second_is(2) && second_is(4));
         }}
         """)
     if target != "mcu":
         run_tool("make", [find_tool("make")], tmp_path)
-    linked = {"mcu": ["net.c"], "llvm": ["libnet.a"], "fortran": ["libnet.a", "-lgfortran"]}[target]
+    linked = ["net.c"] if target == "mcu" else ["libnet.a", *["-lgfortran"] * (target == "fortran")]
     run_tool("cc", [find_tool("cc"), *STRICT_C, "main.c", *linked, "-lm", "-o", "main"], tmp_path)
     run_tool("the caller", [tmp_path / "main"])
 

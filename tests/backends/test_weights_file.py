@@ -1,17 +1,16 @@
-"""`NAME_init` takes a weights file of the same architecture, and nothing else."""
+"""A library takes a weights file of the same architecture, and nothing else."""
+
+import struct
 
 import numpy as np
 import pytest
 from callers import HOSTS, affine, library, link, model, run
 from onnx import numpy_helper
-from xdsl.parser import Parser
 
-from rosec import api
-from rosec.backends.library import Library
-from rosec.backends.status import Status
-from rosec.backends.weights_file import HEADER_BYTES, MODULUS, WeightsFile
-from rosec.dialects import make_context
-from rosec.machine import machine_for
+from rosec import api, weights_file
+from rosec.dialects.status import Status
+from rosec.errors import RosecError
+from rosec.harness.tools import find_tool, run_tool
 
 CALLER = """
 int main(int count, char **paths) {
@@ -21,15 +20,28 @@ int main(int count, char **paths) {
     CHECK(net_init(NULL) == NET_ERROR_FILE);
     for (i = 1; i < count; i++) {
         float y[3] = {0, 0, 0};
+        char message[NET_MESSAGE_BYTES];
         int loading = net_init(paths[i]), running = net_run(1, x, y);
-        printf("%d %d %d\\n", loading, running, (int)y[2]);
+        CHECK(net_weights_explain(paths[i], message) == loading);
+        printf("%d %d %d %s\\n", loading, running, (int)y[2], message);
     }
 }"""
+WIDER = """g (float[batch, 3] x) => (float[batch, 2] y) <float[3, 2] w = {1, 2, 3, 4, 5, 6}>
+    { y = MatMul(x, w) }"""
+HEADER_WORDS = 8
 
 
-def weights_of(source, host):
-    options = api.Options(host, name="net", weights="file")
+def weights_of(source, target="llvm", **options):
+    options = api.Options(target, name="net", weights="file", **options)
     return api.compile_model(source, options).files["net.weights"]
+
+
+def fletcher(content):
+    first = second = 0
+    for (word,) in struct.iter_unpack("<I", content):
+        first = (first + word) % (2**32 + 15)
+        second = (second + first) % (2**32 + 15)
+    return struct.pack("<2q", first, second)
 
 
 @pytest.fixture(params=HOSTS)
@@ -39,80 +51,150 @@ def host(request):
 
 @pytest.fixture
 def load(tmp_path, host):
-    """Loads each content in turn: the status of that, and the status and result of a run."""
+    """Loads each content in turn: that status, a run's status and result, and the message."""
 
-    def load(*contents):
-        caller = link([library(tmp_path, affine(), host, weights="file")], CALLER)
+    def load(*contents, source=None):
+        caller = link([library(tmp_path, source or affine(), host, weights="file")], CALLER)
         for number, content in enumerate(contents):
             if content is not None:
                 (tmp_path / f"{number}.weights").write_bytes(content)
         lines = run(caller, *(f"{n}.weights" for n in range(len(contents)))).splitlines()
-        return [tuple(map(int, line.split())) for line in lines]
+        return [(*map(int, words[:3]), words[3]) for words in (x.split(" ", 3) for x in lines)]
 
     return load
 
 
-def test_retrained_weights_load_and_a_failure_keeps_the_last(load, host):
-    wider = model("""
-        g (float[batch, 3] x) => (float[batch, 2] y) <float[3, 2] w = {1, 2, 3, 4, 5, 6}>
-        { y = MatMul(x, w) }""")
-    first, retrained, foreign = (weights_of(each, host) for each in (affine(), affine(2), wider))
-    assert len(foreign) == len(first)
+def test_the_bytes_are_those_that_the_manual_describes():
+    content = weights_of(affine())
+    architecture = content[16:24]
+    directory = struct.pack("<7q8s", 0, 5, 2, 7, 1, 2, 3, b"w")
+    head = b"ROSECWTS" + struct.pack("<q8s5q", 2, architecture, 4, 1, 1, 8, 6) + directory
+    values = struct.pack("<6f", 1, 2, 3, 4, 5, 6)
+    assert content == head + fletcher(head) + values + fletcher(values)
+    # Users' files hold this number.
+    assert int.from_bytes(architecture, "little") == 2452021260715009935
+
+
+def test_one_file_serves_every_target_processor_and_option():
+    others = [
+        weights_of(affine(), "fortran", cpu="x86-64", layout="onnx"),
+        weights_of(affine(), "c", cpu="neoverse-n1", derivatives=["vjp"], dims={"batch": 3}),
+        weights_of(affine(), cpu="x86-64-v4", precision="f64", reproducible=True),
+    ]
+    assert others == [weights_of(affine())] * 3
+
+
+def test_retrained_weights_load_and_a_failure_keeps_the_last(load):
+    first, retrained, foreign = map(weights_of, (affine(), affine(2), model(WIDER)))
+    shapes = "'w' is [2, 3] in the library, and [3, 2] in the file"
     assert load(None, foreign, first, retrained[:-1], foreign, retrained) == [
-        (Status.ERROR_FILE, Status.ERROR_NOT_LOADED, 0),
-        (Status.ERROR_OTHER_MODEL, Status.ERROR_NOT_LOADED, 0),
-        (Status.OK, Status.OK, 9),
-        (Status.ERROR_DAMAGED, Status.OK, 9),
-        (Status.ERROR_OTHER_MODEL, Status.OK, 9),
-        (Status.OK, Status.OK, 18),
+        (Status.ERROR_FILE, Status.ERROR_NOT_LOADED, 0, ""),
+        (Status.ERROR_OTHER_MODEL, Status.ERROR_NOT_LOADED, 0, shapes),
+        (Status.OK, Status.OK, 9, ""),
+        (Status.ERROR_DAMAGED, Status.OK, 9, ""),
+        (Status.ERROR_OTHER_MODEL, Status.OK, 9, shapes),
+        (Status.OK, Status.OK, 18, ""),
     ]
 
 
-def test_a_change_to_any_byte_is_seen(load, host):
-    good = weights_of(affine(), host)
+def test_the_same_shapes_under_another_activation_are_another_model(load):
+    other = model("""g (float[batch, 2] x) => (float[batch, 3] y)
+        <float[2, 3] w = {1, 2, 3, 4, 5, 6}> { p = MatMul(x, w) y = Relu(p) }""")
+    ((status, _, _, message),) = load(weights_of(other))
+    assert (status, "other nodes" in message) == (Status.ERROR_OTHER_MODEL, True)
+
+
+def test_a_file_of_format_1_is_told_how_to_upgrade(load):
+    ((status, _, _, message),) = load(b"ROSECWTS" + struct.pack("<q", 1) + bytes(112))
+    assert (status, "rosec weights" in message) == (Status.ERROR_FORMAT, True)
+
+
+def test_a_change_to_any_byte_is_seen(load):
+    good = weights_of(affine())
     changed = [good[:n] + bytes([good[n] ^ 0x80]) + good[n + 1 :] for n in range(len(good))]
-    expected = [Status.ERROR_FORMAT] * 16 + [Status.ERROR_OTHER_MODEL] * 8
-    expected += [Status.ERROR_DAMAGED] * (len(good) - len(expected))
-    assert [status for status, _, _ in load(*changed)] == expected
+    expected = [Status.ERROR_FORMAT] * 16 + [Status.ERROR_DAMAGED] * (len(good) - 16)
+    assert [status for status, *_ in load(*changed)] == expected
 
 
-def test_another_length_or_order_is_seen(load, host):
-    good = weights_of(affine(), host)
-    header, data = good[:HEADER_BYTES], good[HEADER_BYTES:]
-    swapped = header + data[4:8] + data[:4] + data[8:]
-    files = [b"", good[:40], header, good[:-4], good + b"\0", swapped]
+def test_another_length_or_order_is_seen(load):
+    good = weights_of(affine())
+    head, data = good[:-40], good[-40:]
+    files = [b"", good[:40], head, good[:-4], good + b"\0", head + data[4:8] + data[:4] + data[8:]]
     expected = [Status.ERROR_FORMAT] * 2 + [Status.ERROR_DAMAGED] * 4
-    assert [status for status, _, _ in load(*files)] == expected
+    assert [status for status, *_ in load(*files)] == expected
 
 
 def test_the_sums_of_a_long_file_are_fletchers(check_model, host):
     source = model("g (float[1, 200] x) => (float[1, 200] y) { y = MatMul(x, w) }")
     matrix = -np.random.default_rng(0).random((200, 200), np.float32)
     source.graph.initializer.append(numpy_helper.from_array(matrix, "w"))
-    content = weights_of(source, host)
-    first = second = 0
-    for word in np.frombuffer(content, "<u4", offset=HEADER_BYTES).tolist():
-        first, second = (first + word) % MODULUS, (second + first + word) % MODULUS
-    assert np.frombuffer(content, "<u8", 6)[4:].tolist() == [first, second]
+    assert weights_of(source).endswith(matrix.tobytes() + fletcher(matrix.tobytes()))
     check_model(source, [np.ones((1, 200), np.float32)], host, weights="file")
 
 
-def test_the_fingerprint_follows_an_address_and_not_its_spelling():
-    def fingerprint(address):
-        text = f"""
-        func.func @run(%y: !loop.buffer<f32[9]>) attributes {{weights_file,
-            interface = #nn.interface<dims [] inputs [] outputs ["y" f32[9]]>}} {{
-          %w = loop.constant [1.0, 2.0, 3.0] : f32[3] file 64
-          loop.for %i < 3 {{
-            loop.lanes %j < 3 {{
-              %v = loop.load %w[%i]
-              loop.store %v, %y[{address}]
-            }}
-            loop.yield
-          }}
-          func.return
-        }}"""
-        module = Parser(make_context(), text).parse_module()
-        return WeightsFile.of(Library({"run": module}, "net", machine_for("x86-64"))).fingerprint
+def two_layers(second):
+    return model(f"""g (float[batch, 2] x) => (float[batch, 3] y)
+        <float[2, 3] w = {{1, 2, 3, 4, 5, 6}}, {second[0]}>
+        {{ p = MatMul(x, w) q = Mul(p, a) {second[1]} }}""")
 
-    assert fingerprint("3*%i + %j") == fingerprint("%j + 3*%i") != fingerprint("3*%j + %i")
+
+@pytest.mark.parametrize(
+    "untrained",
+    [
+        ("float[3] a = {1, 1, 1}", "y = Mul(q, a)"),
+        ("float[3] a = {1, 1, 1}", "b = Identity(a) y = Mul(q, b)"),
+    ],
+    ids=["shared", "through Identity"],
+)
+def test_tensors_that_an_exporter_merged_may_differ_once_trained(load, untrained):
+    trained = two_layers(("float[3] a = {2, 2, 2}, float[3] b = {1, 2, 3}", "y = Mul(q, b)"))
+    source = two_layers(untrained)
+    results = load(weights_of(trained), weights_of(source), source=source)
+    assert results == [(0, 0, 54, ""), (0, 0, 9, "")]
+
+
+FUZZED = """
+int main(void) {
+    int64_t size;
+    while (fread(&size, sizeof size, 1, stdin) == 1) {
+        char *content = malloc((size_t)size + !size);
+        net_weights *weights = NULL;
+        CHECK(fread(content, 1, (size_t)size, stdin) == (size_t)size);
+        printf("%d\\n", net_weights_from_bytes(&weights, content, size));
+        net_weights_free(weights);
+        free(content);
+    }
+}"""
+
+
+def mutants(good, count):
+    """Words of the head take awkward values, and the checksum is made to agree."""
+    rng = np.random.default_rng(0)
+    words = np.frombuffer(good, "<i8", HEADER_WORDS)[6] + HEADER_WORDS
+    awkward = [-(2**63), -1, 0, 1, 2, 3, 8, 63, 65, 2**22, 2**31, 2**32 + 1, 2**61, 2**63 - 1]
+    for _ in range(count):
+        head = np.frombuffer(good, "<i8", words).copy()
+        for at in rng.integers(3, words, rng.integers(1, 3)):
+            head[at] = rng.choice([rng.choice(awkward), head[at] // 2, rng.integers(words + 2)])
+        content = head.tobytes() + fletcher(head.tobytes()) + good[8 * words + 16 :]
+        yield content[: rng.integers(len(content))] if rng.random() < 0.1 else content
+
+
+def test_no_length_in_a_file_is_trusted(tmp_path):
+    source = two_layers(("float[3] a = {2, 2, 2}, float[3] b = {1, 2, 3}", "y = Mul(q, b)"))
+    sanitizers = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+    folder = tmp_path / "net"
+    api.compile_model(source, api.Options("c", name="net", weights="file")).write(folder)
+    run_tool("make", [find_tool("make"), f"CFLAGS=-O1 {sanitizers}"], folder)
+    files = [*mutants(weights_of(source), 3000)]
+    stream = b"".join(struct.pack("<q", len(each)) + each for each in files)
+    caller = link([folder], FUZZED, *sanitizers.split())
+    statuses = [*map(int, run_tool("the caller", [caller], stdin=stream).split())]
+    refusals = {Status.ERROR_FORMAT, Status.ERROR_DAMAGED, Status.ERROR_OTHER_MODEL}
+    assert (len(statuses), set(statuses)) == (len(files), {Status.OK, *refusals})
+    values = weights_file.decoded(weights_of(source)).flat(np.float32).tolist()
+    for content in files:
+        try:
+            assert weights_file.decoded(content).flat(np.float32).tolist() == values
+        except RosecError as error:
+            assert "weights file" in str(error)

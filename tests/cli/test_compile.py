@@ -11,6 +11,7 @@ from rosec.cli import opt
 FILES = {
     "fortran": {"affine.f90", "Makefile"},
     "llvm": {"affine.ll", "affine.o", "Makefile"},
+    "c": {"affine.c", "Makefile"},
     "mcu": {"affine.c"},
 }
 
@@ -55,7 +56,7 @@ def test_another_target_leaves_nothing_of_the_last(rosec):
     ("words", "message"),
     [
         ([], "--target"),
-        (["--target=c"], "invalid choice"),
+        (["--target=rust"], "invalid choice"),
         (["--target=llvm", "--cpu=z80"], "unknown CPU"),
         (["--target=llvm", "--cpu=cortex-m4"], "needs a host processor"),
         (["--target=mcu", "--cpu=native"], "needs a Cortex-M"),
@@ -115,7 +116,7 @@ def test_rosec_opt_repeats_a_compilation_from_its_pipeline_and_first_dump(
 ):
     words = ["affine.onnx", f"--target={target}", "--print-pipeline", "--dump-ir=ir", "-o", "out"]
     pipeline = rosec(*words).out.strip()
-    dumps = sorted(Path("ir").iterdir())
+    dumps = sorted(Path("ir").glob("*.mlir"))
     assert dumps[0].name == "00-import.mlir"
     assert len(dumps) > 2
     again = command(opt.main, dumps[0], "-p", pipeline, "-t", language, "--name=affine")

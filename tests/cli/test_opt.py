@@ -69,7 +69,7 @@ LOOPS = "lower-to-kernels,insert-copies,lower-to-loops"
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["-p", f"{LOOPS},fuse"], "fuse works on tensors"),
+        (["-p", f"{LOOPS},fuse"], "run it before lower-to-loops"),
         (["-p", "legalize-types"], "run lower-to-loops first"),
         (["-p", "lower-to-loops"], "run lower-to-kernels first"),
         (["-p", "lower-to-kernels,differentiate"], "run it before lower-to-kernels"),

@@ -41,7 +41,10 @@ def left_on_screen(written):
 def test_a_terminal_shows_the_pass_and_then_only_the_message(rosec, monkeypatch):
     result, written = on_terminal(monkeypatch, lambda: rosec("affine.onnx", "--target=mcu"))
     assert ": fuse" in written
-    assert [*left_on_screen(written)] == ["wrote affine_mcu: affine.c, affine.h, affine.json", "$"]
+    assert [*left_on_screen(written)] == [
+        "wrote affine_mcu: affine.c, affine.h, affine.json, affine_weights.inc",
+        "$",
+    ]
     assert result.out == ""
 
 
@@ -53,4 +56,4 @@ def test_a_quick_job_shows_nothing(rosec, monkeypatch):
 
 def test_a_pipe_gets_no_progress(rosec):
     result = rosec("affine.onnx", "--target=mcu")
-    assert result.err == "wrote affine_mcu: affine.c, affine.h, affine.json\n"
+    assert result.err == "wrote affine_mcu: affine.c, affine.h, affine.json, affine_weights.inc\n"

@@ -14,7 +14,12 @@ from rosec.harness.tools import find_tool
 
 W = np.arange(1, 7, dtype=np.float32).reshape(2, 3)
 SHIFT = np.array([10, 20, 30], np.float32)
-TOOLS = {"fortran": ["gfortran"], "llvm": ["cc"], "mcu": ["arm-none-eabi-gcc", "qemu-system-arm"]}
+TOOLS = {
+    "fortran": ["gfortran"],
+    "llvm": ["cc"],
+    "c": ["cc"],
+    "mcu": ["arm-none-eabi-gcc", "qemu-system-arm"],
+}
 
 
 def need_tools(target):

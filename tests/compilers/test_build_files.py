@@ -108,4 +108,4 @@ def test_another_architecture_is_not_taken_for_x86(tmp_path):
 def test_a_big_endian_host_is_refused(monkeypatch):
     monkeypatch.setattr(sys, "byteorder", "big")
     with pytest.raises(UsageError, match="big-endian"):
-        api.Options("fortran")
+        api.compile_model(MODEL, "fortran")

@@ -70,7 +70,7 @@ def test_an_exception_in_a_back_end(report, monkeypatch, options):
     monkeypatch.setattr(expressions, "call", lambda *_: 1 / 0)
     first, arguments = report("--target=mcu", "--cpu=cortex-m7", *options)
     assert "in the mcu back end, at node 'first, squash" in first
-    assert arguments == ["-t", "c", "--cpu=cortex-m7"]
+    assert arguments == ["-t", "mcu", "--cpu=cortex-m7"]
 
 
 def test_an_exception_in_an_operator(report, monkeypatch):

@@ -9,8 +9,7 @@ import pytest
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
 
-from rosec import backends, dialects, passes
-from rosec.cli.opt import SOURCES
+from rosec import backends, dialects, passes, targets
 from rosec.options import TARGETS
 
 LIT = Path(__file__).parents[1] / "lit"
@@ -48,7 +47,7 @@ def test_each_operation_is_printed_and_parsed_again(dialect):
 
 def test_each_back_end_has_a_folder_that_runs_it():
     languages = {path.parent.name for path in Path(backends.__file__).parent.glob("*/__init__.py")}
-    assert {SOURCES[language][0] for language in languages} == set(TARGETS)
+    assert languages | {"mcu"} == set(TARGETS) == targets.TARGETS.keys()
     for language in languages:
         files = (LIT / "backends" / language).glob("*.mlir")
         assert any(is_checked(path, f"-t {language} ") for path in files), language

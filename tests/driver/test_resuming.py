@@ -25,7 +25,8 @@ odd (float[n, 2] "x_1_2", int64[n] "débit %") => (float[n, 2] "y:0_0")
 
 def check_every_stage(model, options):
     wanted = api.compile_model(model, replace(options, dump_ir=Path("ir"))).files
-    stages = {path.read_text().partition("builtin.")[2]: path for path in Path("ir").glob("*.mlir")}
+    dumps = [*Path("ir").glob("*.mlir"), *Path("ir/library").iterdir()]
+    stages = {path.read_text().partition("builtin.")[2]: path for path in dumps}
     assert len(stages) > 5
     for path in stages.values():
         assert api.compile_model(path, replace(options, precision=None)).files == wanted, path
@@ -49,7 +50,7 @@ def test_an_edited_dump_is_compiled_as_edited(rosec):
     (path,) = Path("ir").glob("*-fuse.mlir")
     path.write_text(path.read_text().replace("6.0]", "61.5]"))
     assert rosec(path, "--target=fortran", "-o", "out").status == 0
-    assert "61.5" in Path("out/affine.f90").read_text()
+    assert "61.5" in Path("out/affine_weights.inc").read_text()
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_an_edited_dump_is_compiled_as_edited(rosec):
         ("--cpu=cortex-m7", 2, "has been through other passes"),
         ("--disable-pass=fold-views", 2, "has been through other passes"),
         ("--precision=f64", 2, "leave it out"),
-        ("--self-test", 2, "need the model itself"),
+        ("--self-test", 2, "needs the model itself"),
         ("--derivatives=jvp", 1, "dump with --derivatives=jvp too"),
     ],
 )
@@ -82,4 +83,5 @@ def test_a_second_dump_leaves_no_stage_of_the_first(rosec):
     )
     Path("ir/09-mine.mlir").unlink()
     passes = [each.partition("{")[0] for each in result.out.strip().split(",")]
-    assert [path.stem[3:] for path in sorted(Path("ir").iterdir())] == ["import", *passes]
+    dumps = [*sorted(Path("ir").glob("*.mlir")), *sorted(Path("ir/library").iterdir())[1:]]
+    assert [path.stem[3:] for path in dumps] == ["import", *passes]

@@ -147,7 +147,9 @@ def test_a_double_threshold_is_not_rounded(mode, threshold):
         nearest = np.float32(threshold)
         x = floats(np.nextafter(nearest, -np.inf), nearest, np.nextafter(nearest, np.inf))[:, None]
     expected = HOLDS[mode](x.astype(np.float64), threshold).astype(np.float32)
-    agrees(*ml("TreeEnsembleRegressor", x, n_targets=1, **stump(mode, threshold)), [expected])
+    model, inputs = ml("TreeEnsembleRegressor", x, n_targets=1, **stump(mode, threshold))
+    agrees(model, inputs, [expected])
+    agrees(model, inputs, [expected], precision="f32")
 
 
 def test_integers_meet_double_thresholds_unrounded(check_model, target):

@@ -189,9 +189,3 @@ def test_wild_points_are_sampled_within_bounds(padding, build_model):
     (y,) = build_model(model, "mcu-host").run(inputs)
     assert np.isnan(y[0, 0, 0, 0])
     assert np.isfinite(y[0, 0, 1, 1])
-
-
-def test_wild_indices_are_clamped(check_model):
-    indices = Input([2**63 - 1, -(2**63), 3, -4, -1])
-    model = one_node("Gather", Input(floats(1, 2, 3)), indices)
-    check_model(*model, "mcu-host", expected=[floats(3, 1, 3, 1, 3)])

@@ -12,7 +12,7 @@ float *net_output_0(void);
 """
 
 
-def manifest_text(dims=(), inputs=([4],), outputs=([4],), dtype="float32"):
+def manifest_text(dims=(), inputs=([4],), outputs=([4],), dtype="float32", cpu="cortex-m4"):
     def arguments(prefix, shapes):
         return [
             {"name": f"{prefix}{index}", "dtype": dtype, "shape": shape}
@@ -27,10 +27,12 @@ def manifest_text(dims=(), inputs=([4],), outputs=([4],), dtype="float32"):
         "outputs": arguments("y", outputs),
     }
     fields = {"name": "net", "weights_file": None, "weight_bytes": 0, "scratch_bytes": 32}
-    return json.dumps({"format": 1, **fields, "functions": {"run": run}}).encode()
+    return json.dumps(
+        {"format": 1, "target": "mcu", "cpu": cpu, **fields, "functions": {"run": run}}
+    ).encode()
 
 
-def mcu_artifact(body, arena_floats=8):
+def mcu_artifact(body, arena_floats=8, cpu="cortex-m4"):
     """A model from four floats `x` to four floats `y`, whose `net_run` has this body."""
     source = f"""\
 #include "net.h"
@@ -43,5 +45,5 @@ int net_run(const float *x, float *y) {{
     return 0;
 }}
 """
-    files = {"net.c": source.encode(), "net.h": HEADER.encode(), "net.json": manifest_text()}
+    files = {"net.c": source.encode(), "net.h": HEADER.encode(), "net.json": manifest_text(cpu=cpu)}
     return Artifact("net", files)

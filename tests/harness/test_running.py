@@ -26,7 +26,7 @@ def counted_loop(trips):
 
 @pytest.mark.parametrize("cpu", BOARDS)
 def test_every_board_computes_and_counts_instructions(cpu):
-    artifact = mcu_artifact(counted_loop(500_000) + DOUBLE)
+    artifact = mcu_artifact(counted_loop(500_000) + DOUBLE, cpu=cpu)
     with built(artifact, Options("mcu", cpu=cpu), checks=STRICT) as program:
         (y,), cost = program.measure(X)
     np.testing.assert_array_equal(y, 2 * X[0])
@@ -55,7 +55,7 @@ def test_the_stack_is_measured():
 def test_a_fault_on_the_board_is_named(cpu, body, message):
     options = Options("mcu", cpu=cpu)
     with (
-        built(mcu_artifact(body), options) as program,
+        built(mcu_artifact(body, cpu=cpu), options) as program,
         pytest.raises(ExecutionError, match=message),
     ):
         program.run(X)

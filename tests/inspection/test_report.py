@@ -128,9 +128,8 @@ def test_the_plan_has_the_arguments_where_the_compiled_c_has_them(tmp_path):
     assert max(buffer.address + buffer.size for buffer in memory.buffers) <= memory.size
 
 
-@pytest.mark.parametrize(("winograd", "share"), [(False, 1), (True, 13 / 9)])
+@pytest.mark.parametrize(("winograd", "share"), [(False, 1), (True, 4 / 9)])
 def test_a_layer_has_the_work_of_its_code_and_the_total_that_of_the_model(winograd, share):
-    """Each side of a branch counts once: Winograd's 4/9, and its fallback."""
     body = "y = Conv <pads = [1, 1, 1, 1]> (x, w)"
     model = network("(float[1, 64, 16, 16] x) => (float[] y)", body, w=(64, 64, 3, 3))
     report = inspect_model(model, Options("fortran", cpu="x86-64-v3", winograd=winograd))

@@ -20,7 +20,8 @@ from rosec.dialects.types import TensorType
 from rosec.harness.build import WAYS, built
 from rosec.harness.program import Checks, ExecutionError
 from rosec.harness.tools import find_tool, run_tool
-from rosec.passes import Canonicalize, GuardOperands, differentiation
+from rosec.passes import Canonicalize, GuardOperands
+from rosec.targets import target_for
 
 WATCHER = """
 #include <fenv.h>
@@ -247,7 +248,7 @@ def test_ordinary_activations_get_no_guard(body, function):
     options = api.Options("llvm", derivatives=("vjp",) * (function == "vjp"))
     module = api.import_module(proto, options)
     if function == "vjp":
-        differentiation(function, options).apply(make_context(), module)
+        target_for(options).differentiation(function).apply(make_context(), module)
     Canonicalize().apply(make_context(), module)
     before = str(module)
     GuardOperands().apply(make_context(), module)

@@ -73,7 +73,7 @@ def test_pooling_fused_with_its_convolution(check_model, target, tmp_path, pool)
     check_model(proto, [normal(2 if target == "mcu" else 35, 3, 13, 11)], target)
 
 
-@pytest.mark.parametrize("way", ["jit"])
+@pytest.mark.parametrize("way", ["jit", "fortran"])
 def test_reproducible_bits_do_not_depend_on_how_a_field_is_cut_up(build_model, way):
     proto = model(
         """g (float[n,16,h,w] x) => (float[n,2,a,b] y) {

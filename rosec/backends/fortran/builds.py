@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from rosec.backends import packaging
+from rosec.backends import packaging, tuning
 from rosec.backends.fortran import rosenna
 from rosec.backends.fortran.flags import compilers
-from rosec.backends.program import Program
+from rosec.backends.library import Library
 
 _DEFAULT_COMPILERS = {
     "gfortran": "gfortran",
@@ -19,45 +19,44 @@ def _no_flag_for(option: str, compiler: str = "this Fortran compiler") -> str:
     return f"the module was compiled with {option} and rosec knows no flag for that in {compiler}"
 
 
-def _choice_of_flags(program: Program) -> Iterator[str]:
+def _choice_of_flags(library: Library) -> Iterator[str]:
     """An `$(error)` waits in its variable, so that the user can set that instead."""
-    offload = program.features.offload
+    offload = library.options.offload
 
     def stop(variable: str, *cause: str) -> str:
         return f"{variable} = $(error {_no_flag_for(*cause)}; choose another FC or set {variable})"
 
-    for number, compiler in enumerate(compilers(program.machine)):
+    for number, compiler in enumerate(compilers(library.machine)):
         yield f"{'else ' * (number > 0)}ifneq ($(findstring {compiler.signature},$(FC_VERSION)),)"
         if offload and offload not in compiler.offload:
             yield stop("REQUIRED", f"--offload={offload}", compiler.signature)
         else:
-            required = [compiler.pic, *[compiler.openmp] * program.parallel]
+            required = [compiler.pic, *[compiler.openmp] * library.parallel]
             required += [compiler.offload[offload]] if offload else []
             yield f"REQUIRED := {' '.join(required)}"
-        if safeguards := compiler.safeguards(program):
+        if safeguards := compiler.safeguards(library):
             yield f"SAFEGUARDS := {' '.join(safeguards)}"
-        for reason, words in compiler.tuning.items():
-            yield f"# {reason}\nTUNING += {words}" if reason else f"TUNING := {words}"
+        yield from tuning.make_lines(compiler.tuning)
     yield "else"
-    plain = f"REQUIRED := -fPIC{' -fopenmp' * program.parallel}"
+    plain = f"REQUIRED := -fPIC{' -fopenmp' * library.parallel}"
     yield stop("REQUIRED", f"--offload={offload}") if offload else plain
-    if program.features.reproducible:
+    if library.options.reproducible:
         yield stop("SAFEGUARDS", "--reproducible")
     yield "TUNING := -O2\nendif"
 
 
-def makefile(program: Program, compiler: str) -> str:
+def makefile(library: Library, compiler: str) -> str:
     """NAME is an identifier and the processor's name is one of ours, so neither needs quoting."""
-    name, flags = program.name, "$(strip $(REQUIRED) $(FFLAGS) $(SAFEGUARDS))"
+    name, flags = library.name, "$(strip $(REQUIRED) $(FFLAGS) $(SAFEGUARDS))"
     # Compilers name the file in lower case.
     lower = name.lower()
     copy = (
         "" if name == lower else f"\tcmp -s {lower}.mod {name}.mod || cp {lower}.mod {name}.mod\n"
     )
-    choice = "\n".join(_choice_of_flags(program))
-    library = "" if program.features.rosenna_outputs is None else rosenna.make_rules(name, flags)
+    choice = "\n".join(_choice_of_flags(library))
+    rules = "" if library.options.compat is None else rosenna.make_rules(name, flags)
     return f"""\
-# {program.banner}
+# {library.banner}
 # Builds lib{name}.a and {name}.mod. Set FC or FFLAGS to override the choices below.
 
 ifeq ($(origin FC),default)
@@ -72,7 +71,7 @@ lib{name}.a: {name}.o
 \trm -f $@
 \t$(AR) rcs $@ {name}.o
 
-{name}.o: {name}.f90 Makefile
+{name}.o: {name}.f90{f" {name}_weights.inc" * bool(library.constants)} Makefile
 \t$(FC) {flags} -c {name}.f90 -o $@
 {copy}
 {name}.mod: {name}.o ;
@@ -86,11 +85,11 @@ clean:
 
 .PHONY: flags clean
 .SUFFIXES:
-{library}"""
+{rules}"""
 
 
-def cmake_lists(program: Program, sources: list[str]) -> str:
-    name, modules = program.name, "${CMAKE_CURRENT_BINARY_DIR}/modules"
+def cmake_lists(library: Library, sources: list[str]) -> str:
+    name, modules = library.name, "${CMAKE_CURRENT_BINARY_DIR}/modules"
     lines = [
         f'set_target_properties({name} PROPERTIES Fortran_MODULE_DIRECTORY "{modules}")',
         f'target_include_directories({name} INTERFACE "$<BUILD_INTERFACE:{modules}>")',
@@ -98,33 +97,33 @@ def cmake_lists(program: Program, sources: list[str]) -> str:
         "",
         "# The Makefile gives the reason for each flag.",
     ]
-    offload = program.features.offload
+    offload = library.options.offload
 
     def stop(*cause: str) -> str:
         return f'  message(FATAL_ERROR "{name}: {_no_flag_for(*cause)}")'
 
-    for number, compiler in enumerate(compilers(program.machine)):
+    for number, compiler in enumerate(compilers(library.machine)):
         lines.append(
             f'{"else" * (number > 0)}if(CMAKE_Fortran_COMPILER_ID STREQUAL "{compiler.cmake_id}")'
         )
-        flags = [*compiler.tuning.values(), *compiler.safeguards(program)]
+        flags = [*compiler.tuning.values(), *compiler.safeguards(library)]
         if offload in compiler.offload:
             flags.append(compiler.offload[offload])
             lines.append(f'  target_link_options({name} INTERFACE "SHELL:{flags[-1]}")')
         elif offload:
             lines.append(stop(f"--offload={offload}", compiler.signature))
         lines += (f'  target_compile_options({name} PRIVATE "SHELL:{words}")' for words in flags)
-    if offload or program.features.reproducible:
+    if offload or library.options.reproducible:
         lines += ["else()", stop(f"--offload={offload}" if offload else "--reproducible")]
-    return packaging.cmake_lists(program, "Fortran", sources, "\n".join([*lines, "endif()\n"]))
+    return packaging.cmake_lists(library, "Fortran", sources, "\n".join([*lines, "endif()\n"]))
 
 
-def fpm_manifest(program: Program) -> str:
-    openmp = '\n[dependencies]\nopenmp = "*"\n' * program.parallel
+def fpm_manifest(library: Library) -> str:
+    openmp = '\n[dependencies]\nopenmp = "*"\n' * library.parallel
     return f"""\
-# {program.banner}
+# {library.banner}
 # A package cannot choose its flags, so give them: fpm build --flag "$(make -s -C FOLDER flags)"
-name = "{program.name}"
+name = "{library.name}"
 
 [library]
 source-dir = "."

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from rosec.backends.program import Program
+from rosec.backends.library import Library
+from rosec.backends.tuning import AGAINST_FAST_MATH, FULL_WIDTH, gcc_flags, optimised_for
 from rosec.machine import Machine
 
 
@@ -20,13 +21,9 @@ class Compiler:
     pic: str = "-fPIC"
     against_bugs: tuple[str, ...] = ()
 
-    def safeguards(self, program: Program) -> list[str]:
+    def safeguards(self, library: Library) -> list[str]:
         """What the results depend on. They follow the user's own flags, and so outrank them."""
-        return [*self.against_bugs, *[self.reproducible] * program.features.reproducible]
-
-
-_NEWER_THAN_GCC_12 = {"znver4": "x86-64-v4", "neoverse-v2": "neoverse-n2"}
-"""Processors that it has no name for, each with one whose instructions it has too."""
+        return [*self.against_bugs, *[self.reproducible] * library.options.reproducible]
 
 
 def compilers(machine: Machine) -> list[Compiler]:
@@ -35,7 +32,7 @@ def compilers(machine: Machine) -> list[Compiler]:
         Compiler(
             "GNU Fortran",
             "GNU",
-            _gfortran_flags(machine),
+            gcc_flags(machine),
             "-fopenmp",
             # The standard include is what declares glibc's vector forms of sin, cos and pow.
             "-fno-fast-math -fno-trapping-math -ffp-contract=off -nostdinc",
@@ -79,59 +76,24 @@ def compilers(machine: Machine) -> list[Compiler]:
     ]
 
 
-_AGAINST_FAST_MATH = "Under a solver's fast-math, the module would take its slower, guarded forms."
-
-
-def _optimised_for(arch: str, cpu: str) -> str:
-    """Other architectures do not agree on a flag, and get the compiler's default processor."""
-    return {"x86_64": f"-O3 -march={cpu}", "aarch64": f"-O3 -mcpu={cpu}"}.get(arch, "-O3")
-
-
-def _gfortran_flags(machine: Machine) -> dict[str, str]:
-    """Flags, by the reason that the Makefile gives for them. None relaxes arithmetic."""
-    flags = {
-        "": _optimised_for(machine.arch, _NEWER_THAN_GCC_12.get(machine.cpu, machine.cpu)),
-        _AGAINST_FAST_MATH: "-fno-fast-math",
-    }
-    if machine.arch == "x86_64":
-        flags["Tuned for other cores, GCC loads an operand again for each multiply-add."] = (
-            f"-mtune=skylake-avx512 -mprefer-vector-width={8 * machine.vector_bytes} "
-            "-malign-data=cacheline"
-        )
-    if machine.registers <= 16:
-        flags["A tile of accumulators leaves no register to spare."] = (
-            "-fschedule-insns -fsched-pressure"
-        )
-    return flags | {
-        "Choices become vector blends, and stay before the arithmetic that they guard.": (
-            "-fno-trapping-math -fno-tree-pre -fno-thread-jumps -fno-split-paths"
-        ),
-        "Short copies stay vector moves, and layers stay apart so that the build is quick.": (
-            "-fno-tree-loop-distribute-patterns -fno-inline-functions-called-once"
-        ),
-    }
-
-
 def _flang_flags(machine: Machine) -> dict[str, str]:
     flags = {
-        "": _optimised_for(machine.arch, machine.cpu),
-        _AGAINST_FAST_MATH: "-fno-fast-math",
+        "": optimised_for(machine.arch, machine.cpu),
+        AGAINST_FAST_MATH: "-fno-fast-math",
         "Unrolled first, a loop over lanes would never reach the vectoriser.": (
             "-mllvm -unroll-full-max-count=1"
         ),
     }
     if machine.vector_bytes == 64:
-        flags["Intel's cores would get half the vector width."] = (
-            "-Xflang -target-feature -Xflang -prefer-256-bit"
-        )
+        flags[FULL_WIDTH] = "-Xflang -target-feature -Xflang -prefer-256-bit"
     return flags
 
 
 def _ifx_flags(machine: Machine) -> dict[str, str]:
     flags = {
-        "": _optimised_for(machine.arch, machine.cpu),
+        "": optimised_for(machine.arch, machine.cpu),
         "Fast-math is its default, and has no negative zero.": "-fp-model=precise -assume minus0",
     }
     if machine.vector_bytes == 64:
-        flags["Intel's cores would get half the vector width."] = "-mprefer-vector-width=512"
+        flags[FULL_WIDTH] = "-mprefer-vector-width=512"
     return flags

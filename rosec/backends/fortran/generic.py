@@ -1,24 +1,24 @@
 """A generic such as `NAME_run`: a specific for each kind of real and each way to index."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
-from rosec.backends.fortran import conversion, spelling
+from rosec.backends.fortran import spelling
+from rosec.backends.fortran.declarations import STATUS, record_type
+from rosec.backends.fortran.overloads import Generic
+from rosec.backends.fortran.printer import procedure_name
 from rosec.backends.fortran.spelling import INDEX
 from rosec.backends.fortran.text import Procedure, string
+from rosec.backends.library import Library
 from rosec.backends.names import Namespace, comment_text
-from rosec.backends.program import Program
-from rosec.backends.status import Status
 from rosec.dialects import index
+from rosec.dialects.callers import REALS, Caller
 from rosec.dialects.index import Dim, Shape, Size
-from rosec.dialects.interface import Argument
+from rosec.dialects.interface import Argument, Interface
+from rosec.dialects.status import Status
 from rosec.dialects.syntax import DType
 from rosec.errors import RosecError
 
 _HIGHEST_RANK = 15
-_REALS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
 @dataclass(frozen=True)
@@ -32,58 +32,62 @@ class _Form:
     """Each of the model's sizes, in terms of those in `shapes`."""
 
 
-class Generic:
-    """`callees` has, for each kind of real, a procedure with C's arguments and a status."""
-
-    def __init__(self, program: Program, function: str, callees: Mapping[DType, str]) -> None:
-        is_pure = function == program.function and not program.variables
-        self.name = f"{program.name}_{function}"
-        self.specifics: list[Procedure] = []
-        for real, callee in callees.items():
-            prefix = f"{function}_{spelling.kind(real)}" if len(callees) > 1 else function
-            for form in _forms(program):
-                name = program.scope.claim(f"{prefix}_{form.label}")
-                procedure = Procedure(name, kind="pure subroutine" if is_pure else "subroutine")
-                _Specific(program, self.name, form, procedure).fill(real, callee)
-                self.specifics.append(procedure)
-
-    def interface(self) -> list[str]:
-        names = ", ".join(procedure.name for procedure in self.specifics)
-        return [f"interface {self.name}", f"  module procedure {names}", "end interface"]
+def run_generic(library: Library, way: str) -> Generic:
+    """With a state of the caller's, a call writes nothing else and is pure."""
+    generic, interface = Generic(library, f"{library.name}_{way}"), library.ways[way]
+    reals = [real for real in REALS if f"{way} {real}" in library.roles]
+    for real in reals:
+        prefix = f"{way}_{spelling.kind(real)}" if len(reals) > 1 else way
+        is_pure = not library.roles[f"{way} {real}"].impure
+        for form in _forms(library, interface):
+            for has_state in (False, True)[: 1 + ("state" in library.records)]:
+                takes_all = has_state or "state" not in library.records
+                name = f"{prefix}_{form.label}" + "_given" * has_state
+                procedure = generic.start(name, is_pure and takes_all)
+                _Specific(generic, interface, form, procedure).fill(
+                    f"{way} {real}", real, has_state
+                )
+    return generic.finish()
 
 
-def reals_of(program: Program) -> tuple[DType, ...]:
-    """Without a real argument, nothing would tell two kinds apart."""
-    has_reals = any(spelling.is_real(argument.dtype) for argument in program.arguments)
-    return _REALS if has_reals else _REALS[:1]
-
-
-def declared_axes(program: Program, argument: Argument) -> list[int]:
+def declared_axes(library: Library, argument: Argument) -> list[int]:
     """ONNX's axes, in the order of Fortran's indices."""
-    return conversion.Caller(None, program.features.layout).axes(argument)[::-1]
+    return Caller(None, library.options.layout).axes(argument)[::-1]
 
 
-def _forms(program: Program) -> list[_Form]:
-    for argument in program.arguments:
+def _leading_batch(library: Library, interface: Interface) -> str | None:
+    """The batch, if it is the first axis of every argument that depends on it, and no other."""
+    # A gradient may sum over the batch. It is spelled as for `run` all the same.
+    if (batch := interface.batch or library.interface.batch) is None:
+        return None
+    for argument in interface.arguments:
+        others = argument.shape[argument.shape[:1] == (index.size(batch),) :]
+        if Size(batch) in index.symbols(*others):
+            return None
+    return batch
+
+
+def _forms(library: Library, interface: Interface) -> list[_Form]:
+    for argument in interface.arguments:
         if len(argument.shape) > _HIGHEST_RANK:
             raise RosecError(
                 f"'{argument.name}' has {len(argument.shape)} axes, and a Fortran array has at "
                 f"most {_HIGHEST_RANK}: reshape it in the model"
             )
-    sizes: dict[str, Dim] = {name: index.size(name) for name in program.interface.dims}
+    sizes: dict[str, Dim] = {name: index.size(name) for name in interface.dims}
 
     def respelled(first: Dim | None, extents: Shape) -> list[Shape]:
         """With these extents in place of a leading `first`."""
         return [
             tuple(
                 extent
-                for axis in declared_axes(program, each)
+                for axis in declared_axes(library, each)
                 for extent in (extents if axis in _leading(each, first) else [each.shape[axis]])
             )
-            for each in program.arguments
+            for each in interface.arguments
         ]
 
-    if batch := conversion.leading_batch(program):
+    if batch := _leading_batch(library, interface):
         # No size of a model has a space in its name.
         grid = tuple(index.size(f"{batch} {axis}") for axis in (1, 2, 3))
         spellings = {"sample": (), "batch": (sizes[batch],), "grid2": grid[:2], "grid3": grid}
@@ -93,7 +97,7 @@ def _forms(program: Program) -> list[_Form]:
         ]
         return [form for form in forms if max(map(len, form.shapes)) <= _HIGHEST_RANK]
     forms = [_Form("whole", respelled(None, ()), sizes)]
-    if any(argument.shape[:1] == (1,) for argument in program.interface.inputs):
+    if any(argument.shape[:1] == (1,) for argument in interface.inputs):
         forms.append(_Form("sample", respelled(1, ()), sizes))
     return forms
 
@@ -107,64 +111,97 @@ def _leading(argument: Argument, extent: Dim | None) -> set[int]:
 
 
 class _Specific:
-    def __init__(self, program: Program, title: str, form: _Form, procedure: Procedure) -> None:
-        self._program, self._title, self._form, self._procedure = program, title, form, procedure
-        self._scope = Namespace(outer=program.scope)
+    def __init__(
+        self, generic: Generic, interface: Interface, form: _Form, procedure: Procedure
+    ) -> None:
+        self._generic, self._library, self._interface = generic, generic.library, interface
+        self._form, self._procedure = form, procedure
+        self._names = self._library.argument_names(interface)
+        self._scope = Namespace(outer=self._library.scope)
         self._size_names: dict[str, str] = {}
 
-    def fill(self, real: DType, callee: str) -> None:
-        program, procedure = self._program, self._procedure
-        passed = [self._declare(position, real) for position in range(len(program.arguments))]
-        procedure.dummy("integer, intent(out), optional", "stat")
-        procedure.dummy("character(*), intent(inout), optional", "errmsg")
-        procedure.declarations.add("integer", "run_status")
+    def fill(self, role: str, real: DType, has_state: bool) -> None:
+        library, procedure, count = self._library, self._procedure, len(self._interface.inputs)
+        passed = [self._declare(position, real) for position in range(len(self._names))]
+        self._generic.take_stat(procedure)
+        if library.has_weights_file:
+            attributes = f"type({library.name}_weights), intent(in), optional, target"
+            procedure.dummy(attributes, library.object_name("weights"))
+        if has_state:
+            procedure.dummy(
+                f"{record_type(library, 'state')}, intent(inout)", library.object_name("state")
+            )
 
-        inputs = range(len(program.interface.inputs))
-        outputs = range(len(inputs), len(program.arguments))
+        inputs, outputs = range(count), range(count, len(self._names))
         sources = [self._read_sizes(position) for position in inputs]
         sizes = [spelling.typed_size(dim, self._size_names) for dim in self._form.sizes.values()]
         for position in inputs:
             self._check_shape(position, sources[position])
-        if program.interface.requirements:
-            self._check_requirements(sizes)
+        self._check_requirements()
         for position in outputs:
             self._check_shape(position, set())
+        extents = (dim for shape in self._form.shapes for dim in shape)
+        if any(
+            isinstance(atom, index.Quotient)
+            for dim in (*extents, *self._margins)
+            for atom in index.nested_atoms(dim)
+        ):
+            procedure.needs.add("floor_divide")
 
-        procedure.call(callee, [*sizes, *passed, "run_status"])
-        with procedure.leaving_if(f"run_status /= {program.status_name(Status.OK)}"):
-            self._report("status_meaning(run_status)")
+        state = [library.object_name("state") if has_state else "own_state"] * (
+            "state" in library.records
+        )
+        self._call(role, [*sizes, *passed], state)
         for position in outputs:
             if not self._form.shapes[position]:
-                procedure.line(f"{program.argument_names[position]} = {passed[position]}(1)")
-        procedure.line("if (present(stat)) stat = run_status")
+                procedure.line(f"{self._names[position]} = {passed[position]}(1)")
+        self._generic.report(procedure)
+
+    def _call(self, role: str, arguments: list[str], state: list[str]) -> None:
+        library, procedure = self._library, self._procedure
+        callee = procedure_name(library, library.roles[role])
+        if not library.has_weights_file:
+            procedure.call(callee, [*arguments, *state, STATUS])
+            return
+        weights = library.object_name("weights")
+        with procedure.nested(f"if (.not. present({weights})) then", None):
+            own = procedure_name(library, library.roles[f"{role} own"])
+            procedure.call(own, [*arguments, *state, STATUS])
+        with procedure.nested(f"else if (allocated({weights}%set)) then", None):
+            procedure.call(callee, [*arguments, *state, f"{weights}%set", STATUS])
+        with procedure.nested("else", "end if"):
+            procedure.line(f"{STATUS} = {library.status_name(Status.ERROR_NOT_LOADED)}")
 
     def _declare(self, position: int, real: DType) -> str:
         """Declare an argument, and return the array that stands for it."""
-        program, name = self._program, self._program.argument_names[position]
-        dtype, rank = program.arguments[position].dtype, len(self._form.shapes[position])
-        element = spelling.element_type(spelling.with_real(dtype, real))
-        attributes = f"{element}, intent({'in' if program.is_input(position) else 'out'})"
-        if rank:
-            self._procedure.dummy(f"{attributes}, contiguous", name, ", ".join(":" * rank))
+        name, argument = self._names[position], self._interface.arguments[position]
+        element, is_input = (
+            spelling.element_type(Caller(real).dtype_of(argument)),
+            position < len(self._interface.inputs),
+        )
+        if rank := len(self._form.shapes[position]):
+            # As targets, an input and an output may be the same array.
+            attributes = f"{element}, intent({'in' if is_input else 'out'}), contiguous, target"
+            self._procedure.dummy(attributes, name, ", ".join(":" * rank))
             return name
-        self._procedure.dummy(attributes, name)
-        if program.is_input(position):
-            return f"[{name}]"
+        # gfortran discards a scalar's value before a call that has it as `intent(out)`.
+        self._procedure.dummy(f"{element}, intent({'in' if is_input else 'inout'})", name)
         cell = self._scope.claim(f"{name}_cell")
-        self._procedure.declarations.add(element, f"{cell}(1)")
-        # A call that fails leaves it unwritten, and it is copied out all the same.
-        self._procedure.line(f"{cell} = {'.false.' if dtype.kind == 'b' else 0}")
+        self._procedure.declarations.add(f"{element}, target", f"{cell}(1)")
+        # A call that fails leaves an output's unwritten, and it is copied out all the same.
+        blank = ".false." if argument.dtype.kind == "b" else 0
+        self._procedure.line(f"{cell} = {name if is_input else blank}")
         return cell
 
     def _extent(self, position: int, axis: int) -> str:
-        return f"size({self._program.argument_names[position]}, {axis + 1}, int64)"
+        return f"size({self._names[position]}, {axis + 1}, int64)"
 
     def _read_sizes(self, position: int) -> set[int]:
         """Take the sizes that first appear in this input from it, and return their axes."""
-        axes = set()
+        axes, own = set(), self._library.size_names(self._interface)
         for axis, dim in enumerate(self._form.shapes[position]):
             if isinstance(size := index.as_atom(dim), Size) and size.name not in self._size_names:
-                name = self._program.size_names.get(size.name) or self._scope.claim(size.name, "n")
+                name = own.get(size.name) or self._scope.claim(size.name, "n")
                 self._size_names[size.name] = name
                 self._procedure.declarations.add(INDEX, name)
                 self._procedure.line(f"{name} = {self._extent(position, axis)}")
@@ -183,21 +220,25 @@ class _Specific:
         if not tests:
             return
         with self._procedure.leaving_if(" .or. ".join(tests)):
-            subject = f"{self._title}: {comment_text(self._program.arguments[position].name)}"
-            given = f"shape({self._program.argument_names[position]}, int64)"
-            needed = f"[{INDEX} :: {', '.join(extents)}]"
-            self._procedure.call("report_shape", [string(subject), given, needed, "stat", "errmsg"])
+            name = comment_text(self._interface.arguments[position].name)
+            given, needed = (
+                f"shape({self._names[position]}, int64)",
+                f"[{INDEX} :: {', '.join(extents)}]",
+            )
+            subject = string(f"{self._generic.name}: {name}")
+            self._procedure.call("report_shape", [subject, given, needed, "stat", "errmsg"])
 
-    def _check_requirements(self, sizes: list[str]) -> None:
-        reason = self._scope.claim("reason")
-        self._procedure.declarations.add("logical", "is_runnable")
-        self._procedure.declarations.add("character(256)", reason)
-        self._procedure.call(
-            f"check_{self._program.function}_sizes", [*sizes, "run_status", "is_runnable", reason]
-        )
-        with self._procedure.leaving_if(f"run_status /= {self._program.status_name(Status.OK)}"):
-            self._report(reason)
+    @property
+    def _margins(self) -> list[Dim]:
+        sizes = {Size(name): dim for name, dim in self._form.sizes.items()}
+        return [index.substitute(each.margin, sizes) for each in self._interface.requirements]
 
-    def _report(self, reason: str) -> None:
-        arguments = ["run_status", string(self._title), reason, "stat", "errmsg"]
-        self._procedure.call("report_failure", arguments)
+    def _check_requirements(self) -> None:
+        """The library tests them too. Here the reason is known, and no output's shape is yet."""
+        is_filled = [f"{name} > 0" for name in self._size_names.values()]
+        for requirement, margin in zip(self._interface.requirements, self._margins, strict=True):
+            is_unmet = f"{spelling.typed_size(margin, self._size_names)} < 0"
+            with self._procedure.leaving_if(" .and. ".join([*is_filled, is_unmet])):
+                texts = string(self._generic.name), string(comment_text(requirement.reason))
+                status = f"int({self._library.status_name(Status.ERROR_SHAPE)}, int32)"
+                self._procedure.call("report_failure", [status, *texts, "stat", "errmsg"])

@@ -1,104 +1,86 @@
-"""Prints a routine of the `loop` dialect as a pure subroutine."""
+"""Prints a function of the library as a procedure."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from xdsl.dialects.func import CallOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from rosec.backends.fortran import spelling
-from rosec.backends.fortran.entry import subroutine
+from rosec.backends.fortran.declarations import STATUS, declare_dummy, declare_nullable, record_type
+from rosec.backends.fortran.directives import LANES, OFFLOAD
 from rosec.backends.fortran.spelling import INDEX
 from rosec.backends.fortran.text import INDENT, Procedure
-from rosec.backends.fortran.weights import Weights
-from rosec.backends.program import Program
-from rosec.backends.routine import Routine
+from rosec.backends.library import Library, purpose_of
 from rosec.backends.structured import StructuredPrinter
-from rosec.backends.syntax import Expression, Spelling
-from rosec.dialects import index, loop, scalar
+from rosec.backends.syntax import Expression, Level, Spelling, call
+from rosec.dialects import index, lib, loop, scalar
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of
 from rosec.dialects.functions import BOOL
 from rosec.dialects.index import Dim, Variable
+from rosec.dialects.status import Status
 from rosec.dialects.types import BufferType, IndexType, dtype_of, extent_of, type_of
-
-_LANE_DIRECTIVES = {
-    # Unrolled first, a short loop would never reach the vectoriser.
-    "gfortran": ("!GCC$ unroll 1", "!GCC$ ivdep"),
-    "flang": ("!DIR$ VECTOR ALWAYS",),
-    "generic": (),
-}
+from rosec.errors import NotLoweredError
 
 
-def kernel_procedure(
-    program: Program, kernel: Routine, weights: Weights, compiler: str
-) -> Procedure:
-    procedure = Procedure(program.kernel_names[kernel], program.title_of(kernel))
-    printer = _Printer(program, kernel, weights, compiler, procedure)
-    for argument in kernel.arguments:
-        printer.name(argument, "x" if isinstance(argument.type, BufferType) else "at")
-    printer.print(kernel.arguments)
-    return procedure
+class FortranPrinter(StructuredPrinter):
+    """A status is a function's result for C, and otherwise a subroutine's last argument."""
 
+    indent, not_equal = INDENT, "/="
 
-def layers_procedure(program: Program, weights: Weights, compiler: str) -> Procedure:
-    """`run_layers(sizes, the arguments that it uses, pools, weights from a file)`"""
-    procedure = subroutine(program, f"{program.function}_layers", "The network, layer by layer.")
-    printer = _Printer(program, program.entry, weights, compiler, procedure)
-    printer.names.update(zip(program.entry.body.args, program.argument_names, strict=True))
-    printer.print([*program.entry.arguments, *program.pools])
-    for store in weights.stores_of(program):
-        attributes = f"{spelling.element_type(store.dtype)}, intent(in)"
-        procedure.dummy(attributes, store.name, printer.bounds(store.size))
-    return procedure
+    def __init__(self, library: Library, function: lib.FuncOp) -> None:
+        super().__init__(library, function)
+        self._compiler = library.options.fortran_compiler
+        self._is_for_c = function.linkage == lib.Linkage.PUBLIC
+        keyword = "function" if self._is_for_c and function.returns else "subroutine"
+        kind = keyword if self._is_for_c or function.impure else f"pure {keyword}"
+        purpose = (
+            f"{function.symbol} of {library.name}.h." if self._is_for_c else purpose_of(function)
+        )
+        self._procedure = Procedure(procedure_name(library, function), purpose, kind)
+        self._starts: dict[SSAValue, Variable] = {}
+        """Where the aligned contents of a scratch array begin."""
 
+    def procedure(self) -> Procedure:
+        function, procedure = self.function, self._procedure
+        for value in function.args:
+            if self._is_for_c and any(isinstance(u.operation, lib.IsNullOp) for u in value.uses):
+                address = self.scope.claim(f"{self.names[value]}_address")
+                declare_nullable(procedure, self.library, value, self.names[value], address)
+                continue
+            bounds = self._dummy_bounds(value) if isinstance(value.type, BufferType) else ""
+            declare_dummy(procedure, self.library, function, value, self.names[value], bounds)
+        if self._is_for_c:
+            procedure.suffix = f" result({STATUS})" * bool(function.returns)
+            procedure.suffix += f' bind(c, name="{function.symbol}")'
+            procedure.declarations.add("integer(c_int)", *[STATUS] * bool(function.returns))
+        elif function.returns:
+            procedure.dummy("integer(int32), intent(out)", STATUS)
+        self.block(body_of(function))
+        for value in (each for each in function.args if each not in self.mentioned):
+            procedure.mention(self.names[value] + "(0:-1)" * isinstance(value.type, BufferType))
+        procedure.body += self.lines
+        procedure.needs |= self.needs
+        return procedure
 
-class _Printer(StructuredPrinter):
-    indent = INDENT
-
-    def __init__(
-        self,
-        program: Program,
-        routine: Routine,
-        weights: Weights,
-        compiler: str,
-        procedure: Procedure,
-    ) -> None:
-        super().__init__(program, routine)
-        self._weights, self._compiler, self._procedure = weights, compiler, procedure
-
-    def print(self, parameters: Sequence[SSAValue]) -> None:
-        for size in self.program.sizes_of(self.routine):
-            self._procedure.dummy(f"{INDEX}, value", self.program.size_names[size])
-        for value in parameters:
-            if isinstance(value.type, BufferType):
-                intent = "inout" if value in self.routine.written else "in"
-                attributes = f"{spelling.element_type(dtype_of(value))}, intent({intent})"
-                bounds = self._dummy_bounds(type_of(value).size)
-                self._procedure.dummy(attributes, self.place(value)[0], bounds)
-            else:
-                self._procedure.dummy(f"{_type(value)}, value", self.names[value])
-        self.block(self.routine.body)
-        self._procedure.body = self.lines
-
-    def bounds(self, size: Dim) -> str:
-        return f"0:{self.dim(size - 1)}"
-
-    def _dummy_bounds(self, size: Dim) -> str:
-        hides_size = isinstance(size, int) and self._compiler != "flang"
-        return f"0:{self.index_call('last_of', [size])}" if hides_size else self.bounds(size)
+    def _dummy_bounds(self, buffer: SSAValue) -> str:
+        if not self.function.is_kernel:
+            return "0:*"
+        size = type_of(buffer).size
+        last = self.index_call("last_of", [size]) if isinstance(size, int) else self.dim(size - 1)
+        return f"0:{last}"
 
     def dim(self, dim: Dim) -> str:
         return spelling.widened(super().dim(dim))
 
     def dim_expression(self, dim: Dim) -> Expression:
-        expression = super().dim_expression(dim)
-        return Expression(self._typed(dim), expression.level)
+        return Expression(self._typed(dim), super().dim_expression(dim).level)
 
     def _typed(self, dim: Dim) -> str:
         return f"{dim}_int64" if isinstance(dim, int) else self.dim(dim)
 
     def index_call(self, function: str, operands: Sequence[Dim]) -> str:
+        self.needs.add(function)
         return f"{function}({', '.join(map(self._typed, operands))})"
 
     def quotient(self, numerator: Dim, divisor: Dim) -> str:
@@ -118,12 +100,11 @@ class _Printer(StructuredPrinter):
             operand = dtype_of(op.operands[-1])
             return spelling.function(op.function.data, operand, dtype_of(op.result), self._compiler)
         if isinstance(op, scalar.ToIndexOp):
-            return Spelling("{}" if self._compiler == "flang" else "as_index({})")
+            return call("as_index")
         return Spelling("{}", self.dim_expression(op.indices[0]).level)
 
-    def applied(self, op: scalar.ApplyOp) -> Expression:
+    def applied(self, op: scalar.ApplyOp, operands: Sequence[Expression]) -> Expression:
         """Compilers evaluate a function of literals, and refuse one such as `log(0.0)`."""
-        operands = [self.value(operand) for operand in op.operands]
         last = op.operands[-1].owner
         is_division = op.function.data in ("div", "unchecked_div", "unchecked_rem")
         if all(isinstance(operand.owner, scalar.ConstantOp) for operand in op.operands) or (
@@ -131,14 +112,18 @@ class _Printer(StructuredPrinter):
         ):
             name = self.scope.numbered("t")
             self.define(name, op.operands[-1], operands[-1])
-            operands[-1] = Expression(name)
-        return self.spelling(op)(*operands)
+            operands = [*operands[:-1], Expression(name)]
+        return super().applied(op, operands)
+
+    def storage(self, op: lib.OwnOp | lib.MemberOp) -> str:
+        if isinstance(op, lib.OwnOp):
+            return f"own_{op.result.type.data}"
+        return f"{self.name_of(op.object)}%{op.field.data}"
 
     def _reference(self, buffer: SSAValue, offset: Dim) -> str:
         name, offset = self.place(buffer, offset)
-        if store := self._weights.store_of(buffer):
-            return f"{store.name}({name}{'' if offset == 0 else f' + ({self.dim(offset)})'})"
-        return f"{name}({self.dim(offset)})"
+        start = self._starts.get(lib.storage_of(buffer))
+        return f"{name}({self.dim(offset + index.of(start) if start else offset)})"
 
     def element(self, buffer: SSAValue, offset: Dim) -> Expression:
         reference = self._reference(buffer, offset)
@@ -155,46 +140,183 @@ class _Printer(StructuredPrinter):
     def assign(self, name: str, value: Expression) -> None:
         self.line(f"{name} = {value.text}")
 
-    def declare_local(self, buffer: SSAValue) -> None:
-        entity = f"{self.names[buffer]}({self.bounds(type_of(buffer).size)})"
-        self._procedure.declarations.add(spelling.element_type(dtype_of(buffer)), entity)
-
     @contextmanager
     def counted_loop(self, op: loop.ForOp | loop.LanesOp) -> Iterator[None]:
         counter = self.names[op.index]
         self._procedure.declarations.add(INDEX, counter)
-        for directive in _LANE_DIRECTIVES[self._compiler] if isinstance(op, loop.LanesOp) else ():
+        for directive in LANES[self._compiler] if isinstance(op, loop.LanesOp) else ():
             self.line(directive)
         with self.nested(f"do {counter} = 0, {self.dim(extent_of(op.index) - 1)}", "end do"):
             yield
 
     def conditional(self, op: loop.WhileOp | loop.IfOp) -> None:
-        flag = self._reference(op.flag, 0)
         if isinstance(op, loop.WhileOp):
-            with self.nested(f"do while ({flag})", "end do"):
+            with self.nested(f"do while ({self.flag(op.flag).text})", "end do"):
                 self.block(body_of(op))
             return
-        with self.nested(f"if ({flag}) then", None):
+        with self.nested(f"if ({self.flag(op.flag).text}) then", None):
             self.block(op.then.block)
-        with self.nested("else", "end if"):
-            self.block(op.otherwise.block)
+        if op.otherwise.block.first_op:
+            with self.nested("else", None):
+                self.block(op.otherwise.block)
+        self.line("end if")
 
-    def call(self, op: CallOp) -> None:
-        callee = self.routine.callee(op)
-        arguments = [self.program.size_names[size] for size in self.program.sizes_of(callee)]
-        arguments += map(self._actual, self.routine.passed(op))
-        self.line(f"call {self.program.kernel_names[callee]}({', '.join(arguments)})")
+    def leave(self, result: Expression | None, condition: Expression | None = None) -> None:
+        has_it = result is None or result.text == STATUS
+        if condition and has_it:
+            self.line(f"if ({condition.text}) return")
+        elif condition:
+            with self.nested(f"if ({condition.text}) then", "end if"):
+                self.leave(result)
+        else:
+            if result and not has_it:
+                self.assign(STATUS, result)
+            if self.is_nested:
+                self.line("return")
 
-    def probe(self, number: int) -> None:
-        self.line(f"call rosec_probe({number})")
+    def statement(self, op: Operation) -> Expression | None:
+        declarations = self._procedure.declarations
+        match op:
+            case loop.LocalOp():
+                entity = (
+                    f"{self.name(op.result, 'tile')}(0:{self.dim(type_of(op.result).size - 1)})"
+                )
+                declarations.add(spelling.element_type(dtype_of(op.result)), entity)
+            case lib.AllocateOp():
+                for buffer in op.results:
+                    self._allocate(buffer, op.on_heap)
+            case lib.LaunchOp():
+                self._launch(op)
+            case lib.CallOp():
+                return self._call(op)
+            case lib.ThreadsOp():
+                return call("thread_count", 0)()
+            case lib.AddressOp():
+                return call("address_of")(
+                    Expression(f"c_loc({self._actual(lib.Actual(op.buffer))})")
+                )
+            case lib.IsNullOp():
+                test = "associated" if self._is_for_c else "c_associated"
+                exists = Expression(f"{test}({self.name_of(op.reference)})")
+                return Expression(f".not. {exists.text}", Level.LOGIC, opposite=exists)
+            case lib.NullOp():
+                return Expression("c_null_ptr")
+            case lib.NewOp():
+                name, block = self.name(op.result, "x"), self.scope.numbered("t")
+                declarations.add(f"{record_type(self.library, op.result.type.data)}, pointer", name)
+                declarations.add("type(c_ptr)", block)
+                self.needs.add("c_malloc")
+                size = self.library.records[op.result.type.data].bytes
+                self.line(f"{block} = c_malloc({size}_c_size_t)")
+                self.leave(
+                    self.status(Status.ERROR_MEMORY), Expression(f".not. c_associated({block})")
+                )
+                self.line(f"call c_f_pointer({block}, {name})")
+            case lib.PublishOp():
+                self.line(f"{self.name_of(op.handle)} = c_loc({self.name_of(op.object)})")
+            case lib.DeleteOp():
+                self.needs.add("c_free")
+                self.line(f"call c_free(c_loc({self.name_of(op.object)}))")
+            case loop.ProbeOp():
+                self.needs.add("rosec_probe")
+                self.line(f"call rosec_probe({op.number.data})")
+            case _:
+                raise NotLoweredError(f"{op.name} has no form in Fortran")
+        return None
 
-    def _actual(self, value: SSAValue) -> str:
+    def _allocate(self, buffer: SSAValue, on_heap: bool) -> None:
+        """Fortran cannot align an array, so its contents start on its first cache line."""
+        name, dtype, declarations = (
+            self.name(buffer, "x"),
+            dtype_of(buffer),
+            self._procedure.declarations,
+        )
+        bounds = f"0:{self.dim(type_of(buffer).size + lib.ALIGNMENT // dtype.itemsize - 1)}"
+        if on_heap:
+            declarations.add(f"{spelling.element_type(dtype)}, allocatable, target", f"{name}(:)")
+            self.line(f"allocate ({name}({bounds}), stat={STATUS})")
+            self.leave(self.status(Status.ERROR_MEMORY), Expression(f"{STATUS} /= 0"))
+        else:
+            declarations.add(f"{spelling.element_type(dtype)}, target", f"{name}({bounds})")
+        start = self._starts[buffer] = Variable((buffer, "start"))
+        self.names[start.key] = self.scope.claim(
+            f"{name}_start" if len(self._starts) > 1 else "start"
+        )
+        declarations.add(INDEX, self.names[start.key])
+        self.needs.add("aligned_start")
+        self.line(f"{self.names[start.key]} = aligned_start(c_loc({name}), {dtype.itemsize})")
+
+    def _actual(self, actual: lib.Actual) -> str:
         """A part of an array is passed as its first element, which needs no descriptor."""
+        value, at = actual
+        if value is None:
+            return self._typed(at)
         if not isinstance(value.type, BufferType):
             return self.value(value).text
-        is_part = isinstance(value.owner, loop.ViewOp) or self._weights.store_of(value)
-        return self._reference(value, 0) if is_part else self.place(value)[0]
+        name, offset = self.place(value, at)
+        return (
+            name
+            if offset == 0 and lib.storage_of(value) not in self._starts
+            else self._reference(value, at)
+        )
+
+    def _call(self, op: lib.CallOp) -> Expression | None:
+        callee, arguments = self.library.functions[op.symbol], [*map(self._actual, op.actuals)]
+        name = procedure_name(self.library, callee)
+        if op.result is not None:
+            if callee.linkage != lib.Linkage.PRIVATE:
+                return Expression(f"{name}({', '.join(arguments)})")
+            user = op.result.get_user_of_unique_use()
+            is_passed_on = user is op.next_op and isinstance(user, lib.ReturnOp | lib.CheckOp)
+            self.names[op.result] = STATUS if is_passed_on else self.scope.numbered("t")
+            self._procedure.declarations.add(
+                "integer(int32)", *[self.names[op.result]] * (not is_passed_on)
+            )
+            arguments.append(self.names[op.result])
+        self.line(f"call {name}({', '.join(arguments)})")
+        return None
+
+    def _launch(self, op: lib.LaunchOp) -> None:
+        assert op.result is not None
+        callee, (count, *rest) = self.library.functions[op.symbol], op.actuals
+        at, own, worst = (
+            self.scope.claim("i"),
+            self.scope.numbered("t"),
+            self.name(op.result, "worst"),
+        )
+        self._procedure.declarations.add(INDEX, at)
+        self._procedure.declarations.add("integer(int32)", own, worst)
+        end, arguments = self._actual(count), [*map(self._actual, rest)]
+        self.assign(worst, self.status(Status.OK))
+        sentinel, clauses = "!$omp", ["parallel do", f"private({own}) reduction(max: {worst})"]
+        if op.on_device:
+            directives = OFFLOAD[self.library.options.offload or ""]
+            sentinel, clauses[0] = directives.sentinel, directives.loop
+            for (value, _), formal in zip(rest, callee.parameter_list.data[1:], strict=True):
+                if value and isinstance(value.type, BufferType):
+                    section = f"{self.name_of(value)}(0:{self.dim(value.type.size - 1)})"
+                    clauses.append(
+                        (directives.output if formal.is_written else directives.input).format(
+                            section
+                        )
+                    )
+        for clause in clauses:
+            self.line(f"{sentinel} {clause}{' &' * (clause is not clauses[-1])}")
+        with self.nested(f"do {at} = 0, {end} - 1", "end do"):
+            self.line(
+                f"call {procedure_name(self.library, callee)}({', '.join([at, *arguments, own])})"
+            )
+            self.line(f"{worst} = max({worst}, {own})")
+
+
+def procedure_name(library: Library, function: lib.FuncOp) -> str:
+    """Fortran's own callers get the names that C's have."""
+    if function.linkage == lib.Linkage.PUBLIC:
+        return f"{function.symbol.removeprefix(library.name + '_')}_from_c"
+    return "c_" * (function.linkage == lib.Linkage.EXTERNAL) + library.symbols[function.symbol]
 
 
 def _type(value: SSAValue) -> str:
+    if isinstance(value.type, lib.ObjectType):
+        return "type(c_ptr)"
     return INDEX if isinstance(value.type, IndexType) else spelling.scalar_type(dtype_of(value))

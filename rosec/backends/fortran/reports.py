@@ -1,13 +1,13 @@
 """The procedures through which a failure reaches `stat` and `errmsg`, or stops the program."""
 
 from rosec.backends.fortran.text import string
-from rosec.backends.header import statuses_of
-from rosec.backends.program import Program
+from rosec.backends.library import Library
+from rosec.dialects.status import Status
 
 _ON_HOST = {
     "report_failure": """\
 pure recursive subroutine report_failure(code, subject, reason, stat, errmsg)
-  integer, intent(in) :: code
+  integer(int32), intent(in) :: code
   character(*), intent(in) :: subject, reason
   integer, intent(out), optional :: stat
   character(*), intent(inout), optional :: errmsg
@@ -28,7 +28,7 @@ pure recursive subroutine report_shape(subject, given, needed, stat, errmsg)
 
   write (left, '(*(i0, :, ", "))') given
   write (right, '(*(i0, :, ", "))') needed
-  call report_failure(@ERROR_SHAPE, subject, &
+  call report_failure(int(@ERROR_SHAPE, int32), subject, &
       "the shape is (" // trim(left) // "), but must be (" // trim(right) // ")", stat, errmsg)
 end subroutine report_shape""",
 }
@@ -37,7 +37,7 @@ _ON_DEVICE = {
     "report_failure": """\
 ! A device has no input and output, and no strings of varying length.
 pure recursive subroutine report_failure(code, subject, reason, stat, errmsg)
-  integer, intent(in) :: code
+  integer(int32), intent(in) :: code
   character(*), intent(in) :: subject, reason
   integer, intent(out), optional :: stat
   character(*), intent(inout), optional :: errmsg
@@ -80,23 +80,54 @@ pure recursive subroutine report_shape(subject, given, needed, stat, errmsg)
     if (side == 1) reason(at - 1:) = ", but must be ("
     at = at + 14
   end do
-  call report_failure(@ERROR_SHAPE, subject, reason, stat, errmsg)
+  call report_failure(int(@ERROR_SHAPE, int32), subject, reason, stat, errmsg)
 end subroutine report_shape""",
 }
 
 
-def procedures(program: Program) -> dict[str, str]:
+_ANYWHERE = {
+    "report_status": """\
+pure recursive subroutine report_status(code, subject, stat, errmsg)
+  integer(int32), intent(in) :: code
+  character(*), intent(in) :: subject
+  integer, intent(out), optional :: stat
+  character(*), intent(inout), optional :: errmsg
+
+  call report_failure(code, subject, status_meaning(code), stat, errmsg)
+end subroutine report_status""",
+    "report_message": """\
+! The message ends with a zero. If it is empty, the status says all.
+recursive subroutine report_message(code, subject, message, stat, errmsg)
+  integer(int32), intent(in) :: code
+  character(*), intent(in) :: subject
+  integer(int8), intent(in) :: message(:)
+  integer, intent(out), optional :: stat
+  character(*), intent(inout), optional :: errmsg
+  character(size(message)) :: text
+  integer :: at
+
+  text = status_meaning(code)
+  do at = 1, size(message)
+    if (message(at) == 0) exit
+    text(at:) = achar(message(at))
+  end do
+  call report_failure(code, subject, text, stat, errmsg)
+end subroutine report_message""",
+}
+
+
+def procedures(library: Library) -> dict[str, str]:
     """By name, for `support`."""
-    reports = _ON_DEVICE if program.features.offload else _ON_HOST
-    return reports | {"status_meaning": _status_meaning(program)}
+    reports = _ON_DEVICE if library.options.offload else _ON_HOST
+    return reports | _ANYWHERE | {"status_meaning": _status_meaning(library)}
 
 
-def _status_meaning(program: Program) -> str:
-    meanings = {program.status_name(status): status.meaning for status in statuses_of(program)}
+def _status_meaning(library: Library) -> str:
+    meanings = {library.status_name(status): status.meaning for status in Status}
     return "\n".join(
         [
             "pure recursive function status_meaning(code) result(meaning)",
-            "  integer, intent(in) :: code",
+            "  integer(int32), intent(in) :: code",
             f"  character({max(map(len, meanings.values()))}) :: meaning",
             "",
             '  meaning = ""',

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rosec.backends.fortran import conversion, entry, spelling
+from rosec.backends.fortran import spelling
+from rosec.backends.fortran.printer import procedure_name
 from rosec.backends.fortran.text import Procedure, comment, fitted, indented, string
-from rosec.backends.program import Program
-from rosec.backends.status import Status
+from rosec.backends.library import Library
 from rosec.dialects import index
+from rosec.dialects.callers import REALS, is_real
 from rosec.dialects.index import Size
+from rosec.dialects.status import Status
 from rosec.dialects.syntax import DType
 from rosec.errors import RosecError, UsageError
 
@@ -25,23 +27,17 @@ _TAKEN = (
 )
 
 
-def _callee(program: Program, real: DType) -> str:
-    return f"{program.name}_onnx_{spelling.kind(real)}"
-
-
-def ways_in(program: Program) -> list[Procedure]:
+def callees(library: Library) -> dict[DType, str]:
     """What the model's module exports for `use_model`."""
-    return [
-        conversion.converting_run(program, conversion.Caller(real, "onnx"), _callee(program, real))
-        for real in (_DOUBLE, _SINGLE)
-    ]
+    roles = {real: f"rosenna {real}" for real in REALS if f"rosenna {real}" in library.roles}
+    return {real: procedure_name(library, library.roles[role]) for real, role in roles.items()}
 
 
-def source(program: Program) -> str:
-    _check(program)
-    doubles = [_initialize(program), _initialize_from_c(), _use_model(program, _DOUBLE)]
+def source(library: Library) -> str:
+    _check(library)
+    doubles = [_initialize(library), _initialize_from_c(), _use_model(library, _DOUBLE)]
     lines = [
-        *comment(program.banner),
+        *comment(library.banner),
         "",
         "! What C calls too. Without a generic, arrays of any rank may be passed.",
         *_module("rosenna_double", ["private", "public :: initialize, use_model_real64"], doubles),
@@ -55,7 +51,7 @@ def source(program: Program) -> str:
                 "  module procedure use_model_real64, use_model_real32",
                 "end interface",
             ],
-            [_use_model(program, _SINGLE)],
+            [_use_model(library, _SINGLE)],
             "use rosenna_double, only: use_model_real64",
         ),
         "",
@@ -69,25 +65,27 @@ def source(program: Program) -> str:
     return "".join(f"{part}\n" for line in lines for part in fitted(line))
 
 
-def _check(program: Program) -> None:
-    if program.name.lower() in _TAKEN:
-        raise UsageError(f"roseNNa's interface has its own '{program.name}'; choose another --name")
-    for argument in program.arguments:
-        if not spelling.is_real(argument.dtype):
+def _check(library: Library) -> None:
+    if "rosenna_outputs" not in library.extras:
+        raise UsageError("--compat needs the model itself, or IR that was dumped with it")
+    if library.name.lower() in _TAKEN:
+        raise UsageError(f"roseNNa's interface has its own '{library.name}'; choose another --name")
+    for argument in library.interface.arguments:
+        if not is_real(argument.dtype):
             raise RosecError(
                 f"roseNNa passes only reals, and '{argument.name}' is {argument.dtype}; "
-                f"call {program.name}_run instead, or make an input a constant with --bind"
+                f"call {library.name}_run instead, or make an input a constant with --bind"
             )
-    for requirement in program.interface.requirements:
-        if not index.nonnegative(index.substitute(requirement.margin, _ones(program))):
+    for requirement in library.interface.requirements:
+        if not index.nonnegative(index.substitute(requirement.margin, _ones(library))):
             raise RosecError(
                 f"for roseNNa open dimensions become 1, which is too small ({requirement.reason}); "
                 "fix them with --dim or --shape"
             )
 
 
-def _ones(program: Program) -> dict[Size, index.Dim]:
-    return {Size(name): 1 for name in program.interface.dims}
+def _ones(library: Library) -> dict[Size, index.Dim]:
+    return {Size(name): 1 for name in library.interface.dims}
 
 
 def _module(
@@ -100,10 +98,10 @@ def _module(
     yield f"end module {name}"
 
 
-def _initialize(program: Program) -> Procedure:
-    name = program.name
+def _initialize(library: Library) -> Procedure:
+    name = library.name
     procedure = Procedure("initialize", kind="subroutine")
-    if program.has_weights_file:
+    if library.has_weights_file:
         procedure.uses.append(f"use {name}, only: {name}_init")
         procedure.call(f"{name}_init", [string(f"{name}.weights")])
     else:
@@ -121,24 +119,36 @@ def _initialize_from_c() -> Procedure:
     return procedure
 
 
-def _use_model(program: Program, real: DType) -> Procedure:
-    procedure = entry.subroutine(program, f"use_model_{spelling.kind(real)}")
+def _use_model(library: Library, real: DType) -> Procedure:
+    procedure = Procedure(
+        f"use_model_{spelling.kind(real)}",
+        kind="subroutine" if library.roles[f"rosenna {real}"].impure else "pure subroutine",
+    )
     procedure.suffix = ' bind(c, name="use_model")' * (real == _DOUBLE)
-    procedure.uses.append(f"use {program.name}, only: run => {_callee(program, real)}")
-    count, order = len(program.interface.inputs), program.features.rosenna_outputs or ()
+    procedure.uses.append(f"use {library.name}, only: run => {callees(library)[real]}")
+    count, order = len(library.interface.inputs), library.extras["rosenna_outputs"]
     names = {position: f"i{position}" for position in range(count)}
     names |= {count + position: f"o{place}" for place, position in enumerate(order)}
     for position, name in names.items():
-        shape = [index.substitute(dim, _ones(program)) for dim in program.arguments[position].shape]
-        intent = "in" if program.is_input(position) else "out"
-        attributes = f"{spelling.interoperable_type(real)}, intent({intent})"
+        shape = [
+            index.substitute(dim, _ones(library))
+            for dim in library.interface.arguments[position].shape
+        ]
+        intent = "in" if position < count else "out"
+        attributes = f"{spelling.interoperable_type(real)}, intent({intent}), target"
         procedure.dummy(attributes, name, ", ".join(map(str, shape or [1])))
-    procedure.declarations.add("integer", "run_status")
-    sizes = ["1_c_int64_t"] * len(program.interface.dims)
+    procedure.declarations.add("integer(c_int32_t)", "run_status")
+    sizes = ["1_c_int64_t"] * len(library.interface.dims)
     procedure.call("run", [*sizes, *(names[at] for at in sorted(names)), "run_status"])
-    if program.has_weights_file:
-        reason = '"use_model: call initialize() first"'
-        procedure.line(f"if (run_status == {Status.ERROR_NOT_LOADED.value}) error stop {reason}")
+    failures = {
+        each: each.meaning
+        for each in (Status.ERROR_OVERLAP, Status.ERROR_INDEX, Status.ERROR_RANGE)
+    }
+    failures |= (
+        {Status.ERROR_NOT_LOADED: "call initialize() first"} if library.has_weights_file else {}
+    )
+    for status, reason in failures.items():
+        procedure.line(f'if (run_status == {status.value}) error stop "use_model: {reason}"')
     procedure.line(f'if (run_status /= 0) error stop "use_model: {Status.ERROR_MEMORY.meaning}"')
     return procedure
 

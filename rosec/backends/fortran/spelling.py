@@ -2,27 +2,19 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rosec.backends.syntax import ARITHMETIC, Expression, Level, Spelling, call, infix, number
 from rosec.dialects import index
+from rosec.dialects.callers import is_real
 from rosec.dialects.functions import BOOL, LIBRARY
 from rosec.dialects.index import Atom, Dim, Extremum, Quotient, Size
 from rosec.dialects.syntax import DType
 
 INDEX = "integer(int64)"
-
-
-def is_real(dtype: DType) -> bool:
-    """float16 travels as a bit pattern in an integer."""
-    return dtype.kind == "f" and dtype.itemsize >= 4
-
-
-def with_real(dtype: DType, real: DType | None) -> DType:
-    """The type of an argument in a call whose reals are all `real`, or else the model's own."""
-    return real if real is not None and is_real(dtype) else dtype
 
 
 def kind(dtype: DType) -> str:
@@ -69,7 +61,7 @@ def literal(value: Any, suffixed: bool = True) -> str:
 
 
 def constant(value: Any) -> Expression:
-    return number(literal(value))
+    return replace(number(text := literal(value)), needs=(text,))
 
 
 def widened(text: str) -> str:

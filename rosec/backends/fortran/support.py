@@ -1,20 +1,12 @@
 """The constants and small procedures that a module carries only if it uses them."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from rosec.backends.fortran import reports, weights
-from rosec.backends.fortran.text import indented
-from rosec.backends.program import ALIGNMENT, Program
-
-INTRINSIC_MODULES = {
-    "iso_c_binding": (
-        *("c_bool", "c_char", "c_double", "c_float", "c_int", "c_intptr_t", "c_loc"),
-        *("c_int8_t", "c_int16_t", "c_int32_t", "c_int64_t", "c_null_char", "c_ptr"),
-        *("c_associated", "c_f_pointer"),
-    ),
-    "iso_fortran_env": ("int8", "int16", "int32", "int64", "real32", "real64"),
-}
+from rosec.backends.fortran import reports
+from rosec.backends.fortran.text import INDENT, indented
+from rosec.backends.library import Library
+from rosec.dialects.lib import ALIGNMENT
 
 _SPECIAL_REALS = {
     "infinity": {32: 0x7F8 << 20, 64: 0x7FF << 52},
@@ -22,7 +14,8 @@ _SPECIAL_REALS = {
     "nan": {32: 0x7FC << 20, 64: 0x7FF8 << 48},
 }
 
-CONSTANTS = {
+_CONSTANTS = {
+    "wide_stat": "integer, parameter :: wide_stat = merge(int32, int64, kind(0) == int64)",
     **{
         f"{name}{n}": (
             f"real(real{n}), parameter :: {name}{n} = transfer({bits}_int{n}, 0.0_real{n})"
@@ -148,54 +141,112 @@ pure recursive integer(int64) function floor_divide(a, b) result(c)
 
   c = (a - modulo(a, max(b, 1_int64))) / max(b, 1_int64)
 end function floor_divide""",
+    "address_of": """\
+pure recursive integer(int64) function address_of(pointer) result(address)
+  type(c_ptr), intent(in) :: pointer
+
+  address = transfer(pointer, 0_c_intptr_t)
+end function address_of""",
     "aligned_start": f"""\
 ! How many elements of this width lie between an address and the next cache line.
-pure recursive integer(int64) function aligned_start(address, width) result(skipped)
-  type(c_ptr), intent(in) :: address
+pure recursive integer(int64) function aligned_start(pointer, width) result(skipped)
+  type(c_ptr), intent(in) :: pointer
   integer, value :: width
 
-  skipped = iand(-transfer(address, 0_c_intptr_t), {ALIGNMENT - 1}_c_intptr_t) / width
+  skipped = iand(-address_of(pointer), {ALIGNMENT - 1}_int64) / width
 end function aligned_start""",
+    "c_string": """\
+recursive function c_string(text) result(bytes)
+  character(*), intent(in) :: text
+  integer(int8) :: bytes(len_trim(text) + 1)
+
+  bytes = transfer(trim(text) // c_null_char, bytes)
+end function c_string""",
+    "thread_count": """\
+recursive integer(int64) function thread_count() result(threads)
+  ! gfortran finds no omp_lib under -nostdinc, which reproducible results need.
+  !$ interface
+  !$   integer(c_int) function omp_get_max_threads() bind(c)
+  !$     import :: c_int
+  !$   end function omp_get_max_threads
+  !$ end interface
+
+  threads = 1
+  !$ threads = omp_get_max_threads()
+end function thread_count""",
 }
 
-
-_FLANG_ALIGNED_START = f"""\
-! How many elements of this width lie between an address and the next cache line.
-pure recursive integer(int64) function aligned_start(address, width) result(skipped)
-  type(c_ptr), intent(in) :: address
-  integer, value :: width
+_FLANG_ADDRESS = """\
+pure recursive integer(int64) function address_of(pointer) result(address)
+  type(c_ptr), intent(in) :: pointer
   ! flang's transfer allocates. C's imaxabs hands back the address as an integer for nothing.
   interface
-    pure integer(c_intptr_t) function as_integer(address) bind(c, name="imaxabs")
+    pure integer(c_intptr_t) function as_integer(pointer) bind(c, name="imaxabs")
       import :: c_intptr_t, c_ptr
-      type(c_ptr), value :: address
+      type(c_ptr), value :: pointer
     end function as_integer
   end interface
 
-  skipped = iand(-as_integer(address), {ALIGNMENT - 1}_c_intptr_t) / width
-end function aligned_start"""
+  address = as_integer(pointer)
+end function address_of"""
+
+_INTERFACES = {
+    "c_malloc": """\
+type(c_ptr) function c_malloc(bytes) bind(c, name="malloc")
+  import
+  integer(c_size_t), value :: bytes
+end function c_malloc""",
+    "c_free": """\
+subroutine c_free(pointer) bind(c, name="free")
+  import
+  type(c_ptr), value :: pointer
+end subroutine c_free""",
+}
+
+_NEEDS = {
+    **{f"wrapping_{name}{n}": [f"lowest{n}"] for name in ("add", "sub") for n in (32, 64)},
+    "wrapping_mul64": ["wrapping_add64"],
+    "aligned_start": ["address_of"],
+    "report_shape": ["report_failure"],
+    "report_status": ["report_failure", "status_meaning"],
+    "report_message": ["report_failure", "status_meaning"],
+}
+"""What a definition uses of the others."""
 
 
-def procedures(program: Program, compiler: str) -> dict[str, str]:
-    """By name. `@` in their texts stands for the prefix of the model's statuses."""
-    prefix = f"{program.name.upper()}_"
-    chosen = _PROCEDURES | reports.procedures(program) | {"check_weights": weights.CHECK}
-    texts = {name: text.replace("@", prefix) for name, text in chosen.items()}
-    if compiler == "flang":
-        texts["aligned_start"] = _FLANG_ALIGNED_START
-    return texts
+@dataclass(frozen=True)
+class Helper:
+    text: str
+    """`@` stands for the prefix of the model's statuses, and a blank line ends the declarations."""
+
+    def lines(self, library: Library, on_device: str) -> list[str]:
+        head, body = self.text.replace("@", f"{library.name.upper()}_").split("\n\n")
+        is_pure = "pure recursive" in head
+        return [
+            *head.split("\n"),
+            *[INDENT + on_device] * (is_pure and bool(on_device)),
+            "",
+            *body.split("\n"),
+        ]
 
 
-def identifiers(lines: Iterable[str]) -> set[str]:
-    """The names and kinds that code mentions, outside its comments and strings."""
-    code = re.sub(r'"[^"\n]*"|!.*', "", "\n".join(lines))
-    return set(re.findall(r"[A-Za-z]\w*", code))
+@dataclass(frozen=True)
+class Support:
+    constants: list[str]
+    interfaces: list[str]
+    procedures: list[Helper]
 
 
-def needed(definitions: Mapping[str, str], used: set[str]) -> list[str]:
-    """The definitions that are used, directly or not. What they mention joins `used`."""
-    chosen: set[str] = set()
-    while fresh := used & definitions.keys() - chosen:
-        chosen |= fresh
-        used |= identifiers(definitions[name] for name in fresh)
-    return [text for name, text in definitions.items() if name in chosen]
+def needed(library: Library, names: Iterable[str]) -> Support:
+    wanted, pending = set[str](), [*names]
+    while pending:
+        wanted.add(name := pending.pop())
+        pending += _NEEDS.get(name, ())
+    texts = _PROCEDURES | reports.procedures(library)
+    if library.options.fortran_compiler == "flang":
+        texts["address_of"] = _FLANG_ADDRESS
+    return Support(
+        [text for name, text in _CONSTANTS.items() if name in wanted],
+        [line for name, text in _INTERFACES.items() if name in wanted for line in text.split("\n")],
+        [Helper(text) for name, text in texts.items() if name in wanted],
+    )

@@ -83,31 +83,41 @@ class Procedure:
         self.uses: list[str] = []
         self.declarations = Declarations()
         self.body: list[str] = []
-        self._dummies: list[str] = []
+        self.dummies: dict[str, tuple[str, str]] = {}
+        """The attributes and the bounds of each."""
+        self.needs: set[str] = set()
+        """What it calls or names, which the module may have to define."""
+        self.is_interface = False
         self._depth = 1
 
     def dummy(self, attributes: str, name: str, bounds: str = "") -> None:
-        self._dummies.append(name)
+        self.dummies[name] = attributes, bounds
         self.declarations.add(attributes, f"{name}({bounds})" if bounds else name)
 
     def line(self, text: str) -> None:
         self.body.append(INDENT * self._depth + text)
 
-    def mention(self, array: str, reason: str) -> None:
+    @property
+    def is_pure(self) -> bool:
+        return self._kind.startswith("pure")
+
+    def mention(self, argument: str) -> None:
         """Use an argument that nothing else does, so that no compiler warns of it."""
-        with self.nested(f"associate (not_needed => {array}(0:-1))", "end associate"):
-            self.line(f"! {reason}")
+        with self.nested(f"associate (not_needed => {argument})", "end associate"):
+            self.line("! Nothing else uses it.")
 
     def call(self, callee: str, arguments: Sequence[str]) -> None:
+        self.needs.add(callee)
         self.line(f"call {callee}({', '.join(arguments)})")
 
     @contextmanager
-    def nested(self, opening: str, closing: str) -> Iterator[None]:
+    def nested(self, opening: str, closing: str | None) -> Iterator[None]:
         self.line(opening)
         self._depth += 1
         yield
         self._depth -= 1
-        self.line(closing)
+        if closing:
+            self.line(closing)
 
     @contextmanager
     def leaving_if(self, condition: str) -> Iterator[None]:
@@ -115,14 +125,16 @@ class Procedure:
             yield
             self.line("return")
 
-    def lines(self) -> list[str]:
+    def lines(self, on_device: str = "") -> list[str]:
+        """`on_device` is the directive that every pure procedure has under `--offload`."""
         *prefixes, keyword = self._kind.split()
-        head = " ".join([*prefixes, "recursive", keyword, self.name])
+        head = " ".join([*prefixes, *["recursive"] * (not self.is_interface), keyword, self.name])
         return [
             *comment(self._purpose),
-            f"{head}({', '.join(self._dummies)}){self.suffix}",
-            *indented([*self.uses, *self.declarations.lines()]),
-            "",
+            f"{head}({', '.join(self.dummies)}){self.suffix}",
+            *indented([*self.uses, *["import"] * self.is_interface, *self.declarations.lines()]),
+            *[INDENT + on_device] * (self.is_pure and bool(on_device)),
+            *[""] * (not self.is_interface),
             *self.body,
             f"end {keyword} {self.name}",
         ]

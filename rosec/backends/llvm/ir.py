@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rosec.backends.status import Status
 from rosec.dialects.arrays import Array
 from rosec.dialects.syntax import DType
 
@@ -84,14 +83,10 @@ def literal(number: Array) -> Value:
     return Value(re.sub(r"^(-?\d)e", r"\1.0e", repr(float(wide))), element)
 
 
-def pointer_attributes(is_written: bool) -> list[str]:
-    return ["noalias", "nocapture", *([] if is_written else ["readonly"])]
-
-
-def byte_string(array: Array) -> str:
+def byte_string(content: bytes) -> str:
     """`[N x i8] c"..."`, which LLVM parses a hundred times faster than a list of numbers."""
-    digits = array.tobytes().hex("\\").upper()
-    return f'[{array.nbytes} x i8] c"' + ("\\" if digits else "") + f'{digits}"'
+    digits = content.hex("\\").upper()
+    return f'[{len(content)} x i8] c"' + ("\\" if digits else "") + f'{digits}"'
 
 
 @dataclass
@@ -243,12 +238,6 @@ class Function:
         with self._scope():
             yield
         self._start(stay)
-
-    def return_if(self, condition: Value, status: Status, *cleanup: str) -> None:
-        with self.leaving_if(condition, status.name.lower()):
-            for statement in cleanup:
-                self.statement(statement)
-            self.statement(f"ret i32 {status.value}")
 
     @contextmanager
     def only_if(self, condition: Value) -> Iterator[None]:

@@ -9,6 +9,7 @@ from rosec.backends.llvm.ir import TRUE, Function, Value, integer, memory_type, 
 from rosec.dialects import index
 from rosec.dialects.index import Dim, Variable
 from rosec.dialects.syntax import DType
+from rosec.dialects.transposes import trips
 
 
 @dataclass(frozen=True)
@@ -140,12 +141,6 @@ class Memory:
     def _every_lane(self, place: Place, addresses: Value) -> tuple[Value, Value]:
         """The alignment and the mask of a gather or scatter."""
         return integer(place.dtype.itemsize, "i32"), self._function.splat(TRUE, addresses.lanes)
-
-
-def trips(counter: Variable) -> int:
-    """Of a loop whose count is fixed, as that of lanes always is."""
-    assert isinstance(counter.extent, int)
-    return counter.extent
 
 
 def _constants(dims: Sequence[Dim]) -> list[int]:

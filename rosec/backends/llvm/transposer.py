@@ -1,10 +1,10 @@
-"""The copies between rows and columns that `transposes` plans."""
+"""A `loop.for transposing`, as whole vectors and shuffles."""
 
-from contextlib import ExitStack
+from collections.abc import Callable
 
 from rosec.backends.llvm.indices import Indices
-from rosec.backends.llvm.ir import Function, Value, integer, memory_type
-from rosec.backends.llvm.memory import Memory, Place, trips
+from rosec.backends.llvm.ir import Function, Value, integer
+from rosec.backends.llvm.memory import Memory, Place
 from rosec.backends.llvm.shuffles import (
     concatenate,
     deinterleave,
@@ -12,55 +12,59 @@ from rosec.backends.llvm.shuffles import (
     pick,
     transpose_squares,
 )
-from rosec.backends.llvm.transposes import Transposition
-from rosec.backends.program import ALIGNMENT
 from rosec.dialects import index, loop
 from rosec.dialects.index import Dim, Variable
-from rosec.dialects.types import dtype_of
+from rosec.dialects.transposes import Rows, trips
+from rosec.dialects.types import variable
 
 
 class Transposer:
     def __init__(self, function: Function, indices: Indices, memory: Memory) -> None:
         self._function, self._indices, self._memory = function, indices, memory
 
-    def local_array(self, each: Transposition) -> Place:
-        dtype = dtype_of(each.access.buffer)
-        pointer = self._function.alloca(memory_type(dtype), each.size, ALIGNMENT, "columns")
-        return Place(pointer, dtype, index.linearize(map(index.of, each.axes), each.shape))
-
-    def copy(self, each: Transposition, rows: Place, columns: Place) -> None:
-        """From the rows to the columns for a load, and the other way for a store."""
-        with ExitStack() as loops:
-            for axis in each.inner:
-                self._enter(loops, axis, "group")
-            if each.is_interleaved:
-                self._interleaved(each, rows, columns)
-                return
-            block = Variable(each, index.ceil_divide(each.columns, each.side))
-            self._enter(loops, block, "block")
+    def copy(
+        self,
+        op: loop.ForOp,
+        lane: Variable | None,
+        place_of: Callable[[loop.LoadOp | loop.StoreOp], Place],
+    ) -> None:
+        """The loop over lanes stands around this one, or else inside it."""
+        lane = lane or next(variable(x.index) for x in op.walk() if isinstance(x, loop.LanesOp))
+        source, target = (
+            place_of(x) for x in op.walk() if isinstance(x, loop.LoadOp | loop.StoreOp)
+        )
+        reads_rows = index.stride(target.offset, lane) == 1
+        rows, columns = (source, target) if reads_rows else (target, source)
+        pitch = index.stride(rows.offset, lane)
+        assert pitch is not None
+        each = Rows(variable(op.index), lane, pitch, rows.dtype)
+        if each.is_interleaved:
+            self._interleaved(each, rows, columns, reads_rows)
+            return
+        block = Variable(op, index.ceil_divide(each.columns, each.side))
+        with self._function.counting(integer(trips(block)), "block", always_runs=True) as trip:
+            self._indices.bind(block, trip.index)
             # The last block is moved back until it fits.
             first = index.minimum(each.side * index.of(block), each.columns - each.side)
-            self._squares(each, first, rows, columns)
+            self._squares(each, first, rows, columns, reads_rows)
 
-    def _enter(self, loops: ExitStack, counter: Variable, hint: str) -> None:
-        counting = self._function.counting(integer(trips(counter)), hint, always_runs=True)
-        self._indices.bind(counter, loops.enter_context(counting).index)
-
-    def _interleaved(self, each: Transposition, rows: Place, columns: Place) -> None:
+    def _interleaved(self, each: Rows, rows: Place, columns: Place, reads_rows: bool) -> None:
         start, lanes = _at(each, rows, 0), trips(each.lane)
         places = [_at(each, columns, n) for n in range(each.columns)]
-        if isinstance(each.access, loop.LoadOp):
+        if reads_rows:
             whole = self._memory.read(start, lanes * each.columns)
             self._write(deinterleave(self._function, whole, each.columns), places)
         else:
             self._memory.write(interleave(self._function, self._read(places, lanes)), start)
 
-    def _squares(self, each: Transposition, first: Dim, rows: Place, columns: Place) -> None:
+    def _squares(
+        self, each: Rows, first: Dim, rows: Place, columns: Place, reads_rows: bool
+    ) -> None:
         function, side, lanes = self._function, each.side, trips(each.lane)
         places = [_at(each, columns, first + n) for n in range(side)]
         pieces = [_at(each, rows, first, lane) for lane in range(lanes)]
         # The N-th vector holds the N-th row of every square.
-        if isinstance(each.access, loop.LoadOp):
+        if reads_rows:
             vectors = [
                 concatenate(function, self._read(pieces[n::side], side)) for n in range(side)
             ]
@@ -78,5 +82,5 @@ class Transposer:
             self._memory.write(vector, place)
 
 
-def _at(each: Transposition, place: Place, column: Dim, lane: int = 0) -> Place:
+def _at(each: Rows, place: Place, column: Dim, lane: int = 0) -> Place:
     return place.where({each.column: column, each.lane: lane})

@@ -9,12 +9,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from rosec.checking.evaluators.kernels import KernelInterpreter
+from rosec.checking.evaluators.library import run_library
 from rosec.checking.evaluators.loops import LoopInterpreter
 from rosec.checking.evaluators.points import UndefinedBehaviorError
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.interpreter import sizes_of
+from rosec.dialects.lib import is_library
 
 __all__ = ["UndefinedBehaviorError", "evaluate"]
 
@@ -26,6 +28,8 @@ def evaluate(
 
     A floating-point element that nothing has stored reads as NaN.
     """
+    if is_library(module):
+        return run_library(module, [*earlier, inputs])
     interface, body = Interface.of(module), body_of(entry_function(module))
     states, variables = [each.array for each in interface.states], dict[Operation, Array]()
     for call in (*earlier, inputs):

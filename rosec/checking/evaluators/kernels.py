@@ -11,7 +11,9 @@ from rosec.dialects import functions, kernel, scalar
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interpreter import Interpreter, ufunc_of
+from rosec.dialects.status import Status
 from rosec.dialects.types import dtype_of, extent_of, shape_of
+from rosec.errors import RosecError
 
 
 class KernelInterpreter(Interpreter):
@@ -32,6 +34,10 @@ class KernelInterpreter(Interpreter):
                 results = self._unwritten_results(op)
                 call_microkernel(op, [each.ravel() for each in (*operands, *results)], {})
                 return results
+            case kernel.RequireOp():
+                if not operands[0].all():
+                    raise RosecError(Status.ERROR_INDEX.meaning)
+                return []
             case scalar.LetOp():
                 return [Points(self.sizes, self.values).compute(op)]
         return super().run(op, operands)

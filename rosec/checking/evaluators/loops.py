@@ -17,22 +17,24 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from rosec.checking.evaluators.microkernels import call_microkernel
 from rosec.checking.evaluators.points import Points, UndefinedBehaviorError, check_range, unwritten
-from rosec.dialects import loop
+from rosec.dialects import lib, loop
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interface import Interface, entry_function
+from rosec.dialects.status import Status
 from rosec.dialects.types import dtype_of, type_of
+from rosec.errors import RosecError
 
 
 @dataclass(frozen=True)
-class _Buffer:
+class Buffer:
     data: Array
     size: int
     start: Any = 0
     """Of each point's own copy, where a local array has several."""
 
     @classmethod
-    def of(cls, data: Array) -> "_Buffer":
+    def of(cls, data: Array) -> "Buffer":
         return cls(data, data.size)
 
 
@@ -44,58 +46,67 @@ class LoopInterpreter(Points):
         variables: dict[Operation, Array],
     ) -> None:
         super().__init__(sizes, {})
-        self._interface, self._entry = Interface.of(module), entry_function(module)
-        self._variables = variables
+        self._module, self._variables = module, variables
         self._functions = {op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp)}
         self._private_locals = cache(_private_locals)
         self._arguments: list[Array] = []
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        outputs, body = self._interface.outputs, body_of(self._entry)
+        outputs, body = Interface.of(self._module).outputs, body_of(entry_function(self._module))
         shapes = [[int(self.index(dim)) for dim in each.shape] for each in outputs]
-        self._arguments = [_read_only(each.flatten()) for each in inputs] + [
+        self._arguments = [read_only(each.flatten()) for each in inputs] + [
             unwritten([math.prod(shape)], each.dtype)
             for each, shape in zip(outputs, shapes, strict=True)
         ]
         # In an arena there are no arguments, and after `legalize-types` they have other types.
         pairs = zip(self._arguments, body.args, strict=False)
-        self._run(body, [_Buffer.of(array.view(dtype_of(value))) for array, value in pairs])
+        self._run(body, [Buffer.of(array.view(dtype_of(value))) for array, value in pairs])
         results = zip(self._arguments[len(inputs) :], outputs, shapes, strict=True)
         return [array.view(each.dtype).reshape(shape) for array, each, shape in results]
 
     def _run(self, block: Block, arguments: Sequence[Any] = ()) -> None:
         self.values.update(zip(block.args, arguments, strict=False))
         for op in block.ops:
-            match op:
-                case loop.StoreOp():
-                    self._store(op)
-                case loop.ForOp():
-                    self._for(op)
-                case loop.LanesOp():
-                    for _ in self.sweep([op.index]):
-                        self._run(body_of(op))
-                case loop.WhileOp():
-                    while self.values[op.flag].data[0]:
-                        self._run(body_of(op))
-                case loop.IfOp():
-                    self._run((op.then if self.values[op.flag].data[0] else op.otherwise).block)
-                case func.CallOp():
-                    self._call(op)
-                case loop.CallOp():
-                    self._call_microkernel(op)
-                case loop.YieldOp() | loop.ProbeOp() | func.ReturnOp():
-                    pass
-                case _:
-                    self.values[op.results[0]] = self.compute(op)
+            self.execute(op)
+
+    def execute(self, op: Operation) -> None:
+        match op:
+            case loop.StoreOp():
+                self._store(op)
+            case loop.ForOp():
+                self._for(op)
+            case loop.LanesOp():
+                for _ in self.sweep([op.index]):
+                    self._run(body_of(op))
+            case loop.WhileOp():
+                while self._holds(op.flag):
+                    self._run(body_of(op))
+            case loop.IfOp():
+                self._run((op.then if self._holds(op.flag) else op.otherwise).block)
+            case loop.RequireOp():
+                if not self.values[op.flags].data[: self._size(op.flags)].all():
+                    raise RosecError(Status.ERROR_INDEX.meaning)
+            case func.CallOp():
+                self._call(op)
+            case loop.CallOp():
+                self._call_microkernel(op)
+            case loop.YieldOp() | loop.ProbeOp() | func.ReturnOp():
+                pass
+            case _:
+                self.values[op.results[0]] = self.compute(op)
+
+    def _holds(self, flag: SSAValue) -> bool:
+        value = self.values[flag]
+        return bool(value.data[0] if isinstance(value, Buffer) else value)
 
     def compute(self, op: Operation) -> Any:
         match op:
             case loop.LoadOp():
                 return self.values[op.buffer].data[self._address(op)]
             case loop.ConstantOp():
-                return _Buffer.of(_read_only(op.data.array.view()))
+                return Buffer.of(read_only(op.data.array.view()))
             case loop.VariableOp():
-                return _Buffer.of(self._variables.setdefault(op, op.data.array.copy()))
+                return Buffer.of(self._variables.setdefault(op, op.data.array.copy()))
             case loop.AllocOp() | loop.PoolOp() | loop.LocalOp():
                 return self._allocate(op.result)
             case loop.ViewOp():
@@ -111,22 +122,22 @@ class LoopInterpreter(Points):
     def _size(self, buffer: SSAValue) -> int:
         return max(0, int(self.index(type_of(buffer).size)))
 
-    def _allocate(self, buffer: SSAValue) -> _Buffer:
+    def _allocate(self, buffer: SSAValue) -> Buffer:
         size, copies = self._size(buffer), math.prod(self.shape)
         starts = size * np.arange(copies).reshape(self.shape)
-        return _Buffer(unwritten([size * copies], dtype_of(buffer)), size, starts)
+        return Buffer(unwritten([size * copies], dtype_of(buffer)), size, starts)
 
-    def _view(self, op: loop.ViewOp) -> _Buffer:
+    def _view(self, op: loop.ViewOp) -> Buffer:
         whole, size = self.values[op.buffer], self._size(op.result)
         start = self.index(op.indices[0])
         if size:
             check_range(op, [start, start + size - 1], whole.size)
         part = whole.data[start : start + size]
-        if op.argument is not None:
-            if op.argument.data < len(self._interface.inputs):
-                part[:] = self._arguments[op.argument.data].view(part.dtype)
+        if op.argument is not None and self._arguments:
+            if not (given := self._arguments[op.argument.data]).flags.writeable:
+                part[:] = given.view(part.dtype)
             self._arguments[op.argument.data] = part
-        return _Buffer.of(part)
+        return Buffer.of(part)
 
     def _address(self, op: loop.LoadOp | loop.StoreOp) -> Any:
         buffer, offset = self.values[op.buffer], self.index(op.indices[0])
@@ -155,20 +166,23 @@ class LoopInterpreter(Points):
     def _call(self, op: func.CallOp) -> None:
         callee = self._functions[op.callee.root_reference.data]
         arguments = [self.values[each] for each in op.operands]
-        pairs = zip(body_of(callee).args, arguments, strict=True)
-        buffers: dict[SSAValue, Array] = {
-            value: each.data for value, each in pairs if isinstance(each, _Buffer)
-        }
-        for written in _buffers(callee, loop.StoreOp) & buffers.keys():
-            others = (array for value, array in buffers.items() if value is not written)
-            if any(np.may_share_memory(buffers[written], array) for array in others):
-                raise UndefinedBehaviorError(callee, "is given a result that overlaps an operand")
+        check_apart(callee, dict(zip(body_of(callee).args, arguments, strict=True)))
         outer, self.values = self.values, {}
         self._run(body_of(callee), arguments)
         self.values = outer
 
 
-def _read_only(array: Array) -> Array:
+def check_apart(kernel: Operation, arguments: Mapping[SSAValue, Any]) -> None:
+    arrays = {
+        x: each.data[: each.size] for x, each in arguments.items() if isinstance(each, Buffer)
+    }
+    for written in _buffers(kernel, loop.StoreOp) & arrays.keys():
+        others = (array for value, array in arrays.items() if value is not written)
+        if any(np.may_share_memory(arrays[written], array) for array in others):
+            raise UndefinedBehaviorError(kernel, "is given a result that overlaps an operand")
+
+
+def read_only(array: Array) -> Array:
     array.flags.writeable = False
     return array
 
@@ -190,4 +204,7 @@ def _private_locals(op: loop.ForOp) -> set[SSAValue] | None:
     return updated if all(is_private) else None
 
 
-_IN_ORDER = (func.CallOp, loop.CallOp, loop.IfOp, loop.WhileOp, loop.ViewOp)
+_IN_ORDER = (
+    *(func.CallOp, loop.CallOp, loop.IfOp, loop.WhileOp, loop.ViewOp, loop.RequireOp),
+    *(lib.CallLike, lib.ExitOp),
+)

@@ -13,6 +13,7 @@ from rosec.cli.arguments import positive
 from rosec.cli.parsers import parser_with_target
 from rosec.errors import RosecError, UsageError
 from rosec.options import Options
+from rosec.targets import target_for
 
 if TYPE_CHECKING:
     from rosec.driver.probing.draws import Source
@@ -49,7 +50,8 @@ def execute(args: argparse.Namespace, options: Options) -> None:
     from rosec.harness.samples import batch_position
     from rosec.inspection.profile import profiler
 
-    if is_emulated(options):
+    machine = target_for(options).machine
+    if is_emulated(machine):
         raise UsageError(
             f"code for {options.cpu} would be emulated, so its time would mean nothing"
         )
@@ -59,14 +61,14 @@ def execute(args: argparse.Namespace, options: Options) -> None:
         program = builds.enter_context(built(api.compile_model(args.model, options), options))
         if args.batch_size and program.manifest.batch is None:
             raise RosecError("--batch-size needs a symbolic batch, and every shape here is fixed")
-        if options.is_mcu and not isinstance(program, BoardProgram):
+        if machine.arch == "thumb" and not isinstance(program, BoardProgram):
             raise RosecError("instructions can be counted only where the model fits the board")
         probed = builds.enter_context(profiler(args.model, options)) if args.layers else None
         module = api.import_module(args.model, options)
         source = Source(Subject(module, batch_position(program.manifest)))
         print(f"{options.target}: {program.description}")
         if isinstance(program, BoardProgram):
-            _count(program, source, probed, options.machine.cpu)
+            _count(program, source, probed, machine.cpu)
         elif isinstance(program, HostProgram):
             _time(program, source, probed, args.batch_size)
         print(f"  weights: {program.manifest.weight_bytes} bytes")

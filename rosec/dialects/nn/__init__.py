@@ -23,10 +23,12 @@ from rosec.dialects.nn.sources import (
     IndexOp,
     IotaOp,
     constant_value,
-    derived_weight_number,
     final_value,
-    weight_number,
+    fix_parameters,
+    recipe_for,
+    recipe_of,
 )
+from rosec.dialects.parameters import RecipeAttr
 from rosec.dialects.types import TensorType
 
 __all__ = [
@@ -54,9 +56,10 @@ __all__ = [
     "WhileOp",
     "YieldOp",
     "constant_value",
-    "derived_weight_number",
     "final_value",
-    "weight_number",
+    "fix_parameters",
+    "recipe_for",
+    "recipe_of",
 ]
 
 NN = Dialect(
@@ -67,5 +70,5 @@ NN = Dialect(
         *(ReshapeOp, TransposeOp, BroadcastOp, SliceOp, PadOp, ConcatOp, GatherOp, ScatterOp),
         *(ScanOp, WhileOp, IfOp, YieldOp),
     ],
-    [TensorType, ArrayData, InterfaceAttr],
+    [TensorType, ArrayData, InterfaceAttr, RecipeAttr],
 )

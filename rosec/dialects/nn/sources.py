@@ -1,14 +1,17 @@
 """Operations that make a tensor from no other."""
 
-import zlib
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cache
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from xdsl.dialects.builtin import IntAttr
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr
+from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
+    opt_attr_def,
     opt_prop_def,
     prop_def,
     result_def,
@@ -19,65 +22,99 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from rosec.dialects import syntax
+from rosec.dialects import base, syntax
 from rosec.dialects.arrays import Array, ArrayData, Blob
 from rosec.dialects.base import Dims, IndexedOp, check
 from rosec.dialects.index import Dim
+from rosec.dialects.interface import Interface
 from rosec.dialects.nn.base import TensorOp
-from rosec.dialects.types import IndexType, TensorType
+from rosec.dialects.parameters import (
+    Computed,
+    Given,
+    Recipe,
+    RecipeAttr,
+    parse_recipe,
+    print_recipe,
+)
+from rosec.dialects.types import IndexType, TensorType, tensor_type_of
 
 
 @irdl_op_definition
 class ConstantOp(TensorOp):
     """`nn.constant [1.0, 2.0] : f32[2]`
 
-    With `weight N` its values may be replaced after compiling, so the code must not depend on them.
+    With `from RECIPE` its values may be replaced after compiling, so no code may depend on them.
     """
 
     name = "nn.constant"
     data = prop_def(ArrayData)
-    weight = opt_prop_def(IntAttr)
+    recipe = opt_prop_def(RecipeAttr)
+    note = opt_attr_def(StringAttr)
 
-    def __init__(self, array: ArrayLike, weight: int | None = None) -> None:
-        data, number = ArrayData(Blob(array)), None if weight is None else IntAttr(weight)
+    def __init__(self, array: ArrayLike, recipe: Recipe | None = None) -> None:
+        data = ArrayData(Blob(array))
         type = TensorType.of(data.array.dtype, data.array.shape)
-        self.setup((), [type], data=data, weight=number)
+        self.setup((), [type], data=data, recipe=RecipeAttr(recipe) if recipe else None)
 
     def infer(self) -> TensorType:
         return TensorType.of(self.data.array.dtype, self.data.array.shape)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.data.text}")
-        if self.weight is not None:
-            printer.print_string(f" weight {self.weight.data}")
+        print_recipe(printer, self.recipe)
+        base.print_note(printer, self.note)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        array = ArrayData.parse_text(parser).array
-        is_weight = parser.parse_optional_keyword("weight")
-        return cls(array, parser.parse_integer() if is_weight else None)
+        constant = cls(ArrayData.parse_text(parser).array, parse_recipe(parser))
+        constant.note = base.parse_note(parser)
+        return constant
 
 
 def constant_value(value: SSAValue) -> Array | None:
     return value.owner.data.array if isinstance(value.owner, ConstantOp) else None
 
 
-def weight_number(value: SSAValue) -> int | None:
-    number = value.owner.weight if isinstance(value.owner, ConstantOp) else None
-    return None if number is None else number.data
-
-
-def derived_weight_number(recipe: bytes, *sources: SSAValue) -> int | None:
-    """What comes of a weight is one, numbered by its recipe: only equal recipes may be merged."""
-    numbers = list(map(weight_number, sources))
-    if all(number is None for number in numbers):
-        return None
-    return zlib.crc32(recipe, zlib.crc32(str(numbers).encode()))
+def recipe_of(value: SSAValue) -> Recipe | None:
+    """That of a constant which may be replaced."""
+    recipe = value.owner.recipe if isinstance(value.owner, ConstantOp) else None
+    return None if recipe is None else recipe.data
 
 
 def final_value(value: SSAValue) -> Array | None:
     """That of a constant which may become part of the code."""
-    return constant_value(value) if weight_number(value) is None else None
+    return constant_value(value) if recipe_of(value) is None else None
+
+
+def recipe_for(op: Operation) -> Recipe | None:
+    """For the result of operations on constants, or None if no constant may be replaced."""
+
+    @cache
+    def visit(value: SSAValue) -> tuple[Recipe, bool]:
+        if recipe := recipe_of(value):
+            return recipe, True
+        owner = value.owner
+        assert isinstance(owner, Operation)
+        operands = [visit(each) for each in owner.operands]
+        parts, properties = tuple(part for part, _ in operands), DictionaryAttr(owner.properties)
+        recipe = Computed(owner.name, properties, parts, tensor_type_of(value))
+        return recipe, any(is_replaceable for _, is_replaceable in operands)
+
+    recipe, is_replaceable = visit(op.results[0])
+    return recipe if is_replaceable else None
+
+
+def fix_parameters(module: ModuleOp, numbers: Collection[int] | None = None) -> None:
+    """Let the code rely on these parameters, or on all. Other values for them are then refused."""
+    interface = Interface.of(module)
+    if (parameters := interface.parameters) is None:
+        return
+    fixed = parameters.fixed.union(range(len(parameters.names)) if numbers is None else numbers)
+    replace(interface, parameters=replace(parameters, fixed=fixed)).attach(module)
+    for op in module.walk():
+        recipe = op.recipe.data if isinstance(op, ConstantOp) and op.recipe else None
+        if isinstance(recipe, Given) and recipe.number in fixed:
+            del op.properties["recipe"]
 
 
 @irdl_op_definition

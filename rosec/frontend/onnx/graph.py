@@ -11,7 +11,7 @@ from onnx import AttributeProto, NodeProto
 
 from rosec.building import limits
 from rosec.building.builder import check, current
-from rosec.building.tensor import Tensor, constant, vector
+from rosec.building.tensor import Tensor, constant, stored, vector
 from rosec.errors import Faults, RosecError
 from rosec.frontend import known
 from rosec.frontend.faults import refusing
@@ -84,13 +84,13 @@ class Subgraph:
 
 
 def import_graph(graph: onnx.GraphProto, scope: Scope) -> list[Value]:
-    stored: dict[str, Any] = {tensor.name: tensor for tensor in graph.initializer}
-    stored.update({sparse.values.name: sparse for sparse in graph.sparse_initializer})
-    for name, tensor in stored.items():
+    tensors: dict[str, Any] = {tensor.name: tensor for tensor in graph.initializer}
+    tensors.update({sparse.values.name: sparse for sparse in graph.sparse_initializer})
+    for name, tensor in tensors.items():
         if name not in scope.values.maps[0]:
             with current().located(str(name)):
                 try:
-                    scope.values[name] = constant(to_array(tensor))
+                    scope.values[name] = stored(name, to_array(tensor))
                 except RosecError as error:
                     scope.values[name] = Unavailable(str(error))
     return _import_nodes(graph.node, [value.name for value in graph.output], scope)
@@ -131,6 +131,8 @@ def _import_node(node: NodeProto, scope: Scope) -> Sequence[Value] | None:
     with current().located(name):
         if not isinstance(definition.meaning, Operator):
             return _expand(definition, node, inputs, attributes, name, scope)
+        if node.op_type == "Constant" and "value" in attributes and not scope.prefix:
+            return [stored(node.output[0], to_array(attributes["value"].t))]
         attributes = {**definition.defaults, **attributes}
         results = _apply(definition.meaning, definition.opset, node, inputs, attributes, scope)
         tensors = [value for value in inputs if isinstance(value, Tensor)]
@@ -150,12 +152,16 @@ def _resolve_attributes(node: NodeProto, scope: Scope) -> dict[str, AttributePro
     return attributes
 
 
+_THRESHOLDS = ("nodes_values_as_tensor", "nodes_splits", "membership_values")
+"""Of trees, which round them in the direction that each test needs, under any `--precision`."""
+
+
 def _attribute_value(attribute: AttributeProto, scope: Scope) -> Any:
     match attribute.type:
         case AttributeProto.GRAPH:
             return Subgraph(attribute.g, scope)
         case AttributeProto.TENSOR:
-            return to_array(attribute.t)
+            return to_array(attribute.t, as_stored=attribute.name in _THRESHOLDS)
         case AttributeProto.SPARSE_TENSOR:
             return to_array(attribute.sparse_tensor)
         case AttributeProto.STRING:

@@ -4,19 +4,22 @@ import json
 import logging
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import onnx
 from xdsl.dialects.builtin import ModuleOp
 
 from rosec.building.builder import Builder, check
 from rosec.building.tensor import Tensor
-from rosec.dialects import index
+from rosec.dialects import index, nn
 from rosec.dialects.interface import Argument, Interface, sizes_in
+from rosec.dialects.parameters import Parameters
 from rosec.errors import Faults, RosecError
 from rosec.frontend import signature
 from rosec.frontend.onnx.definitions import opsets_of
 from rosec.frontend.onnx.expansion import check_expansion
 from rosec.frontend.onnx.graph import Scope, Walk, import_graph
+from rosec.frontend.onnx.parameters import parameters_of, separated
 from rosec.frontend.onnx.scales import scales_of
 from rosec.frontend.onnx.tensors import element_type
 from rosec.frontend.onnx.values import Unavailable
@@ -31,9 +34,13 @@ _log = logging.getLogger("rosec")
 def import_onnx(model: onnx.ModelProto, options: ImportOptions) -> ModuleOp:
     check(model.opset_import, "the model names no opset: it is incomplete; export it again")
     check(model.graph.output, "the model has no outputs")
-    module = _import(model, options, {})
+    model = separated(model) if options.replaceable else model
+    parameters = (
+        replace(parameters_of(model), precision=options.float_type) if options.replaceable else None
+    )
+    module = _import(model, options, {}, parameters)
     if aliases := _equal_unknowns(Interface.of(module)):
-        module = _import(model, options, aliases)
+        module = _import(model, options, aliases, parameters)
     _point_out_keras_statistics(Interface.of(module).inputs)
     return module
 
@@ -57,11 +64,18 @@ def _equal_unknowns(interface: Interface) -> dict[str, str]:
     return aliases
 
 
-def _import(model: onnx.ModelProto, options: ImportOptions, aliases: Mapping[str, str]) -> ModuleOp:
+def _import(
+    model: onnx.ModelProto,
+    options: ImportOptions,
+    aliases: Mapping[str, str],
+    parameters: Parameters | None,
+) -> ModuleOp:
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
     check_expansion(model.graph, functions)
     scope = Scope(Walk(functions), opsets_of(model))
     builder = Builder(options.float_type)
+    if parameters:
+        builder.parameter_numbers = {name: at for at, name in enumerate(parameters.names)}
     with builder.active():
         inputs, faults = _add_inputs(model.graph, options, aliases, scope)
         try:
@@ -88,7 +102,9 @@ def _import(model: onnx.ModelProto, options: ImportOptions, aliases: Mapping[str
         tuple(outputs),
         builder.requirements,
         extras=json.dumps({key: entries for key, entries in extras.items() if entries}),
+        parameters=parameters,
     ).attach(module)
+    nn.fix_parameters(module, builder.relied_on)
     return module
 
 

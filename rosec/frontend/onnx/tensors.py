@@ -30,7 +30,7 @@ def element_type(code: int) -> DType:
     return precision if dtype.kind == "f" and precision is not None else dtype
 
 
-def _stored_array(tensor: TensorProto) -> Array:
+def stored_array(tensor: TensorProto) -> Array:
     check(
         tensor.data_location != TensorProto.EXTERNAL,
         "its data is in an external file that was not loaded; pass the model's path",
@@ -41,14 +41,15 @@ def _stored_array(tensor: TensorProto) -> Array:
         raise RosecError(f"its data does not fill the shape {list(tensor.dims)}") from None
 
 
-def to_array(tensor: TensorProto | onnx.SparseTensorProto) -> Array:
+def to_array(tensor: TensorProto | onnx.SparseTensorProto, as_stored: bool = False) -> Array:
     if isinstance(tensor, onnx.SparseTensorProto):
         return _densify(tensor)
     dtype = element_type(tensor.data_type)
+    dtype = _DTYPES[tensor.data_type] if as_stored else dtype
     limits.check_shape(tuple(tensor.dims))
     current().reserve(math.prod(tensor.dims) * dtype.itemsize)
     with np.errstate(over="ignore"):
-        return _stored_array(tensor).astype(dtype, copy=False)
+        return stored_array(tensor).astype(dtype, copy=False)
 
 
 def _densify(sparse: onnx.SparseTensorProto) -> Array:

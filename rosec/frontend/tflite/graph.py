@@ -9,7 +9,7 @@ import numpy as np
 
 from rosec.building import limits
 from rosec.building.builder import check, current
-from rosec.building.tensor import Tensor, constant
+from rosec.building.tensor import Tensor, stored
 from rosec.errors import Faults, RosecError
 from rosec.frontend.faults import refusing
 from rosec.frontend.tflite.file import Declared, LiteModel, Node, Subgraph
@@ -70,8 +70,8 @@ class Walk:
             check(len(tensor.data) or 0 in tensor.shape, f"nothing defines '{tensor.name}'")
             limits.check_shape(tensor.shape)
             current().reserve(len(tensor.data))
-            with current().located(label(tensor)):
-                values[tensor] = constant(stored_array(tensor), element_type(tensor))
+            with current().located(label(tensor)), np.errstate(over="ignore"):
+                values[tensor] = stored(tensor, stored_array(tensor).astype(element_type(tensor)))
         return values[tensor]
 
     def _results(self, node: Node, values: dict[Declared, Value]) -> list[Value]:

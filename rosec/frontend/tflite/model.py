@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from rosec.building.builder import Builder, check
 from rosec.building.tensor import Tensor, constant
-from rosec.dialects import index
+from rosec.dialects import index, nn
 from rosec.dialects.arrays import Blob
 from rosec.dialects.interface import Argument, Interface, sizes_in
 from rosec.errors import Faults, RosecError
@@ -17,6 +17,7 @@ from rosec.frontend.options import ImportOptions
 from rosec.frontend.signature import BATCH, DeclaredInput, add_argument, add_inputs
 from rosec.frontend.tflite.file import Declared, LiteModel
 from rosec.frontend.tflite.graph import Walk, check_operators
+from rosec.frontend.tflite.parameters import parameters_of
 from rosec.frontend.tflite.values import element_type
 from rosec.frontend.tflite.variables import first_values, variable_name, written_by
 
@@ -69,6 +70,11 @@ def _limits_batch(interface: Interface) -> bool:
 
 def _import(walk: Walk, options: ImportOptions) -> ModuleOp:
     model, graph, builder = walk.model, walk.model.subgraphs[0], Builder(options.float_type)
+    parameters = None
+    if options.replaceable:
+        parameters, numbers = parameters_of(model)
+        parameters = replace(parameters, precision=options.float_type)
+        builder.parameter_numbers = dict(numbers.items())
     with builder.active():
         inputs, values = _add_inputs(model, options)
         firsts = first_values(model)
@@ -103,7 +109,9 @@ def _import(walk: Walk, options: ImportOptions) -> ModuleOp:
         builder.requirements,
         extras=json.dumps({key: entries for key, entries in extras.items() if entries}),
         states=tuple(Blob(firsts[variable]) for variable in kept),
+        parameters=parameters,
     ).attach(module)
+    nn.fix_parameters(module, builder.relied_on)
     return module
 
 

@@ -16,6 +16,7 @@ from rosec.dialects.interface import entry_function
 from rosec.dialects.nn.base import integers
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import (
+    TensorType,
     expression,
     extent_of,
     shape_of,
@@ -44,6 +45,8 @@ class LowerToKernels(ModulePass):
                 _lower_scan(each)
             elif isinstance(each, nn.ConstantOp) or _goes_into_padding(each):
                 continue
+            elif isinstance(each, nn.MapOp) and each.function.data == "checked_index":
+                _lower_index_check(each)
             elif isinstance(each, nn.TensorOp | nn.IndexOp):
                 forward(each, [_lower(each)])
         remove_dead(block)
@@ -53,6 +56,18 @@ def _goes_into_padding(op: Operation) -> bool:
     """The pieces of such a concatenation are placed in the padded tensor directly."""
     user = op.result.get_user_of_unique_use() if isinstance(op, nn.ConcatOp) else None
     return isinstance(user, nn.PadOp) and user.parent is op.parent
+
+
+def _lower_index_check(op: nn.MapOp) -> None:
+    """The test stands beside the gather, whose loops then have no way out."""
+    if 0 not in op.type.shape:
+        body = Body(op.type.shape)
+        position, lowest, extent = (_broadcast(body, x, body.indices) for x in op.operands)
+        ends = body.apply("le", lowest, position), body.apply("lt", position, extent)
+        flags = TensorType.of(np.bool_, op.type.shape)
+        test = insert_before(op, body.finish(body.apply("and", *ends), body.indices, flags).at(op))
+        insert_before(op, kernel.RequireOp(test.result).at(op))
+    forward(op, [op.operands[0]])
 
 
 def _lower(op: nn.TensorOp | nn.IndexOp) -> SSAValue:
@@ -179,7 +194,7 @@ def _reshaped(at: Shape, shape: Shape, source: Shape) -> Shape:
 
 
 def _coordinates(body: Body, tensors: Sequence[SSAValue], at: Shape, shape: Shape) -> list[Dim]:
-    """Clamped, so that no input value leads out of bounds."""
+    """Clamped, so that no value leads out of bounds even where nothing has checked it."""
     positions = []
     for tensor, extent in zip(tensors, shape, strict=True):
         value = body.apply("max", _broadcast(body, tensor, at), body.from_index(0))

@@ -11,6 +11,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from rosec.dialects import functions, index, kernel, nn
 from rosec.dialects.base import body_of, yielded
@@ -198,7 +199,8 @@ def _reduce_as_it_goes(loop: kernel.LoopOp, position: int, writer: kernel.Generi
     assert isinstance(empty, kernel.EmptyOp)
     rewriting.replace(empty, start).at(reader)
     for value in (stack, result):
-        rewriting.retype(value, type)
+        Rewriter.replace_value_with_new_type(value, type)
+    stack, result = loop.carried[position], loop.results[position]
 
     body = Body(shape := [*map(extent_of, writer.axes)])
     value, _ = Rebuilder().inline(body, writer, body.indices)

@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from rosec.dialects import functions, loop, scalar
 from rosec.dialects.arrays import ArrayData, Blob
@@ -27,7 +28,6 @@ from rosec.dialects.types import BufferType, dtype_of
 from rosec.passes.loop.arithmetic import halves, integers
 from rosec.passes.loop.arithmetic.builder import Builder, Number, select
 from rosec.passes.loop.arithmetic.formats import signed_like
-from rosec.passes.rewriting import retype
 
 _HOLDERS: dict[DType, DType] = {
     np.dtype(dtype): np.dtype(holder)
@@ -94,9 +94,11 @@ def _legalize(function: FuncOp) -> None:
 def _retype(op: Operation) -> None:
     for value in (*op.results, *(a for region in op.regions for a in region.block.args)):
         if isinstance(value.type, BufferType):
-            retype(value, BufferType.of(_stored_as(value.type.dtype), value.type.shape))
+            Rewriter.replace_value_with_new_type(
+                value, BufferType.of(_stored_as(value.type.dtype), value.type.shape)
+            )
         elif value.type in DTYPES:
-            retype(value, SCALAR_TYPES[_holder(dtype_of(value))])
+            Rewriter.replace_value_with_new_type(value, SCALAR_TYPES[_holder(dtype_of(value))])
     if isinstance(op, loop.ConstantOp | loop.VariableOp):
         op.data = ArrayData(Blob(op.data.array.view(dtype_of(op.result))))
     elif isinstance(op, scalar.ConstantOp):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
@@ -20,10 +20,13 @@ from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.types import BufferType, IndexType, TensorType, expression, extent_of, variable
 from rosec.errors import NotLoweredError
 from rosec.passes.kernel.aliases import Aliases
-from rosec.passes.loop import nest
+from rosec.passes.levels import Level
+from rosec.passes.loop import describing, nest
 from rosec.passes.rewriting import identifier, index_values, insert_before, name_hint, replace
 
 _SHARED = ", and layers like it"
+NOTE = "note"
+"""The attribute in which a kernel's function says what it does."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class LowerToLoops(ModulePass):
     """Turn kernels into functions of loops over buffers. It needs `insert-copies` first."""
 
     name = "lower-to-loops"
+    takes = (Level.NN, Level.KERNEL)
 
     loops_in_lanes: int = 15
     """How many loops of a reduction may stand inside the loop over lanes.
@@ -40,6 +44,8 @@ class LowerToLoops(ModulePass):
     """
     most_unrolled: int = 128
     """A tile's epilogue is unrolled if that takes no more instructions than this."""
+    reproducible: bool = False
+    """Whether the loops of a reduction keep their order."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         interface, old = Interface.of(op), entry_function(op)
@@ -48,7 +54,9 @@ class LowerToLoops(ModulePass):
         names = (argument.name for argument in (*interface.inputs, *interface.outputs))
         for argument, name in zip(block.args, names, strict=True):
             argument.name_hint = name_hint(name, "x")
-        lowering = _Lowering(old, block, nest.Spelling(self.loops_in_lanes, self.most_unrolled))
+        lowering = _Lowering(
+            old, block, nest.Spelling(self.loops_in_lanes, self.most_unrolled, self.reproducible)
+        )
         for tensor, argument in zip(tensors, block.args, strict=True):
             lowering.bind(tensor, argument)
         lowering.lower(body_of(old), block)
@@ -91,8 +99,9 @@ class _Lowering:
 
     def _constant(self, op: nn.ConstantOp) -> SSAValue:
         """Two packings of one weight may differ in nothing but their shapes."""
-        constant = loop.ConstantOp(op.data.array, weight=nn.weight_number(op.result)).at(op)
-        if (key := (op.location, constant.data, op.weight)) not in self._constants:
+        constant = loop.ConstantOp(op.data.array, nn.recipe_of(op.result)).at(op)
+        constant.note = StringAttr(describing.constant_note(op))
+        if (key := (op.location, constant.data, op.recipe)) not in self._constants:
             self._top.add_op(constant)
             self._constants[key] = constant.result
         return self._constants[key]
@@ -111,6 +120,8 @@ class _Lowering:
             case kernel.CallOp():
                 read, written = (list(map(self._lowered, v)) for v in (op.inputs, op.outputs))
                 return loop.CallOp(op.microkernel.data, read, written)
+            case kernel.RequireOp():
+                return loop.RequireOp(self._lowered(op.flags))
             case scalar.LetOp():
                 used = index_values(*op.indices)
                 bound = {variable(value): expression(self._lowered(value)) for value in used}
@@ -131,15 +142,17 @@ class _Lowering:
     def _call(self, op: kernel.GenericOp) -> Operation:
         parameters = [*nest.captures(op), op.result]
         if (key := _structure(op, parameters)) in self._routines:
-            _generalize(self._routines[key])
+            generalize(self._routines[key])
         else:
             routine = nest.outline(op, self._new_name(op), self._spelling)
+            routine.attributes[NOTE] = StringAttr(describing.description(op))
             self._routines[key] = insert_before(self._function, routine)
         arguments = [self._lowered(value) for value in parameters]
         return func.CallOp(self._routines[key].sym_name.data, arguments, ())
 
     def _new_name(self, op: kernel.GenericOp) -> str:
-        stem = identifier(source_name(op).split(", ")[0], "kernel")
+        node = identifier(source_name(op).split(", ")[0], "kernel")
+        stem = f"{node}_{describing.title(op)}"
         self._names[stem] += 1
         # Identifiers hold no double underscore, so a numbered name cannot meet another stem.
         return stem if self._names[stem] == 1 else f"{stem}__{self._names[stem]}"
@@ -164,7 +177,7 @@ def _structure(op: kernel.GenericOp, parameters: list[SSAValue]) -> Hashable:
     return *parts, *(value.type for value in numbers)
 
 
-def _generalize(routine: func.FuncOp) -> None:
+def generalize(routine: Operation) -> None:
     """A function that serves several layers names none of their weights."""
     if (title := source_name(routine)) and not title.endswith(_SHARED):
         routine.location = named(title + _SHARED)

@@ -46,6 +46,7 @@ class Spelling:
 
     loops_in_lanes: int
     most_unrolled: int
+    keeps_order: bool = False
 
 
 def buffer_type(tensor: SSAValue) -> BufferType:
@@ -98,6 +99,7 @@ class _Nest:
     ) -> None:
         self._op, self._top, self._parameters = op, block, parameters
         self._loops_in_lanes = spelling.loops_in_lanes
+        self._keeps_order = spelling.keeps_order
         self._varying = dependencies(op)
         self._bound: dict[SSAValue, Dim] = {
             value: expression(argument)
@@ -159,7 +161,11 @@ class _Nest:
         if self._lanes and not _is_plain_arithmetic(op) and self._loops_in_lanes == 1:
             inside = 0
         outer, inner = op.axes[: len(op.axes) - inside], op.axes[len(op.axes) - inside :]
-        taps = outer[-1:] if inner and _is_worth_unrolling(outer[-1:], inner, len(points)) else ()
+        # Unrolled inside the inner loop, the taps are added in another order.
+        may_move = inner and not self._keeps_order
+        taps = (
+            outer[-1:] if may_move and _is_worth_unrolling(outer[-1:], inner, len(points)) else ()
+        )
         outer = outer[: len(outer) - len(taps)]
 
         def save(block: Block, values: Sequence[SSAValue]) -> None:

@@ -15,6 +15,7 @@ from rosec.dialects.base import body_of, check, source_name
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.types import type_of
 from rosec.errors import RosecError
+from rosec.passes.levels import Level
 from rosec.text import shortened
 
 _MOST_NAMED = 6
@@ -27,6 +28,7 @@ class CheckMemory(ModulePass):
     """Check that no buffer of an arena is overwritten before its last use, and the arena's size."""
 
     name = "check-memory"
+    takes = (Level.LOOP,)
 
     most_bytes: int | None = None
 
@@ -39,8 +41,8 @@ class CheckMemory(ModulePass):
         run.use(inputs)
         run.follow(block)
         run.use([view for view in places if view not in inputs])
-        needed = loop.arena_bytes(
-            [each.result for each in block.ops if isinstance(each, loop.PoolOp)]
+        needed = loop.structure_bytes(
+            [type_of(each.result) for each in block.ops if isinstance(each, loop.PoolOp)]
         )
         if self.most_bytes is not None and needed > self.most_bytes:
             arguments = (*interface.inputs, *interface.outputs)

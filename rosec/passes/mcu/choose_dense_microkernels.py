@@ -34,6 +34,7 @@ from rosec.machine import machine_for
 from rosec.passes import rewriting
 from rosec.passes.kernel.body import Body
 from rosec.passes.kernel.footprint import is_packable, is_schedulable, nominal
+from rosec.passes.levels import Level
 from rosec.passes.mcu.calls import padded
 
 _FEWEST_FILTERS = DenseF32.TILE
@@ -46,6 +47,7 @@ class ChooseDenseMicrokernels(ModulePass):
     """Replace the sums of float32 dense layers on one row with calls of a microkernel."""
 
     name = "choose-dense-microkernels"
+    takes = (Level.NN, Level.KERNEL)
 
     cpu: str = "native"
 

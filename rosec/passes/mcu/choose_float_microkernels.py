@@ -19,6 +19,7 @@ from rosec.dialects.interface import entry_function
 from rosec.dialects.microkernel.convolutions import ConvF32
 from rosec.dialects.microkernel.elementwise import AddF32
 from rosec.dialects.nn.base import integers
+from rosec.passes.levels import Level
 from rosec.passes.mcu import calls
 from rosec.passes.mcu.calls import Packed, padded
 from rosec.passes.nn.graph import fixed_shape, followed_by, spatial_padding, uniform, untransposed
@@ -33,6 +34,7 @@ class ChooseFloatMicrokernels(ModulePass):
     """Replace float32 convolutions that feed others, and their sums, with calls of microkernels."""
 
     name = "choose-float-microkernels"
+    takes = (Level.NN, Level.KERNEL)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block = body_of(entry_function(op))

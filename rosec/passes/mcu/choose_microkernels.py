@@ -19,6 +19,7 @@ from rosec.dialects.interface import entry_function
 from rosec.dialects.microkernel.window import Axis, Window
 from rosec.dialects.types import TensorType
 from rosec.machine import Machine, machine_for
+from rosec.passes.levels import Level
 from rosec.passes.mcu import calls, packing
 from rosec.passes.mcu.additions import addition
 from rosec.passes.mcu.calls import Packed
@@ -33,6 +34,7 @@ class ChooseMicrokernels(ModulePass):
     """Replace int8 convolutions, dense layers and additions with calls of microkernels."""
 
     name = "choose-microkernels"
+    takes = (Level.NN, Level.KERNEL)
 
     cpu: str = "native"
     """Its extensions decide how the weights are packed."""

@@ -21,6 +21,7 @@ from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.microkernel.elementwise import Slide
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import BufferType, dtype_of, expression
+from rosec.passes.levels import Level
 from rosec.passes.loop.liveness import Liveness
 from rosec.passes.mcu.bands import Band, Step, bands_of, length, trips
 from rosec.passes.remarks import remark
@@ -36,6 +37,7 @@ class RunByRows(ModulePass):
     """Run consecutive convolutions a few rows at a time, where that lowers the peak of memory."""
 
     name = "run-by-rows"
+    takes = (Level.LOOP,)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block, inputs = body_of(entry_function(op)), len(Interface.of(op).inputs)

@@ -18,6 +18,7 @@ from rosec.dialects import index, loop
 from rosec.dialects.base import body_of
 from rosec.dialects.interface import entry_function
 from rosec.dialects.types import expression, extent_of, type_of
+from rosec.passes.levels import Level
 from rosec.passes.loop.liveness import Liveness
 from rosec.passes.rewriting import erase, replace
 
@@ -27,6 +28,7 @@ class UpdateInPlace(ModulePass):
     """Store a kernel's result over an operand that is no longer needed."""
 
     name = "update-in-place"
+    takes = (Level.LOOP,)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block = body_of(entry_function(op))

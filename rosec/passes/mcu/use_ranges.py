@@ -18,6 +18,7 @@ from xdsl.passes import ModulePass
 from rosec.dialects import scalar
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import dtype_of
+from rosec.passes.levels import Level
 from rosec.passes.loop.arithmetic.builder import Builder, Number
 from rosec.passes.rewriting import erase
 
@@ -40,6 +41,7 @@ class UseRanges(ModulePass):
     """Drop integer clamps and wraps that change nothing, and do in 32 bits what fits them."""
 
     name = "use-ranges"
+    takes = (Level.LOOP,)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in op.ops:

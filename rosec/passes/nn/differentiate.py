@@ -17,6 +17,7 @@ from rosec.dialects.interface import Argument, Interface, entry_function
 from rosec.machine import machine_for
 from rosec.options import DERIVATIVES
 from rosec.passes import rewriting
+from rosec.passes.levels import Level
 from rosec.passes.nn.derivatives.jacobian import Jacobian
 from rosec.passes.nn.derivatives.replay import types_of
 from rosec.passes.nn.derivatives.samples import batch_of
@@ -34,6 +35,7 @@ class Differentiate(ModulePass):
     """Replace the model's function with its `jvp`, `vjp` or `jacobian`."""
 
     name = "differentiate"
+    takes = (Level.NN,)
 
     function: str = "jvp"
     of: tuple[str, ...] = ()

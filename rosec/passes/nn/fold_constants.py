@@ -1,7 +1,9 @@
 """Computes at compile time what does not depend on the inputs."""
 
+import math
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
@@ -12,8 +14,9 @@ from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, source_name
 from rosec.dialects.interface import entry_function
 from rosec.dialects.interpreter import Interpreter
+from rosec.dialects.parameters import Recipe
 from rosec.dialects.types import type_of
-from rosec.passes.rewriting import erase, remove_dead, replace, tensor_ops
+from rosec.passes.rewriting import erase, picked_recipe, remove_dead, replace, tensor_ops
 
 _VIEWS = (nn.ReshapeOp, nn.TransposeOp, nn.SliceOp)
 
@@ -41,7 +44,7 @@ class FoldConstants(ModulePass):
                 if result.size > 1 and _is_generated(each, generated):
                     generated[each.results[0]] = result
                 else:
-                    _materialize(each, result)
+                    _materialize(each, known, result)
         remove_dead(block)
 
     def _is_foldable(self, op: Operation, operands: list[Array]) -> bool:
@@ -72,10 +75,28 @@ def _is_generated(op: Operation, generated: dict[SSAValue, Array]) -> bool:
     return isinstance(op, _VIEWS) or (isinstance(op, nn.MapOp) and is_integral)
 
 
-def _materialize(op: Operation, array: Array) -> None:
+def _is_replaceable(value: SSAValue) -> bool:
+    return isinstance(value.owner, Operation) and nn.recipe_for(value.owner) is not None
+
+
+def _recipe(op: Operation, operands: list[Array]) -> Recipe | None:
+    is_movement = isinstance(op, (*_VIEWS, nn.GatherOp))
+    if (
+        is_movement
+        and nn.recipe_of(op.operands[0])
+        and not any(map(_is_replaceable, op.operands[1:]))
+    ):
+        shape = Interpreter().numbers(type_of(op.operands[0]).shape)
+        (positions,) = Interpreter().run(
+            op, [np.arange(math.prod(shape)).reshape(shape), *operands[1:]]
+        )
+        return picked_recipe(op.operands[0], positions)
+    return nn.recipe_for(op)
+
+
+def _materialize(op: Operation, operands: list[Array], array: Array) -> None:
     sources = dict.fromkeys(value.owner for value in op.operands)
-    recipe = f"{op.name} {[*map(str, op.properties.values())]}".encode()
-    constant = replace(op, nn.ConstantOp(array, nn.derived_weight_number(recipe, *op.operands)))
+    constant = replace(op, nn.ConstantOp(array, _recipe(op, operands) if array.size else None))
     for source in sources:
         if isinstance(source, nn.ConstantOp):
             if source.data.array.size == array.size and source_name(source):

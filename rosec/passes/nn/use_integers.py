@@ -32,6 +32,7 @@ class UseIntegers(ModulePass):
         block, tracer = body_of(entry_function(op)), Tracer()
         if not any(_makes_bytes(x) or isinstance(x, nn.RequantizeOp) for x in tensor_ops(block)):
             return
+        before = set(block.walk())
         # Scales of 0 or infinity make forms that are not finite, and those are dropped.
         with np.errstate(all="ignore"):
             for each in tensor_ops(block):
@@ -44,6 +45,9 @@ class UseIntegers(ModulePass):
                     if _makes_bytes(each) and tracer.known(each.result) is None:
                         _replace(each, tracer)
         remove_dead(block)
+        if not before.issuperset(block.walk()):
+            # Scales and biases have become integers, for which there is no recipe.
+            nn.fix_parameters(op)
 
 
 def _makes_bytes(op: Operation) -> bool:

@@ -46,7 +46,7 @@ def _streamed_loads(op: kernel.GenericOp) -> list[kernel.LoadOp]:
         for reduction in op.reductions
         for load in rewriting.loads(reduction)
         if dtype_of(load.result) == np.float64 and is_packable(load)
-        if nn.weight_number(load.tensor) is None
+        if nn.recipe_of(load.tensor) is None
         if axes.issubset(rewriting.index_values(*load.indices))
     ]
 

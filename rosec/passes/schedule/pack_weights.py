@@ -17,7 +17,7 @@ from typing import TypeAlias
 
 import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
@@ -27,6 +27,7 @@ from rosec.dialects.base import body_of
 from rosec.dialects.index import Dim, Shape
 from rosec.dialects.interface import entry_function
 from rosec.dialects.kernel import Role
+from rosec.dialects.parameters import Recipe
 from rosec.dialects.types import dtype_of, expression, extent_of, type_of, variable
 from rosec.machine import machine_for
 from rosec.passes import rewriting
@@ -35,6 +36,13 @@ from rosec.passes.kernel.footprint import is_packable, nominal
 _MOST_GROWTH = 2
 """Overlapping tiles repeat some weights. A window that slides over a constant repeats many."""
 _NEGLIGIBLE = 256
+_WORDS = {
+    None: "term",
+    Role.PARALLEL: "tile",
+    Role.SERIAL: "tile",
+    Role.UNROLLED: "row",
+    Role.LANES: "lane",
+}
 
 _Packing: TypeAlias = tuple[Array, Shape]
 """For each element of a new constant its position in the old one, and a load's indices into it."""
@@ -54,7 +62,7 @@ class PackWeights(ModulePass):
         for each in rewriting.kernels(block):
             for load in filter(is_packable, rewriting.loads(each)):
                 readings[load.tensor].append(_Reading(each, load))
-        packed: dict[tuple[int | None, Blob], SSAValue] = {}
+        packed: dict[tuple[Recipe | None, Blob], SSAValue] = {}
         total = sum(nominal(type_of(w).size) * dtype_of(w).itemsize for w in readings)
         fits = total <= machine_for(self.cpu).l2_bytes
         while readings:
@@ -66,9 +74,14 @@ class PackWeights(ModulePass):
                 if (packing := reading.pack(width if len(readers) > 1 else None)) is None:
                     continue
                 layout, indices = packing
-                array, number = rewriting.constant_at(tensor, layout), _number(tensor, layout)
-                if (key := (number, Blob(array))) not in packed:
-                    constant = nn.ConstantOp(array, number).at(source)
+                array = rewriting.constant_at(tensor, layout)
+                recipe = rewriting.picked_recipe(tensor, layout)
+                if (key := (recipe, Blob(array))) not in packed:
+                    constant = nn.ConstantOp(array, recipe).at(source)
+                    order = ", ".join(reading.words(indices))
+                    constant.note = StringAttr(
+                        f"packed from {[*source.data.array.shape]} as [{order}]"
+                    )
                     block.insert_op_before(constant, block.first_op or source)
                     packed[key] = constant.result
                 rewriting.replace(reading.load, kernel.LoadOp(packed[key], indices))
@@ -76,20 +89,12 @@ class PackWeights(ModulePass):
                 rewriting.erase(source)
 
 
-def _number(tensor: SSAValue, layout: Array) -> int | None:
-    """Two layouts of one weight are two weights, even while it holds nothing but zeros."""
-    number = nn.weight_number(tensor)
-    if number is None or np.array_equal(layout.ravel(), np.arange(layout.size)):
-        return number
-    return nn.derived_weight_number(layout.tobytes(), tensor)
-
-
 class _Reading:
     """How one load walks over a constant."""
 
     def __init__(self, op: kernel.GenericOp, load: kernel.LoadOp) -> None:
         self.load, roles = load, dict(zip(op.axes, op.roles, strict=True))
-        used = rewriting.index_values(*load.indices)
+        used, self._roles = rewriting.index_values(*load.indices), roles
         self._axes = sorted(
             (axis for axis in rewriting.enclosing_axes(load) if axis in used),
             key=lambda axis: roles.get(axis) in (Role.UNROLLED, Role.LANES),
@@ -108,6 +113,13 @@ class _Reading:
     @property
     def has_lanes(self) -> bool:
         return self._start is not None
+
+    def words(self, indices: Shape) -> list[str]:
+        """What each axis of a packed constant runs over."""
+        used = [rewriting.index_values(dim) for dim in indices]
+        words = [_WORDS[self._roles.get(axes[0])] if axes else "tile" for axes in used]
+        is_in_panels = indices != tuple(map(expression, self._axes))
+        return ["panel", *words[1:-2], "vector", "lane"] if is_in_panels else words
 
     def pack(self, vectors_in_panel: int | None) -> _Packing | None:
         """None if the constant serves as it is."""
@@ -139,7 +151,8 @@ class _Reading:
         read = read.reshape(-1, *read.shape[len(positions) :])
         if set(numbers) != set(range(count := int(numbers.max()) + 1)):
             return None
-        stored = np.full((count + -count % width, *read.shape[1:]), -1, read.dtype)
+        # The last panel is filled up with a vector that nothing reads.
+        stored = np.repeat(read[:1], count + -count % width, axis=0)
         stored[numbers] = read
         if not np.array_equal(stored[numbers], read):
             return None

@@ -106,6 +106,9 @@ def _tile(block: Block, batch: Batch, ops: list[Operation], plan: list[TileSize]
             done = index.minimum(done, total) if overlaps else done
     for i, output in zip(positions, outputs, strict=True):
         end.operands[i] = output
+    for op in ops:
+        if isinstance(op, kernel.RequireOp):
+            rewriting.erase(op)
     rewriting.remove_dead(block)
 
 

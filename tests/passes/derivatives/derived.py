@@ -9,7 +9,7 @@ from onnx import numpy_helper
 from rosec import api
 from rosec.dialects import make_context
 from rosec.dialects.interpreter import interpret
-from rosec.passes import differentiation
+from rosec.targets import target_for
 
 
 def parse(text, **weights):
@@ -30,7 +30,7 @@ def interpreted(model, function, **options):
     options = api.Options("llvm", derivatives=("jvp",), **options)
     module = api.import_module(model, options)
     if function != "run":
-        differentiation(function, options).apply(make_context(), module)
+        target_for(options).differentiation(function).apply(make_context(), module)
     module.verify()
     return partial(interpret, module)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from quantized_networks import Network, in_integers
+from xdsl.rewriter import Rewriter
 
 from rosec import api
 from rosec.dialects import loop
@@ -66,7 +67,7 @@ def guarded(model, options, shortfall=0):
                 guards.append((dtype, start + size - shortfall))
                 starts.append(start + size + -size % 4 + GUARD)
             guards.extend((dtype, start) for start in starts[:-1])
-            rewriting.retype(pool.result, BufferType.of(dtype, [starts[-1]]))
+            Rewriter.replace_value_with_new_type(pool.result, BufferType.of(dtype, [starts[-1]]))
 
     with observing(spread):
         artifact = api.compile_model(model, options)
@@ -102,7 +103,7 @@ def test_guards_notice_one_element_too_many():
     net, options = Network(0), api.Options("mcu", "net")
     model = net.model(net.conv(net.input(1, 3, 5, 5), 4, [3, 3]))
     artifact = guarded(model, options, shortfall=1)
-    with built(artifact, options) as program, pytest.raises(StatusError, match="status 99"):
+    with built(artifact, options) as program, pytest.raises(StatusError, match="returned 99"):
         program.run(net.sample())
 
 

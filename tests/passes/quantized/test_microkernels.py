@@ -96,7 +96,7 @@ def test_max_ram_is_exact_and_names_the_peak():
     with pytest.raises(RosecError, match=rf"needs {needed:,} bytes.* 'Conv\d+' \(9,216\)"):
         api.compile_model(model, api.Options("mcu", max_ram=needed - 1))
     with pytest.raises(UsageError, match="mcu target"):
-        api.Options("llvm", max_ram=needed)
+        api.compile_model(model, api.Options("llvm", max_ram=needed))
 
 
 def test_the_header_gives_scales_and_zero_points_where_the_model_agrees_on_them():

@@ -7,6 +7,7 @@ from typing import Any
 
 from rosec.building import windows
 from rosec.building.builder import check, check_choice, larger, require, smaller
+from rosec.building.indices import checked
 from rosec.building.tensor import Tensor, full, grid, scatter, where
 from rosec.building.windows import Window
 from rosec.dialects import functions, index
@@ -192,7 +193,7 @@ def max_unpool(x: Tensor, indices: Tensor, shape: Tensor | None = None, **slidin
     natural = [*x.shape[:2], *((n - 1) * step + k - low - high for n, step, k, low, high in lists)]
     wanted = natural if shape is None else known.dims(shape, "output shape")
     zeros = full([index.product(wanted)], 0, x.dtype)
-    return scatter("set", zeros, x, [indices.conform(x.shape)]).reshape(wanted)
+    return scatter("set", zeros, x, [checked(indices.conform(x.shape), zeros.size)]).reshape(wanted)
 
 
 @operator("Col2Im", wide=True)

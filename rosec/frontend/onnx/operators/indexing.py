@@ -1,4 +1,4 @@
-"""Operators that read or write at positions. A position out of range at run time is clamped."""
+"""Operators that read or write at positions."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,7 @@ from rosec.building.builder import (
     require,
     smaller,
 )
+from rosec.building.indices import checked
 from rosec.building.tensor import (
     Operand,
     Tensor,
@@ -40,7 +41,7 @@ _REDUCTIONS = {"none": "set", "add": "add", "mul": "mul", "min": "min", "max": "
 
 
 def _positions(indices: Tensor, extent: Dim) -> Tensor:
-    """Indices with the negative ones counted from the end. Constant ones are checked."""
+    """Indices with the negative ones counted from the end. All are checked, now or in the call."""
     check(indices.dtype.kind in "iu", "indices must be integers")
     indices = indices.cast(np.int64)
     values = known.maybe_array(indices)
@@ -50,6 +51,8 @@ def _positions(indices: Tensor, extent: Dim) -> Tensor:
         require(extent - 1 - highest, f"index {highest} is outside an extent of {extent}")
         if lowest >= 0:
             return indices
+    else:
+        indices = checked(indices, extent, lowest=-extent)
     return where(indices < 0, indices + extent, indices)
 
 
@@ -167,6 +170,8 @@ def tensor_scatter(
     require(cache.shape[axis] - update.shape[axis], "the update is longer than the cache")
     coordinates = grid(update.shape)
     if starts is not None:
+        room = cache.shape[axis] - update.shape[axis] + 1
+        starts = checked(starts, room) if mode == "linear" else starts
         coordinates[axis] += starts.conform(cache.shape[:1]).along(0, cache.rank)
     if mode == "circular":
         coordinates[axis] %= cache.shape[axis]
@@ -194,6 +199,7 @@ def triangle(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
 def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int, time_axis: int) -> Tensor:
     check({batch_axis, time_axis} == {0, 1}, "the batch and time axes must be 0 and 1")
     coordinates = grid(x.shape)
+    lengths = checked(lengths, x.shape[time_axis] + 1)
     lengths = lengths.conform([x.shape[batch_axis]]).along(batch_axis, x.rank)
     time = coordinates[time_axis]
     coordinates[time_axis] = where(time < lengths, lengths - 1 - time, time)

@@ -1,8 +1,11 @@
 """Slices, gathers and updates."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rosec.building.builder import check, larger, proves, require, smaller, varies_in_loop
+from rosec.building.indices import checked
 from rosec.building.tensor import Tensor, constant, gather, grid, iota, scatter, where
 from rosec.dialects import index
 from rosec.dialects.index import Dim
@@ -13,15 +16,13 @@ from rosec.frontend.tflite.file import Declared
 from rosec.frontend.tflite.table import operator
 from rosec.frontend.tflite.values import Input, Overwritten, Piece, element_type
 
-_CLAMPED = "An index outside the axis is clamped"
-
 
 @operator("SLICE")
 def slice_up(x: Tensor, begin: Input, size: Input) -> Tensor | Piece:
     sizes, starts = known.dims(size, "size"), known.maybe_dims(begin)
     check(len(sizes) == x.rank == begin.size, "it needs a start and a size for each axis")
     if starts is None and -1 not in sizes:
-        corner = zip(_corner(begin, x, sizes), grid(tuple(sizes)), strict=True)
+        corner = zip(_corner(begin, x, sizes, checked), grid(tuple(sizes)), strict=True)
         return gather(x, [start + offset for start, offset in corner])
     for axis, start in reversed(list(enumerate(known.dims(begin, "begin")))):
         count = x.shape[axis] - start if sizes[axis] == -1 else sizes[axis]
@@ -33,12 +34,18 @@ def slice_up(x: Tensor, begin: Input, size: Input) -> Tensor | Piece:
     return x
 
 
-def _corner(begin: Tensor, x: Tensor, sizes: list[Dim]) -> list[Tensor]:
-    """A start that is known only at run time, moved so that the block lies inside."""
+def _corner(
+    begin: Tensor, x: Tensor, sizes: list[Dim], limit: Callable[[Tensor, Dim], Tensor]
+) -> list[Tensor]:
+    """A start that is known only at run time. `limit` sees to it that the block lies inside."""
     for extent, count in zip(x.shape, sizes, strict=True):
         require(extent - count, f"{sizes} does not fit in {list(x.shape)}")
     starts = begin.cast(np.int64)
-    return [clamp(starts.at(0, axis), 0, x.shape[axis] - n) for axis, n in enumerate(sizes)]
+    return [limit(starts.at(0, axis), x.shape[axis] - n + 1) for axis, n in enumerate(sizes)]
+
+
+def _moved_inside(start: Tensor, choices: Dim) -> Tensor:
+    return clamp(start, 0, choices - 1)
 
 
 def overwritten(whole: Tensor, rows: Tensor, start: Dim) -> Tensor:
@@ -53,7 +60,9 @@ def update_slice(x: Input, update: Input, begin: Input) -> Tensor:
     is_inside = proves(start) and proves(x.shape[0] - start - update.shape[0])
     if is_inside and update.shape[1:] == x.shape[1:] and not any(n != 0 for n in others):
         return overwritten(x, update, start)
-    corner = zip(_corner(begin, x, list(update.shape)), grid(update.shape), strict=True)
+    corner = zip(
+        _corner(begin, x, list(update.shape), _moved_inside), grid(update.shape), strict=True
+    )
     return scatter("set", x, update, [start + offset for start, offset in corner])
 
 
@@ -109,33 +118,34 @@ def _bound(position: Dim | None, extent: Dim, step: int, is_low: bool) -> Dim:
     return smaller(larger(_from_end(position, extent), low), high)
 
 
-@operator("GATHER", note=_CLAMPED)
+@operator("GATHER")
 def take(x: Input, positions: Input, *, axis: int = 0, batch_dims: int = 0) -> Tensor:
     axis, shared = x.axis(axis), batch_dims + positions.rank if batch_dims < 0 else batch_dims
     check(0 <= shared <= min(axis, positions.rank), f"batch_dims={batch_dims} is out of range")
+    inside = checked(positions, x.shape[axis])
     if not shared:
-        return x.take(axis, positions)
+        return x.take(axis, inside)
     own, rank = positions.shape[shared:], x.rank - 1 + positions.rank - shared
-    picked = positions.conform([*x.shape[:shared], *own])
+    picked = inside.conform([*x.shape[:shared], *own])
     picked = picked.unsqueeze(*range(shared, axis)).along(0, rank)
     before = [iota(n).along(at, rank) for at, n in enumerate(x.shape[:axis])]
     after = [iota(n).along(at, rank) for at, n in enumerate(x.shape[axis + 1 :], axis + len(own))]
     return gather(x, [*before, picked, *after])
 
 
-@operator("GATHER_ND", note=_CLAMPED)
+@operator("GATHER_ND")
 def take_points(x: Input, points: Input) -> Tensor:
     depth = known.fixed(points.shape[-1], "last extent")
     check(depth <= x.rank, "its indices have more coordinates than the input has axes")
     rank = points.rank - 1 + x.rank - depth
-    picked = [points.at(-1, axis).along(0, rank) for axis in range(depth)]
+    picked = [checked(points.at(-1, axis), x.shape[axis]).along(0, rank) for axis in range(depth)]
     rest = [iota(n).along(at, rank) for at, n in enumerate(x.shape[depth:], points.rank - 1)]
     return gather(x, [*picked, *rest])
 
 
-@operator("EMBEDDING_LOOKUP", note=_CLAMPED)
+@operator("EMBEDDING_LOOKUP")
 def embedding(positions: Input, table: Input, *, out: Declared) -> Tensor:
-    rows, dtype = table.take(0, positions), element_type(out)
+    rows, dtype = table.take(0, checked(positions, table.shape[0])), element_type(out)
     if dtype.kind != "f" or not table.is_quantized:
         return rows
     scales = constant(weight_scales(table, 0), dtype).take(0, positions)

@@ -1,0 +1,108 @@
+"""The `lib` dialect: a whole library, with its functions, data and objects as symbols.
+
+The bodies of its functions are `loop` and `scalar`. Nothing is implicit any more: a function is
+passed every size and object that it uses, and says which of its arguments it writes.
+"""
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Dialect
+
+from rosec.dialects.lib.functions import (
+    STATUS,
+    Actual,
+    CallLike,
+    CallOp,
+    CheckOp,
+    ExitOp,
+    FuncOp,
+    LaunchOp,
+    Linkage,
+    Parameter,
+    ParametersAttr,
+    ReturnOp,
+    ThreadsOp,
+    functions_of,
+    serving,
+)
+from rosec.dialects.lib.memory import (
+    ALIGNMENT,
+    AddressOp,
+    AllocateOp,
+    ConstantOp,
+    DeleteOp,
+    DistanceOp,
+    FieldOp,
+    GetOp,
+    IsNullOp,
+    MemberOp,
+    NewOp,
+    NullOp,
+    OwnOp,
+    PublishOp,
+    RecordOp,
+    records_of,
+    storage_of,
+)
+from rosec.dialects.lib.types import HandleType, ObjectType, SizeType
+
+__all__ = [
+    "ALIGNMENT",
+    "STATUS",
+    "Actual",
+    "AddressOp",
+    "AllocateOp",
+    "CallLike",
+    "CallOp",
+    "CheckOp",
+    "ConstantOp",
+    "DeleteOp",
+    "DistanceOp",
+    "ExitOp",
+    "FieldOp",
+    "FuncOp",
+    "GetOp",
+    "HandleType",
+    "IsNullOp",
+    "LaunchOp",
+    "Lib",
+    "Linkage",
+    "MemberOp",
+    "NewOp",
+    "NullOp",
+    "ObjectType",
+    "OwnOp",
+    "Parameter",
+    "PublishOp",
+    "RecordOp",
+    "ReturnOp",
+    "SizeType",
+    "ThreadsOp",
+    "functions_of",
+    "is_library",
+    "name_of",
+    "records_of",
+    "serving",
+    "storage_of",
+]
+
+
+def is_library(module: ModuleOp) -> bool:
+    return "lib.name" in module.attributes
+
+
+def name_of(module: ModuleOp) -> str:
+    """What every exported symbol starts with."""
+    name = module.attributes["lib.name"]
+    assert isinstance(name, StringAttr)
+    return name.data
+
+
+Lib = Dialect(
+    "lib",
+    [
+        *(FuncOp, ReturnOp, ExitOp, CheckOp, CallOp, LaunchOp, ThreadsOp),
+        *(ConstantOp, GetOp, RecordOp, FieldOp, OwnOp, MemberOp, NewOp, PublishOp, DeleteOp),
+        *(AllocateOp, AddressOp, DistanceOp, NullOp, IsNullOp),
+    ],
+    [SizeType, ObjectType, HandleType, ParametersAttr],
+)

@@ -1,0 +1,1 @@
+"""Passes that build the library around the lowered networks: its entries, objects and checks."""

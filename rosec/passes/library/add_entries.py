@@ -1,0 +1,224 @@
+"""Builds the ways into a host's networks: the checks of a call, its threads, and its exports."""
+
+from dataclasses import dataclass
+from functools import cache, partial
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from rosec.dialects import index, lib
+from rosec.dialects.callers import REALS, C, Caller, is_real
+from rosec.dialects.index import Dim
+from rosec.dialects.interface import Argument
+from rosec.dialects.status import Status
+from rosec.errors import RosecError
+from rosec.machine import KIB, STACK_SCRATCH_LIMIT
+from rosec.passes.library.aliasing import byte_count, check_overlaps, may_be_same, pairs_of
+from rosec.passes.library.exports import Run, export
+from rosec.passes.library.guards import check_sizes
+from rosec.passes.library.networks import Network, networks_of, retire
+from rosec.passes.library.staging import Plan, Span, Staging, free_size
+from rosec.passes.library.writer import Passed, Writer, actual
+from rosec.passes.loop.arithmetic.builder import Number
+
+_PURPOSE = """\
+Arrays are contiguous and row-major. An output may be exactly an input, and overlaps no other \
+array. {} may call this at once. Returns one of the statuses above."""
+
+
+@dataclass(frozen=True)
+class AddEntries(ModulePass):
+    """Add the functions that check a call and run it, for C and for Fortran's kinds and layouts."""
+
+    name = "add-entries"
+
+    parallel: bool = False
+    offload: bool = False
+    layout: str | None = None
+    """Of Fortran's arrays, if Fortran calls the library."""
+    rosenna: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        networks = networks_of(op)
+        entries = _Entries(op, networks, self.offload)
+        for network in (each for each in networks if not each.interface.empty):
+            self._check(network)
+            ways = [network.kind]
+            if network.kind == "run":
+                ways += ["run_parallel"] * self.parallel + ["run_device"] * self.offload
+            for way in ways:
+                threads = (
+                    "Only one thread" if "state" in network.records else "Any number of threads"
+                )
+                take = partial(entries.take, network, way, C)
+                export(op, network, way, _PURPOSE.format(threads), take)
+                has_reals = any(is_real(each.dtype) for each in network.interface.arguments)
+                # Without a real argument, nothing would tell two kinds apart.
+                for real in REALS[: 1 + has_reals] if self.layout else ():
+                    entries.serve(network, way, Caller(real, self.layout), f"{way} {real}")
+            for real in REALS if self.rosenna and network.kind == "run" else ():
+                entries.on_own_objects(network, Caller(real, "onnx")).add_role(f"rosenna {real}")
+        retire(networks)
+
+    def _check(self, network: Network) -> None:
+        interface = network.interface
+        if len(network.buffers) != len(interface.arguments):
+            raise RosecError("on a host, a network takes a buffer for each input and output")
+        if self.parallel and network.kind == "run" and network.batch is None:
+            raise RosecError(
+                f"--parallel cannot divide '{interface.batch}', which the model restricts"
+                if interface.batch
+                else "--parallel needs a batch, which is a symbolic dimension along which samples "
+                "are independent; this model has none"
+            )
+        if self.offload and (interface.dims != (interface.batch,) or interface.requirements):
+            raise RosecError(
+                "--offload needs a batch of independent samples, and no other symbolic dimension; "
+                "add one with --batch, or fix the others with --dim"
+            )
+        for op in network.function.walk() if self.offload else ():
+            if isinstance(op, lib.AllocateOp) and op.on_heap:
+                raise RosecError(
+                    f"--offload gives a sample one thread, with at most "
+                    f"{STACK_SCRATCH_LIMIT // KIB} KiB of scratch, and this model needs "
+                    f"{index.total(map(byte_count, op.results))} bytes"
+                )
+
+
+class _Entries:
+    def __init__(self, module: ModuleOp, networks: list[Network], is_for_device: bool) -> None:
+        self._module, self._staging = module, Staging(module, is_for_device)
+        self._forms = {(each.kind, frozenset(each.interface.empty)): each for each in networks}
+        self._checked, self._with_own_weights = cache(self._check), cache(self._load_check)
+
+    def serve(self, network: Network, way: str, caller: Caller, role: str) -> None:
+        """Mark the function for this caller, and the one that needs no weights passed."""
+        caller = _plainest(network, caller)
+        self._checked(network, way, caller).add_role(role)
+        if "weights" in network.records:
+            self._with_own_weights(network, way, caller).add_role(f"{role} own")
+
+    def on_own_objects(self, network: Network, caller: Caller) -> lib.FuncOp:
+        write = Writer(self._module, f"run{caller.label}")
+        return write.finish(self.take(network, "run", caller, write)({}))
+
+    def take(self, network: Network, way: str, caller: Caller, write: Writer) -> Run:
+        arrays, caller = (
+            network.take(write, caller, exported=caller is C),
+            _plainest(network, caller),
+        )
+
+        def run(given: dict[str, SSAValue]) -> Number:
+            has_own_weights = "weights" in network.records and "weights" not in given
+            callee = (self._with_own_weights if has_own_weights else self._checked)(
+                network, way, caller
+            )
+            records = (each for each in network.records if each in given or each != "weights")
+            objects = [given.get(record) or write.own(record) for record in records]
+            return write.call(callee, *network.sizes, *arrays, *objects)
+
+        return run
+
+    def _load_check(self, network: Network, way: str, caller: Caller) -> lib.FuncOp:
+        callee = self._checked(network, way, caller)
+        write = Writer(self._module, f"{way}{caller.label}_on_own_weights")
+        arrays, record = network.take(write, caller), lib.records_of(self._module)["loading"]
+        objects = [
+            write.own(r) if r == "weights" else write.object(r, True) for r in network.records
+        ]
+        is_loaded = write.load(write.member(write.own("loading"), record, "is_done"))
+        write.exit_if(~is_loaded, Status.ERROR_NOT_LOADED)
+        return write.finish(write.call(callee, *network.sizes, *arrays, *objects))
+
+    def _check(self, network: Network, way: str, caller: Caller) -> lib.FuncOp:
+        label = network.label.replace(network.kind, way, 1)
+        purpose = "Checks a call's sizes, and that its arrays are apart."
+        write = Writer(self._module, f"{label}{caller.label}_checked", purpose)
+        arrays, objects = network.take(write, caller), network.take_objects(write)
+
+        def without(size: str, form: Network) -> Number:
+            rest = [each for each in network.sizes if each != index.size(size)]
+            return write.call(self._checked(form, form.kind, caller), *rest, *arrays, *objects)
+
+        keys = {
+            n: (network.kind, frozenset({n, *network.interface.empty}))
+            for n in network.interface.dims
+        }
+        forms = {
+            n: partial(without, n, self._forms[k]) for n, k in keys.items() if k in self._forms
+        }
+        check_sizes(write, network, forms)
+
+        def run(plan: Plan, way: str) -> Number:
+            passed: list[Passed] = [*network.sizes, *arrays, *objects]
+            if way == network.kind:
+                return write.call(self._staging.function(network, caller, plan), *passed)
+            return self._launch(write, network, caller, plan, passed, way == "run_device")
+
+        plan, may_divide = _in_place(network, arrays)
+        in_place = partial(run, plan, way if may_divide else network.kind) if plan.copied else None
+        check_overlaps(write, arrays, len(network.interface.inputs), in_place)
+        return write.finish(run(Plan(frozenset()), way))
+
+    def _launch(
+        self,
+        write: Writer,
+        network: Network,
+        caller: Caller,
+        plan: Plan,
+        passed: list[Passed],
+        on_device: bool,
+    ) -> Number:
+        """A device's thread takes one sample, and a host's an equal share."""
+        batch = network.batch
+        assert batch is not None
+        first: list[Passed] = [batch]
+        if on_device:
+            callee = self._staging.function(network, caller, Plan(plan.copied, Span.ONE))
+        else:
+            with write.when(write.of(batch).equals(1)):
+                write.leave(write.call(self._staging.function(network, caller, plan), *passed))
+            callee, threads = self._share(network, caller, plan), write.value(lib.ThreadsOp())
+            share = (write.of(batch) - 1).apply("unchecked_div", write.number(threads)) + 1
+            first = [(write.of(batch) - 1).apply("unchecked_div", share) + 1, share]
+        launch = lib.LaunchOp(callee.symbol, [*map(actual, [*first, *passed])], lib.STATUS)
+        launch.on_device = UnitAttr() if on_device else None
+        return write.number(write.value(launch))
+
+    def _share(self, network: Network, caller: Caller, plan: Plan) -> lib.FuncOp:
+        callee = self._staging.function(network, caller, Plan(plan.copied, Span.SOME))
+        write = Writer(self._module, f"run{caller.label}_share", "One thread's samples.")
+        batch = network.batch or 0
+        thread, share = write.index("thread", batch), write.size(free_size(network, "share"))
+        arrays, objects = network.take(write, caller), network.take_objects(write)
+        start, count = thread * share, index.minimum(share, batch - thread * share)
+        return write.finish(write.call(callee, start, count, *network.sizes, *arrays, *objects))
+
+
+def _plainest(network: Network, caller: Caller) -> Caller:
+    return caller if any(map(caller.differs_in, network.interface.arguments)) else C
+
+
+def _in_place(network: Network, arrays: list[SSAValue]) -> tuple[Plan, bool]:
+    """For a call in which an output is an input, and whether threads may still divide it.
+
+    A chunk of such an output may overwrite only the same chunk of the input, which has been copied
+    by then. What all samples share is read before the first chunk, or written after the last.
+    """
+    arguments, inputs = network.interface.arguments, len(network.interface.inputs)
+    pairs = [(a, b) for a, b in pairs_of(arrays, inputs) if a < inputs]
+    pairs = [(a, b) for a, b in pairs if may_be_same(arrays[a], arrays[b])]
+    cuts = {at: _cut(arguments[at], network.batch) for pair in pairs for at in pair}
+    copied = {at for at, cut in cuts.items() if at < inputs or cut is None}
+    is_even = all(None in (cuts[a], cuts[b]) or cuts[a] == cuts[b] for a, b in pairs)
+    return Plan(frozenset(copied), in_chunks=is_even), is_even and None not in cuts.values()
+
+
+def _cut(argument: Argument, batch: Dim | None) -> tuple[Dim, Dim] | None:
+    """How many elements the axes before and after the batch have."""
+    if batch not in argument.shape:
+        return None
+    axis = argument.shape.index(batch)
+    return index.product(argument.shape[:axis]), index.product(argument.shape[axis + 1 :])

@@ -1,0 +1,87 @@
+"""Turns a module's example into `NAME_self_test`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from rosec.dialects import lib
+from rosec.dialects.arrays import Array
+from rosec.dialects.example import Example
+from rosec.dialects.status import Status
+from rosec.dialects.types import BufferType
+from rosec.errors import UsageError
+from rosec.passes.library.writer import Writer
+from rosec.passes.loop.arithmetic.builder import Number
+
+_PURPOSE = "Runs built-in inputs, and checks the outputs. Returns a status."
+
+
+@dataclass(frozen=True)
+class AddSelfTest(ModulePass):
+    """Add a function that runs the example, and compares the outputs. It follows the entries."""
+
+    name = "add-self-test"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if (example := Example.taken_from(op)) is None:
+            raise UsageError("--self-test needs the model itself, or IR that was dumped with it")
+        roles = lib.serving(op)
+        write = Writer(op, f"{lib.name_of(op)}_self_test", _PURPOSE, is_public=True)
+        inputs = [_stored(write, f"example_input_{n}", x) for n, x in enumerate(example.inputs)]
+        if "place run 0" in roles:
+            # In the arena, so that it needs no further RAM.
+            count = len(example.inputs) + len(example.outputs)
+            arrays: list[SSAValue] = [
+                write.invoke(roles[f"place run {at}"]).results[0] for at in range(count)
+            ]
+            for array, stored, values in zip(arrays, inputs, example.inputs, strict=False):
+                with write.loop(values.size) as at:
+                    write.store(write.load(stored, at), array, at)
+        else:
+            types = [BufferType.of(_signed(y).dtype, [y.size]) for y in example.outputs]
+            arrays = inputs + write.allocate(
+                {f"y{n}": t for n, t in enumerate(types)}, on_heap=True
+            )
+        write.pass_on_failure(write.call(roles["C run"], *example.sizes, *arrays))
+        for number, got in enumerate(arrays[len(inputs) :]):
+            _compare(write, got, example, number)
+        write.finish().add_role("C self_test")
+
+
+def _signed(values: Array) -> Array:
+    return values.view(f"i{values.itemsize}") if values.dtype.kind == "u" else values
+
+
+def _stored(write: Writer, hint: str, values: Array) -> SSAValue:
+    return write.data(hint, _signed(values) if values.size else _signed(np.zeros(1, values.dtype)))
+
+
+def _compare(write: Writer, outputs: SSAValue, example: Example, number: int) -> None:
+    values, absolute = example.outputs[number], example.absolute[number]
+    if not values.size:
+        return
+    stored = _stored(write, f"example_output_{number}", values)
+    is_real = values.dtype.kind == "f"
+    slack = (
+        _stored(write, f"example_slack_{number}", absolute) if is_real or absolute.any() else None
+    )
+    with write.loop(values.size // absolute.size) as row, write.loop(absolute.size) as at:
+        got, wanted = (write.load(each, row * absolute.size + at) for each in (outputs, stored))
+        if slack and is_real:
+            most = abs(wanted) * example.relative[number] + write.load(slack, at)
+            # As integers, NaN is above every number, whatever a compiler assumes about floats.
+            bits = np.dtype(f"i{values.itemsize}")
+            is_wrong = ((got - wanted).bitcast(bits) & np.iinfo(bits).max) > most.bitcast(bits)
+        else:
+            is_wrong = got ^ wanted if values.dtype.kind == "b" else _differ(got, wanted)
+            is_wrong = is_wrong & ~write.load(slack, at) if slack else is_wrong
+        write.exit_if(is_wrong, Status.ERROR_SELF_TEST)
+
+
+def _differ(got: Number, wanted: Number) -> Number:
+    wide = np.result_type(got.dtype, np.int32)
+    return ~got.cast(wide).equals(wanted.cast(wide))

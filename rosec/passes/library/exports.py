@@ -1,0 +1,68 @@
+"""What C calls to run a network: with the library's own objects, or with the caller's."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from rosec.dialects import index, lib
+from rosec.dialects.base import Dims
+from rosec.dialects.index import Dim
+from rosec.dialects.interface import InterfaceAttr
+from rosec.passes.library.aliasing import byte_count
+from rosec.passes.library.allocate_scratch import ARENA
+from rosec.passes.library.networks import Network
+from rosec.passes.library.writer import Writer
+from rosec.passes.loop.arithmetic.builder import Number
+
+Run = Callable[[dict[str, SSAValue]], Number]
+"""Given some objects by their records, it calls the network with the library's own for the rest."""
+
+PURPOSES = {
+    "run_parallel": "The same, with the batch divided among threads. Link with -fopenmp.",
+    "run_device": "The same on a GPU. An array that is mapped there already is not transferred.",
+    "jvp": "Also gives each output's tangent, for a tangent of each input.",
+    "vjp": "Also gives each input's gradient, for a cotangent of each output.",
+    "jacobian": "Also gives each output's derivatives by each input, sample by sample.",
+}
+
+
+def export(
+    module: ModuleOp, network: Network, way: str, purpose: str, take: Callable[[Writer], Run]
+) -> None:
+    """`NAME_WAY`, and `NAME_WAY_with` if there are objects. `take` adds their other arguments."""
+    symbol = f"{lib.name_of(module)}_{way}"
+    write = Writer(module, symbol, PURPOSES.get(way, purpose), is_public=True)
+    function = write.finish(take(write)({}))
+    # One copy of the parameters serves the whole library.
+    plain = InterfaceAttr(replace(network.interface, parameters=None))
+    function.interface = InterfaceAttr(network.interface) if way == "run" else plain
+    function.scratch = Dims((_scratch_bytes(module, network),))
+    function.add_role(f"C {way}")
+    if not network.records:
+        return
+    purpose = "The same with the caller's objects. NULL stands for the library's own."
+    write = Writer(module, f"{symbol}_with", purpose, is_public=True)
+    # Both are always there, so that a program can call any model that has either.
+    objects = {record: write.object(record, record == "state") for record in ("weights", "state")}
+    given = [(record, objects[record]) for record in network.records]
+    twin = write.finish(_each_or_own(write, take(write), given, {}))
+    twin.interface = plain
+
+
+def _scratch_bytes(module: ModuleOp, network: Network) -> Dim:
+    if arena := lib.records_of(module).get(ARENA):
+        return arena.bytes
+    return index.total(map(byte_count, network.scratch))
+
+
+def _each_or_own(
+    write: Writer, run: Run, rest: Sequence[tuple[str, SSAValue]], chosen: dict[str, SSAValue]
+) -> Number:
+    if not rest:
+        return run(chosen)
+    (record, object), *others = rest
+    with write.when(write.is_null(object)):
+        write.leave(_each_or_own(write, run, others, chosen))
+    return _each_or_own(write, run, others, chosen | {record: object})

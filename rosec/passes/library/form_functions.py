@@ -1,0 +1,104 @@
+"""Turns lowered networks and their kernels into the functions of a library."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from rosec.dialects import index, lib, loop
+from rosec.dialects.base import body_of, named
+from rosec.dialects.interface import Interface, InterfaceAttr
+from rosec.dialects.status import Status
+from rosec.dialects.types import BufferType, IndexType, expression, type_of
+from rosec.errors import NotLoweredError, RosecError
+from rosec.passes.levels import Level
+from rosec.passes.library.networks import NETWORK
+from rosec.passes.library.writer import Inserter, free_symbol
+from rosec.passes.rewriting import erase, replace
+
+
+@dataclass(frozen=True)
+class FormFunctions(ModulePass):
+    """Pass the sizes as arguments, and let each network return a status."""
+
+    name = "form-functions"
+    takes = (Level.LOOP,)
+
+    library: str = "net"
+    """What every exported symbol starts with."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        Interface.of(op).attach(op)
+        op.attributes["lib.name"] = StringAttr(self.library)
+        symbols: dict[str, str] = {}
+        kernels: list[func.FuncOp] = []
+        for old in [each for each in op.ops if isinstance(each, func.FuncOp)]:
+            if not isinstance(interface := old.attributes.get("interface"), InterfaceAttr):
+                kernels.append(old)
+                continue
+            _check_lowered(old, interface.data)
+            for kernel in kernels:
+                # `kernel_` stands before a name that begins with a digit, as `layer_` does here.
+                stem = re.sub(r"^kernel_(?=\d)", "", kernel.sym_name.data)
+                symbols[kernel.sym_name.data] = symbol = free_symbol(op, f"layer_{stem}")
+                new = _convert(kernel, symbol, interface.data, symbols, is_network=False)
+                new.attributes |= kernel.attributes
+            kernels.clear()
+            kind = old.sym_name.data.partition("_without_")[0]
+            symbol = free_symbol(op, f"{old.sym_name.data}_layers")
+            network = _convert(old, symbol, interface.data, symbols, is_network=True)
+            network.interface, network.location = interface, named("The network, layer by layer.")
+            network.add_role(" ".join([NETWORK, kind, *interface.data.empty]))
+
+
+def _check_lowered(function: func.FuncOp, interface: Interface) -> None:
+    signature = function.function_type
+    if signature.outputs or not all(isinstance(each, BufferType) for each in signature.inputs):
+        raise NotLoweredError("the model has to be lowered to loops before it can be a library")
+    if interface.states:
+        raise RosecError("a model with state needs keep-state before it can be a library")
+    if any(isinstance(op, loop.AllocOp) for op in function.walk()):
+        raise NotLoweredError("loop.alloc has to be lowered by plan-memory first")
+
+
+def _convert(
+    old: func.FuncOp, symbol: str, interface: Interface, symbols: dict[str, str], is_network: bool
+) -> lib.FuncOp:
+    for op in [each for each in old.walk() if isinstance(each, func.CallOp | loop.RequireOp)]:
+        if isinstance(op, func.CallOp):
+            sizes = [lib.Actual(None, index.size(name)) for name in interface.dims]
+            callee = symbols[op.callee.root_reference.data]
+            replace(op, lib.CallOp(callee, [*sizes, *map(_actual, op.operands)], None))
+        else:
+            _lower_require(op)
+    block = body_of(old)
+    for position, name in enumerate(interface.dims):
+        block.insert_arg(lib.SizeType(name), position).name_hint = name
+    end: Operation | None = block.last_op
+    assert end is not None
+    status = Inserter(end).constant(Status.OK, np.int32).value if is_network else None
+    replace(end, lib.ReturnOp(status))
+    return replace(
+        old, lib.FuncOp(symbol, old.body.detach_block(0), lib.STATUS if is_network else None)
+    )
+
+
+def _actual(value: SSAValue) -> lib.Actual:
+    is_index = isinstance(value.type, IndexType)
+    return lib.Actual(None, expression(value)) if is_index else lib.Actual(value)
+
+
+def _lower_require(op: loop.RequireOp) -> None:
+    write = Inserter(op)
+    (holds,) = write.fold(
+        type_of(op.flags).size,
+        [write.constant(True, np.bool_)],
+        lambda at, so_far: [so_far & write.load(op.flags, at)],
+    )
+    write.exit_if(~holds, Status.ERROR_INDEX)
+    erase(op)

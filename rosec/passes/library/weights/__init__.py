@@ -1,0 +1,1 @@
+"""What `form-weights` builds: a set's layout and packing, and the reading and writing of files."""

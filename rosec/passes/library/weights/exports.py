@@ -1,0 +1,133 @@
+"""What C calls to load, change, save and free sets of weights."""
+
+from collections.abc import Callable
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from rosec.dialects import index, lib
+from rosec.dialects.status import MESSAGE_BYTES, Status
+from rosec.dialects.types import BufferType
+from rosec.passes.library.weights.layout import WEIGHTS, Layout
+from rosec.passes.library.weights.messages import Messages
+from rosec.passes.library.writer import Passed, Writer
+from rosec.passes.loop.arithmetic.builder import Number
+
+LOADING = "loading"
+
+
+class Exports:
+    """The functions that they call have their roles already."""
+
+    def __init__(self, module: ModuleOp, layout: Layout, messages: Messages) -> None:
+        self._module, self._layout, self._messages = module, layout, messages
+        self._flag = lib.RecordOp(
+            LOADING, [lib.FieldOp("is_done", BufferType.of(np.bool_, [1]), np.zeros(1, np.bool_))]
+        )
+        module.body.block.add_op(self._flag)
+
+    def write_all(self) -> None:
+        self._init()
+        self._new("load", "A new set of weights from a file. A failure changes nothing.", _path)
+        self._new(
+            "from_bytes", "The same from a file's content, which may be freed afterwards.", _content
+        )
+        self._explain()
+        self._others()
+
+    def _start(self, suffix: str, purpose: str) -> Writer:
+        return Writer(
+            self._module, f"{lib.name_of(self._module)}_{suffix}", purpose, is_public=True
+        )
+
+    def _call(self, write: Writer, role: str, *arguments: Passed) -> Number:
+        return write.call(lib.serving(self._module)[role], *arguments)
+
+    def _is_loaded(self, write: Writer) -> SSAValue:
+        return write.member(write.own(LOADING), self._flag, "is_done")
+
+    def _init(self) -> None:
+        write = Writer(self._module, "load_own_weights")
+        path, message = write.buffer("path", np.int8, 1), self._messages.take(write)
+        write.pass_on_failure(self._call(write, "load", write.own(WEIGHTS), path, message))
+        write.store(True, self._is_loaded(write))
+        write.finish().add_role("init")
+        write = self._start(
+            "init",
+            "Loads the library's own weights, before the first run with them and never during "
+            "one. A failure leaves those that were loaded as they were.",
+        )
+        status = self._call(write, "init", *_path(write), self._messages.new(write))
+        write.finish(status).add_role("C init")
+
+    def _new(self, role: str, purpose: str, take: Callable[[Writer], list[Passed]]) -> None:
+        write = self._start(f"weights_{role}", purpose)
+        handle = write.argument("weights", lib.HandleType(WEIGHTS), is_written=True)
+        source, fresh = take(write), write.value(lib.NewOp(WEIGHTS), "fresh")
+        status = self._call(write, role, fresh, *source, self._messages.new(write))
+        with write.when(~status.equals(Status.OK)):
+            write.add(lib.DeleteOp(fresh))
+            write.leave(status)
+        write.add(lib.PublishOp(fresh, handle))
+        write.finish()
+
+    def _explain(self) -> None:
+        write = self._start(
+            "weights_explain",
+            f"The status of loading a file. Where there is more to say, such as a tensor and both "
+            f"its shapes, a message of {MESSAGE_BYTES} bytes says it, and is otherwise empty.",
+        )
+        path = write.buffer("path", np.int8, 1, c_type="char")
+        write.store(0, message := self._messages.take(write, "char"))
+        write.exit_if(write.is_null(path), Status.ERROR_FILE)
+        fresh = write.value(lib.NewOp(WEIGHTS), "fresh")
+        status = self._call(write, "load", fresh, path, message)
+        write.add(lib.DeleteOp(fresh))
+        write.finish(status)
+
+    def _others(self) -> None:
+        dtype, total = self._layout.dtype, self._layout.parameters.offsets[-1]
+        own = " NULL stands for the library's own."
+        write = self._start("weights_save", "A failure leaves the file at the path whole." + own)
+        weights = write.object(WEIGHTS)
+        self._finish(write, "save", weights, *_path(write))
+        write = self._start(
+            "weights_get", "Copies out the model's parameters, one after another." + own
+        )
+        weights = write.object(WEIGHTS)
+        self._finish(write, "get", weights, write.buffer("parameters", dtype, total, True))
+        write = self._start("weights_set", "Replaces them, never during a run with this set." + own)
+        weights, flat = (
+            write.object(WEIGHTS, is_written=True),
+            write.buffer("parameters", dtype, total),
+        )
+        message = self._messages.new(write)
+        with write.when(write.is_null(weights)):
+            write.pass_on_failure(self._call(write, "set", write.own(WEIGHTS), flat, message))
+            write.store(True, self._is_loaded(write))
+            write.leave(Status.OK)
+        write.finish(self._call(write, "set", weights, flat, message))
+        write = self._start("weights_free", "It takes NULL too.")
+        weights = write.object(WEIGHTS, is_written=True)
+        with write.when(~write.is_null(weights)):
+            write.add(lib.DeleteOp(weights))
+        write.finish(None)
+
+    def _finish(self, write: Writer, role: str, weights: SSAValue, *others: Passed) -> None:
+        with write.when(write.is_null(weights)):
+            write.exit_if(~write.load(self._is_loaded(write)), Status.ERROR_NOT_LOADED)
+            write.leave(self._call(write, role, write.own(WEIGHTS), *others))
+        write.finish(self._call(write, role, weights, *others))
+
+
+def _path(write: Writer) -> list[Passed]:
+    path = write.buffer("path", np.int8, 1, c_type="char")
+    write.exit_if(write.is_null(path), Status.ERROR_FILE)
+    return [path]
+
+
+def _content(write: Writer) -> list[Passed]:
+    content = write.buffer("file_content", np.int8, index.size("size"), c_type="void")
+    write.exit_if(write.is_null(content), Status.ERROR_FORMAT)
+    return [content, write.size("size")]

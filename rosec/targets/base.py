@@ -1,0 +1,107 @@
+"""A target owns its processors, its passes, its printer and its build files."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, ClassVar
+
+from rosec.errors import UsageError
+from rosec.machine import Machine, machine_for
+from rosec.options import Options
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+    from xdsl.passes import ModulePass
+
+    from rosec.backends.library import Library
+
+
+class Target(ABC):
+    """One target, with the options of one compilation."""
+
+    name: ClassVar[str]
+    suffix: ClassVar[str]
+    """Of its main source file."""
+    default_cpu: ClassVar[str]
+    has_open_shapes: ClassVar[bool]
+    most_embedded: ClassVar[int | None]
+    """How many elements `--weights=auto` leaves in the source, if there is a limit."""
+    own_options: ClassVar[tuple[str, ...]] = ()
+    """Which it takes of those that are not for every target."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.machine = machine_for(self.default_cpu if options.cpu is None else options.cpu)
+        self.check()
+
+    def check(self) -> None:
+        for option, scope in _SCOPES.items():
+            if (
+                getattr(self.options, option) not in (None, False)
+                and option not in self.own_options
+            ):
+                raise UsageError(f"--{option.replace('_', '-')} {scope}")
+
+    @property
+    def scheduled_machine(self) -> Machine:
+        return self.machine
+
+    def differentiation(self, function: str) -> ModulePass:
+        """What comes before the passes of a derivative."""
+        from rosec import passes
+
+        of, by = self.options.derivatives_of, self.options.derivatives_by
+        return passes.Differentiate(function, of, by, self.scheduled_machine.cpu)
+
+    def schedule(self) -> tuple[ModulePass, ...]:
+        """From fused kernels to tiled ones."""
+        from rosec import passes
+
+        cpu, reproducible = self.scheduled_machine.cpu, self.options.reproducible
+        tiling = passes.TileBatch(cpu), passes.SplitReductions(cpu)
+        return (
+            passes.FusePools(reproducible),
+            passes.InsertCopies(),
+            *([passes.TileBatchReproducibly(cpu)] if reproducible else tiling),
+            passes.NarrowWeights(cpu),
+            passes.ChooseLayouts(cpu),
+            passes.TileRegisters(cpu, reproducible),
+            passes.PackWeights(cpu),
+        )
+
+    @abstractmethod
+    def network_passes(self) -> tuple[ModulePass, ...]:
+        """From `nn` to loops, for the model and for each derivative."""
+
+    @abstractmethod
+    def library_passes(self) -> tuple[ModulePass, ...]:
+        """For the module that those are linked into."""
+
+    @abstractmethod
+    def sources(self, library: Library) -> dict[str, str | bytes]:
+        """The files that are its own."""
+
+    def files(self, module: ModuleOp) -> dict[str, bytes]:
+        """Everything that goes in the output folder, by file name."""
+        from rosec import weights_file
+        from rosec.backends.header import header
+        from rosec.backends.library import Library
+        from rosec.backends.manifest import manifest
+
+        library = Library(module, self.options, self.machine)
+        name, files = library.name, self.sources(library)
+        if parameters := library.interface.parameters:
+            files[f"{name}.weights"] = weights_file.encoded(parameters)
+        files[f"{name}.h"] = header(library)
+        files[f"{name}.json"] = manifest(library, [*files, f"{name}.json"])
+        return {
+            key: each.encode() if isinstance(each, str) else each for key, each in files.items()
+        }
+
+
+_SCOPES = {
+    "compat": "is for the fortran target",
+    "offload": "is for the fortran target, with embedded weights",
+    "max_ram": "is for the mcu target",
+    "parallel": "needs OpenMP threads, which the mcu target lacks",
+}

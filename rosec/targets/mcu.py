@@ -1,0 +1,80 @@
+"""The target for Cortex-M: fixed shapes, microkernels, and one static arena."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from rosec.errors import UsageError
+from rosec.targets.base import Target
+
+if TYPE_CHECKING:
+    from xdsl.passes import ModulePass
+
+    from rosec.backends.library import Library
+
+
+class Mcu(Target):
+    name, suffix, default_cpu, own_options = "mcu", ".c", "cortex-m4", ("max_ram",)
+    has_open_shapes, most_embedded = False, None
+
+    def check(self) -> None:
+        super().check()
+        if self.machine.arch != "thumb":
+            raise UsageError(f"the mcu target needs a Cortex-M core, not '{self.options.cpu}'")
+        if self.options.weights == "file":
+            raise UsageError("the mcu target always embeds its weights")
+
+    def network_passes(self) -> tuple[ModulePass, ...]:
+        from rosec import passes
+
+        cpu = self.machine.cpu
+        return (
+            passes.UseIntegers(),
+            passes.RemoveDeadChannels(),
+            passes.ChooseMicrokernels(cpu),
+            passes.FoldConstants(keep_bytes=True),
+            passes.ChooseFloatMicrokernels(),
+            passes.Canonicalize(),
+            passes.GuardOperands(),
+            passes.LowerToKernels(),
+            passes.FoldViews(),
+            passes.SplitAxes(),
+            passes.Fuse(store_masks=True),
+            passes.ShrinkSequences(cpu, fuse_reductions=True),
+            passes.ChooseDenseMicrokernels(cpu),
+            passes.Fuse(store_masks=True),
+            *self.schedule(),
+            passes.LowerToLoops(most_unrolled=0, reproducible=self.options.reproducible),
+            passes.UpdateInPlace(),
+            passes.KeepState(),
+            passes.LegalizeTypes(),
+            passes.UseRanges(),
+            passes.ExpandMath(inline_pow=False),
+            passes.RunByRows(),
+            passes.PlanMemory(alignment=4, arena=True),
+            passes.CheckMemory(self.options.max_ram),
+        )
+
+    def library_passes(self) -> tuple[ModulePass, ...]:
+        from rosec import passes
+
+        options = self.options
+        return (
+            passes.FormFunctions(options.name or "net"),
+            passes.AllocateScratch(arena=True),
+            passes.FormState(options.stateless),
+            passes.ShareConstants(),
+            passes.AddFirmwareEntries(options.max_ram),
+            *[passes.AddSelfTest()] * options.self_test,
+            passes.RemoveDeadCode(),
+            passes.MergeFunctions(),
+            passes.InferEffects(),
+        )
+
+    def sources(self, library: Library) -> dict[str, str | bytes]:
+        from rosec.backends.c import microkernels, source
+        from rosec.backends.c.printer import Style
+
+        # Firmware that does not link the self-test does not pay for its data.
+        apart = [*filter(None, [library.roles.get("C self_test")])]
+        return {**source.sources(library, Style(), apart), **microkernels.headers(library)}

@@ -1,0 +1,119 @@
+"""`NAME.weights`, format 2, which docs/weights.md describes."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from rosec.dialects.arrays import Array, Blob
+from rosec.dialects.parameters import Parameters
+from rosec.dialects.status import Status
+from rosec.dialects.syntax import DType
+from rosec.errors import RosecError
+
+MAGIC = int.from_bytes(b"ROSECWTS", "little")
+VERSION = 2
+MODULUS = 2**32 + 15
+"""A prime above every 32-bit word, so that no change to one word goes unseen."""
+MOST_DIRECTORY_WORDS = 2**22
+MOST_AXES = 64
+BLOCK_WORDS = 2**14
+"""So many 32-bit words can be summed before the second sum has to be reduced."""
+UPGRADE = "it has format 1: write it again with 'rosec weights', or see 'Upgrading' in the manual"
+
+_WORD = np.dtype("<i8")
+
+
+class Header(IntEnum):
+    """The position of each 64-bit word."""
+
+    MAGIC, VERSION, ARCHITECTURE, ELEMENT_BYTES, TENSORS, USES, DIRECTORY_WORDS, VALUES = range(8)
+
+
+class Entry(IntEnum):
+    """The directory's words for one tensor. A place counts words from the directory's start."""
+
+    SHAPE_PLACE, RANK, NAME_PLACE, NAME_BYTES = range(4)
+
+
+def checksum(content: bytes) -> tuple[int, int]:
+    """Fletcher's two sums of the unsigned 32-bit words."""
+    words, first, second = np.frombuffer(content, "<u4"), 0, 0
+    for start in range(0, words.size, BLOCK_WORDS):
+        running = np.cumsum(words[start : start + BLOCK_WORDS], dtype=np.int64)
+        second = (second + first * running.size + int(running.sum())) % MODULUS
+        first = (first + int(running[-1])) % MODULUS
+    return first, second
+
+
+def _sealed(content: bytes) -> bytes:
+    return content + np.array(checksum(content), _WORD).tobytes()
+
+
+def head(parameters: Parameters, dtype: DType) -> bytes:
+    """All that precedes the values."""
+    entries, rest = list[int](), list[int]()
+    start = len(parameters.uses) + len(Entry) * len(parameters.names)
+    for name, tensor in zip(parameters.names, parameters.tensors, strict=True):
+        text, shape = name.encode(), tensor.array.shape
+        entries += [start + len(rest), len(shape), start + len(rest) + len(shape), len(text)]
+        rest += [*shape, *np.frombuffer(text + bytes(-len(text) % 8), _WORD).tolist()]
+    directory = [*parameters.uses, *entries, *rest]
+    counts = len(parameters.names), len(parameters.uses), len(directory), parameters.offsets[-1]
+    header = [MAGIC, VERSION, parameters.architecture, dtype.itemsize, *counts]
+    return _sealed(np.array([*header, *directory], _WORD).tobytes())
+
+
+def encoded(parameters: Parameters) -> bytes:
+    dtype = parameters.dtype
+    return head(parameters, dtype) + _sealed(parameters.flat(dtype.newbyteorder("<")).tobytes())
+
+
+@dataclass
+class _Reader:
+    content: bytes
+    position: int = 0
+
+    def take(self, dtype: DType, count: int) -> Array:
+        end = self.position + count * dtype.itemsize
+        _require(self.position <= end <= len(self.content))
+        start, self.position = self.position, end
+        return np.frombuffer(self.content, dtype, count, start)
+
+    def check_seal(self, start: int) -> None:
+        sums = checksum(self.content[start : self.position])
+        _require(self.take(_WORD, 2).tolist() == [*sums])
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise RosecError(Status.ERROR_DAMAGED.meaning)
+
+
+def decoded(content: bytes) -> Parameters:
+    if content[:8] != b"ROSECWTS" or len(content) < 8 * len(Header):
+        raise RosecError(Status.ERROR_FORMAT.meaning)
+    reader = _Reader(content)
+    header = reader.take(_WORD, len(Header)).tolist()
+    _, version, architecture, width, count, use_count, words, total = header
+    if version != VERSION:
+        raise RosecError(UPGRADE if version == 1 else Status.ERROR_FORMAT.meaning)
+    directory = reader.take(_WORD, words)
+    reader.check_seal(0)
+    _require(width in (4, 8) and 0 <= count <= use_count <= words - len(Entry) * count)
+    start, values = reader.position, reader.take(np.dtype(f"<f{width}"), total)
+    reader.check_seal(start)
+    uses, names, tensors = directory[:use_count].tolist(), [], []
+    _require(reader.position == len(content) and set(uses) == set(range(count)))
+    entries = directory[use_count:][: len(Entry) * count].reshape(count, len(Entry))
+    for shape_place, rank, name_place, name_bytes in entries.tolist():
+        _require(min(shape_place, name_place, name_bytes) >= 0 and 0 < rank <= MOST_AXES)
+        shape = directory[shape_place:][:rank].tolist()
+        _require(len(shape) == rank and min(shape) > 0 and math.prod(shape) <= len(values))
+        text = directory[name_place:][: name_bytes // 8 + 1].tobytes()[:name_bytes]
+        names.append(text.decode(errors="replace"))
+        tensors.append(Blob(values[: math.prod(shape)].reshape(shape)))
+        values = values[math.prod(shape) :]
+    _require(not len(values))
+    return Parameters((*names,), (*tensors,), (*uses,), architecture)
