@@ -14,6 +14,8 @@ from rosec.harness.arrays import Array
 
 BATCH_SIZES = (1, 37, 512)
 """One sample, a batch that fills no tile evenly, and a batch of many tiles."""
+_WORK_OF_A_BATCH = 2e9
+"""The judge may have to interpret it ten times. Samples that cost so much make small tiles."""
 
 
 def chosen_inputs(judge: Judge) -> tuple[dict[str, Stream], BlindSpots]:
@@ -31,7 +33,8 @@ def chosen_inputs(judge: Judge) -> tuple[dict[str, Stream], BlindSpots]:
 
     # With state, each stream is many calls already.
     for batch in BATCH_SIZES[: 1 if interface.states and not interface.dims else None]:
-        sizes = affordable_sizes(interface, batch)
+        most = max(BATCH_SIZES[1], int(_WORK_OF_A_BATCH / source.work_of_a_sample))
+        sizes = affordable_sizes(interface, min(batch, most))
         with suppress(RosecError):
             add(sizes, source.of_sizes(draws[-1].style, sizes))
     for each in draws:

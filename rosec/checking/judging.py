@@ -16,10 +16,14 @@ from rosec.driver.probing.rounding import is_exact
 from rosec.driver.probing.subject import Stream, Subject
 from rosec.frontend import Model
 from rosec.harness.arrays import Array
-from rosec.harness.compare import Comparison, Rule, compare, difference
+from rosec.harness.compare import Comparison, Rule, compare, difference, magnitudes
 from rosec.harness.manifest import Manifest
 from rosec.harness.samples import batch_position
 from rosec.options import Options
+
+_JUMP = 1 / 1024
+"""Of an output's largest magnitude: less than a step of 8 bits, and far more than floats round."""
+_JUMPS_FOR_A_STRAGGLER = 100
 
 
 class Verdict(NamedTuple):
@@ -27,6 +31,8 @@ class Verdict(NamedTuple):
     wanted: Sequence[Array]
     rule: Rule
     """With these two, `compare` gives the same verdict."""
+    overruled: int = 0
+    """How many of the wanted values are the interpreter's, and not the reference's."""
 
 
 class Judge:
@@ -68,14 +74,13 @@ class Judge:
             if not self._verdict(outputs, nearest, None).comparison.passed:
                 yield loose
                 continue
-            # Where the reference is no further from the interpreter than its rounding explains,
-            # either may be the right one.
-            slacks = probe().deviations_of_a_runtime[call]
-            settled = [
-                np.where(difference(a, b) <= SAFETY * slack, a, b)
-                for a, b, slack in zip(nearest, want, slacks, strict=True)
-            ]
-            yield self._verdict(outputs, settled, probe().margins(call))
+            margins = probe().margins(call)
+            if (verdict := self._verdict(outputs, want, margins)).comparison.passed:
+                yield verdict
+                continue
+            settled = [*map(_settled, nearest, want, probe().deviations_of_a_runtime[call])]
+            overruled = sum(map(np.count_nonzero, map(difference, settled, want)))
+            yield self._verdict(outputs, settled, margins)._replace(overruled=int(overruled))
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -113,3 +118,15 @@ def _nearest(got: Array, reference: Array, own: Array) -> Array:
     with np.errstate(all="ignore"):
         is_nearer = difference(got, own) < difference(got, reference)
         return np.where(is_nearer, own.astype(reference.dtype), reference)
+
+
+def _settled(nearest: Array, reference: Array, deviation: Array) -> Array:
+    """The interpreter's value stands, where the reference's rounding explains the distance."""
+    distance = difference(nearest, reference)
+    is_explained = distance <= SAFETY * deviation
+    # A tie that is broken the other way moves a value by a whole step. A few runs with noise show
+    # most of the places where that can happen, and not all.
+    jumps = deviation[deviation > _JUMP * magnitudes(reference).max(initial=0)]
+    if _JUMPS_FOR_A_STRAGGLER * np.count_nonzero(~is_explained) <= jumps.size:
+        is_explained |= distance <= jumps.max(initial=0)
+    return np.where(is_explained, nearest, reference)

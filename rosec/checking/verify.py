@@ -37,6 +37,9 @@ class Trial:
     wanted: Sequence[Array]
     rule: Rule
     place: Place = Place.TARGET
+    checks: Checks = AS_USERS_DO
+    overruled: int = 0
+    """How many values, in all its calls, the interpreter gave in the reference's place."""
 
 
 class CrashError(ExecutionError):
@@ -58,6 +61,7 @@ class Report:
     failures: Mapping[str, Trial] = field(default_factory=dict)
     """By the label of each data set that did not pass."""
     blind_spots: BlindSpots = field(default_factory=BlindSpots)
+    overruled: int = 0
 
     @property
     def worst(self) -> Comparison:
@@ -110,7 +114,7 @@ def verify_case(
                 programs[key] = program, Judge(model, fixed, program.manifest, case.rule)
             program, judge = programs[key]
             calls = [program.manifest.call_with([*inputs.values()]).inputs]
-            trial = Trial(model, fixed, calls, data.outputs, judge.rule, place)
+            trial = Trial(model, fixed, calls, data.outputs, judge.rule, place, checks)
             results[data.label] = _check(program, judge, trial)
             streams[judge].append(calls)
     descriptions = "; ".join(dict.fromkeys(each.description for each, _ in programs.values()))
@@ -122,9 +126,9 @@ def verify_case(
 
 
 def verify_on_random_inputs(
-    source: Source, options: Options, place: Place = Place.TARGET
+    source: Source, options: Options, place: Place = Place.TARGET, checks: Checks = AS_USERS_DO
 ) -> Report:
-    return _verify_on(source, options, place, lambda judge, _: chosen_inputs(judge))
+    return _verify_on(source, options, place, checks, lambda judge, _: chosen_inputs(judge))
 
 
 def verify_on_inputs(
@@ -132,6 +136,7 @@ def verify_on_inputs(
     options: Options,
     inputs_for: Callable[[Sequence[str]], Mapping[str, Array]],
     place: Place = Place.TARGET,
+    checks: Checks = AS_USERS_DO,
 ) -> Report:
     """`inputs_for` is told the names of the compiled function's inputs."""
 
@@ -143,24 +148,28 @@ def verify_on_inputs(
         labels = (f"the given inputs{f', sample {n}' * (len(streams) > 1)}" for n in count())
         return dict(zip(labels, streams, strict=False)), judge.blind_spots(streams)
 
-    return _verify_on(source, options, place, given)
+    return _verify_on(source, options, place, checks, given)
 
 
 def _verify_on(
     source: Source,
     options: Options,
     place: Place,
+    checks: Checks,
     inputs_for: Callable[[Judge, Manifest], tuple[dict[str, Stream], BlindSpots]],
 ) -> Report:
     """Compare with the format's own runtime or, where that cannot be had, with the interpreter."""
     model, options = loaded(source, options)
-    with built(compile_model(model, options), options, place) as program:
+    with built(compile_model(model, options), options, place, checks) as program:
         judge = Judge(model, options, program.manifest)
         streams, blind_spots = inputs_for(judge, program.manifest)
         reference, wanted = expected_outputs(model, options, [*streams.values()])
         results = {
             label: _check(
-                program, judge, Trial(model, options, calls, last, judge.rule, place), earlier
+                program,
+                judge,
+                Trial(model, options, calls, last, judge.rule, place, checks),
+                earlier,
             )
             for (label, calls), (*earlier, last) in zip(streams.items(), wanted, strict=True)
         }
@@ -190,14 +199,15 @@ def _check(
         results = program.stream(trial.calls)
     except ExecutionError as error:
         raise CrashError(error, trial) from error
-    comparisons = []
+    comparisons, overruled = [], 0
     for verdict in judge.verdicts(trial.calls, results, [*earlier, trial.wanted]):
         comparisons.append(verdict.comparison)
+        overruled += verdict.overruled
         if not verdict.comparison.passed:
             break
     calls = trial.calls[: len(comparisons)]
     return worst_of(comparisons), replace(
-        trial, calls=calls, wanted=verdict.wanted, rule=verdict.rule
+        trial, calls=calls, wanted=verdict.wanted, rule=verdict.rule, overruled=overruled
     )
 
 
@@ -206,4 +216,5 @@ def _report(
 ) -> Report:
     comparisons = {label: comparison for label, (comparison, _) in results.items()}
     failures = {label: trial for label, (found, trial) in results.items() if not found.passed}
-    return Report(program, reference, comparisons, misses, failures)
+    overruled = sum(trial.overruled for _, trial in results.values())
+    return Report(program, reference, comparisons, misses, failures, overruled=overruled)

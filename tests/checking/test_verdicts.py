@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
+from rosec.checking.judging import _settled
 from rosec.dialects import nn
 from rosec.dialects.arrays import ArrayData, Blob
 from rosec.harness.tools import find_tool
@@ -86,7 +87,8 @@ TAIL = model(
 def test_the_reference_may_be_the_inexact_one(verify, monkeypatch):
     np.save("x.npy", np.random.default_rng(0).standard_normal((200, 4)))
     for given in ([], ["--input=x.npy"]):
-        assert "\npassed" in verify(TAIL, *given).out
+        said = verify(TAIL, *given).out
+        assert "\npassed" in said and "its rounding is in doubt" in said
     # This error is far smaller than the reference's own.
     plant.after_pass(monkeypatch, "remove-dead-channels", shift_the_bias)
     assert verify(TAIL, "--input=x.npy", "--no-diagnosis").status == 1
@@ -160,3 +162,22 @@ def test_the_self_test_takes_a_file_of_samples(rosec):
     np.save("x.npy", [291.25, 9e4, 5e-3])
     assert rosec("net.onnx", "--target=mcu", "--self-test-input=x.npy").status == 0
     assert "291.25f" in Path("net_mcu/net_self_test.c").read_text()
+
+
+def test_verify_builds_with_the_given_flags(verify):
+    find_tool("gfortran")
+    result = verify(models.kelvins(), "--target=fortran", "--flags=-O1 -g")
+    assert " -O1 -g" in result.out and "\npassed" in result.out
+    assert "-fnone" in verify(models.kelvins(), "--target=fortran", "--flags=-fnone").err
+    assert verify(models.kelvins(), "--flags=-O1 '").status == 2
+
+
+def test_a_few_ties_are_excused_only_among_many_that_noise_has_shown():
+    reference, deviation = np.full(1000, 100, np.uint8), np.repeat([1.0, 0.0], 500)
+
+    def is_excused(count, steps, deviation=deviation):
+        own = reference + np.uint8(steps) * (np.arange(1000) >= 1000 - count)
+        return np.array_equal(_settled(own, reference, deviation), own)
+
+    assert is_excused(5, 1)
+    assert not is_excused(6, 1) and not is_excused(1, 2) and not is_excused(1, 1, 0 * deviation)

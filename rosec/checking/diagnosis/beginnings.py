@@ -78,5 +78,6 @@ class Search:
         before = evaluate(sound, self.inputs)
         if self.stage <= len(passes):
             return before, evaluate(module, self.inputs)
-        with built(emit_module(module, "net", options), options, self.trial.place) as program:
+        artifact = emit_module(module, "net", options)
+        with built(artifact, options, self.trial.place, self.trial.checks) as program:
             return before, program.run(self.inputs)

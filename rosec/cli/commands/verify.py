@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import shlex
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,12 +34,25 @@ def make_parser() -> argparse.ArgumentParser:
         help="a folder of test_data_set_N folders (default: seeded inputs that exercise the model)",
     )
     parser.add_argument(
+        "--flags",
+        type=_words,
+        metavar="'FLAG ...'",
+        help="build with your own compiler flags, in place of all that rosec would choose",
+    )
+    parser.add_argument(
         "--no-diagnosis",
         dest="diagnoses",
         action="store_false",
         help="on a failure, do not look for the node and the pass that it comes from",
     )
     return parser
+
+
+def _words(text: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(text))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a list of words: {error}") from error
 
 
 def execute(args: argparse.Namespace, options: Options) -> None:
@@ -50,17 +64,19 @@ def execute(args: argparse.Namespace, options: Options) -> None:
         verify_on_random_inputs,
     )
     from rosec.cli.input_files import InputFile, assigned
+    from rosec.harness.program import Checks
 
     if args.input and options.derivatives:
         raise UsageError("derivatives are checked at random inputs, or at those of --data")
     case = None if args.data is None else load_case(args.data)
+    checks = Checks(flags=args.flags)
     try:
         if case is not None:
-            report = verify_case(args.model, options, case, finds_blind_spots=True)
+            report = verify_case(args.model, options, case, checks=checks, finds_blind_spots=True)
         elif files := [InputFile.read(word) for word in args.input or ()]:
-            report = verify_on_inputs(args.model, options, partial(assigned, files))
+            report = verify_on_inputs(args.model, options, partial(assigned, files), checks=checks)
         else:
-            report = verify_on_random_inputs(args.model, options)
+            report = verify_on_random_inputs(args.model, options, checks=checks)
     except CrashError as error:
         if args.diagnoses:
             _print_diagnosis(error.trial)
@@ -78,7 +94,7 @@ def execute(args: argparse.Namespace, options: Options) -> None:
     if options.derivatives:
         from rosec.checking.derivatives import verify_derivatives
 
-        report = verify_derivatives(args.model, options, case)
+        report = verify_derivatives(args.model, options, case, checks=checks)
         _print_report("derivatives", report)
         if not report.passed:
             raise RosecError(f"the derivatives fail a check: {report.worst.fault}")
@@ -87,6 +103,8 @@ def execute(args: argparse.Namespace, options: Options) -> None:
 def _print_report(subject: str, report: Report) -> None:
     print(f"{subject}: {report.program}")
     print(f"reference: {report.reference}")
+    if report.overruled:
+        print(f"  where its rounding is in doubt, rosec's interpreter: {report.overruled:,} values")
     for label, comparison in report.comparisons.items():
         print(f"  {label}: {comparison.fault or f'error {comparison.error:.2g}'}")
     worst = report.worst

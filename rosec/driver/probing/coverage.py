@@ -11,7 +11,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from rosec.dialects import functions, nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import node_of
-from rosec.dialects.types import shape_of
+from rosec.dialects.types import dtype_of, shape_of
 from rosec.driver.probing.probe import Probe
 from rosec.driver.probing.subject import Subject
 from rosec.errors import RosecError
@@ -22,6 +22,7 @@ Notices: TypeAlias = Callable[[Probe, int, Sequence[Array]], bool]
 
 _SLIGHT = 1 / 16
 _MOST_NAMED = 8
+_FEW_OUTPUTS = 64
 _MOST_WORK = 60e9
 """For one probe. What has not been tried by then counts as not reached."""
 
@@ -67,24 +68,35 @@ class Coverage:
         ]
         """The inputs and the results of the layers, in order, as far as an output needs them."""
         self._bottlenecks = _post_dominators(subject)
+        self._is_quantised = any(
+            dtype_of(value).kind != "f" for value in (*layers, *subject.outputs)
+        )
 
     def measure(
         self, probe: Probe, known: Mapping[SSAValue, Reach] | None = None
     ) -> dict[SSAValue, Reach]:
         """With this probe, added to what other probes are `known` to reach."""
         reach = {site: known[site] if known else Reach.NONE for site in self.sites}
-        began = self._subject.work
+        began, passed = self._subject.work, set[SSAValue]()
+        elements = sum(output.size for call in probe.calls for output in call.outputs)
+        are_few = self._is_quantised and len(probe.calls) == 1 and elements <= _FEW_OUTPUTS
         for site in self.sites:
             if self._subject.work - began > _MOST_WORK:
                 break
-            if reach[site] < Reach.SLIGHT and self._shows(probe, site, Reach.SLIGHT):
+            if reach[site] is Reach.SLIGHT:
+                continue
+            # Few outputs, in few steps, may come out the same by chance whatever the damage.
+            if are_few and not self._shows(probe, site, _zeroed):
+                continue
+            if site in passed or self._shows(probe, site, _nudged):
+                is_sure = not are_few or self._shows(probe, site, _negated)
+                reach[site] = Reach.SLIGHT if is_sure else Reach.GROSS
                 # The damage has passed through each value that lies on all ways to the outputs.
-                passed: SSAValue | None = site
-                while passed is not None:
-                    if passed in reach:
-                        reach[passed] = Reach.SLIGHT
-                    passed = self._bottlenecks.get(passed)
-            elif reach[site] < Reach.GROSS and self._shows(probe, site, Reach.GROSS):
+                value: SSAValue | None = site
+                while value is not None and value not in passed:
+                    passed.add(value)
+                    value = self._bottlenecks.get(value)
+            elif not reach[site] and (are_few or self._shows(probe, site, _zeroed)):
                 reach[site] = Reach.GROSS
         return reach
 
@@ -101,22 +113,30 @@ class Coverage:
         assert isinstance(site.owner, Operation)
         return node_of(site.owner)
 
-    def _shows(self, probe: Probe, site: SSAValue, damage: Reach) -> bool:
-        generator = np.random.default_rng(0)
-
-        def damaged(array: Array) -> Array:
-            if damage is Reach.GROSS or array.dtype.kind == "b":
-                return np.asarray(~array if array.dtype.kind == "b" else np.zeros_like(array))
-            factors = 1 + _SLIGHT * generator.choice((-1, 1), array.shape)
-            with np.errstate(all="ignore"):
-                scaled = array * factors if array.dtype.kind == "f" else np.rint(array * factors)
-            return functions.compute("cast", [np.asarray(scaled)], array.dtype)
-
-        runs = enumerate(self._subject.damaged(probe.calls, site, damaged))
+    def _shows(self, probe: Probe, site: SSAValue, damage: Callable[[Array], Array]) -> bool:
+        runs = enumerate(self._subject.damaged(probe.calls, site, damage))
         try:
             return any(self._notices(probe, call, outputs) for call, outputs in runs)
         except RosecError:
             return True  # A status fails a check, and so does a hang.
+
+
+def _zeroed(array: Array) -> Array:
+    return np.asarray(~array) if array.dtype.kind == "b" else np.zeros_like(array)
+
+
+def _negated(array: Array) -> Array:
+    return np.asarray(~array if array.dtype.kind == "b" else np.negative(array))
+
+
+def _nudged(array: Array) -> Array:
+    """Each element its own way, since a normalisation would undo one factor for all."""
+    if array.dtype.kind == "b":
+        return np.asarray(~array)
+    factors = 1 + _SLIGHT * np.random.default_rng(0).choice((-1, 1), array.shape)
+    with np.errstate(all="ignore"):
+        scaled = array * factors if array.dtype.kind == "f" else np.rint(array * factors)
+    return functions.compute("cast", [np.asarray(scaled)], array.dtype)
 
 
 def _is_layer(subject: Subject, op: Operation) -> bool:

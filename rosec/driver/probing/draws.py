@@ -86,7 +86,9 @@ class Source:
 
     def __init__(self, subject: Subject) -> None:
         self.subject, self.sizes = subject, _quick_sizes(subject)
+        began = subject.work
         self._ranges, self._seeds = Ranges(subject, self.sizes), count()
+        self.work_of_a_sample = (subject.work - began + 1) / next(iter(self.sizes.values()), 1)
 
     def draw(self, style: Style) -> Stream:
         """Of modest sizes. The model may yet refuse the values."""
