@@ -9,6 +9,7 @@
 #   make scale         how compile time and memory grow with the model
 #   make models        the tally of the test models in MODELS
 #   make fuzz          1,000 random graphs on all three targets, against ONNX Runtime
+#   make compilers     generated code under each compiler and flag of tests/compilers/
 #   make conformance   the tally of ONNX's operator cases; writes docs/operators.md
 #
 # ONLY='GLOB ...' picks workloads or cases, and ARGS='...' passes other options (try ARGS=--help).
@@ -16,6 +17,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 MODE ?= peers
+COMPILERS ?= build/compilers
 WORKLOADS ?= $(firstword $(wildcard ../shared/workloads) examples)
 MODELS ?= $(wildcard ../shared/models)
 PUBLIC := qlknn_7_11 ecmwf_orographic_drag ecmwf_cyclone_unet
@@ -26,14 +28,18 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 OPTIONS = $(if $(ONLY),--only $(foreach glob,$(ONLY),'$(glob)')) $(ARGS)
+CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 HOST_TOOLS := gcc gfortran
 TARGET_TOOLS := $(HOST_TOOLS) gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 AARCH64_TOOLS := gcc-aarch64-linux-gnu gfortran-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 TEST_TOOLS := $(TARGET_TOOLS) $(AARCH64_TOOLS) g++ clang-19 flang-19 libomp-19-dev cmake pkg-config \
 	chromium libnetcdff-dev libopenmpi-dev openmpi-bin \
 	$(if $(filter x86_64,$(shell uname -m)),gcc-12-offload-nvptx)
+# Without libomp-22-dev, which would remove libomp-19-dev.
+NEWER_TOOLS := flang-22 clang-22 llvm-22-linker-tools
+CONDA_COMPILERS := gfortran-16 $(if $(filter x86_64,$(shell uname -m)),ifx)
 
-.PHONY: demo test-tools test lint bench bench-mcu bench-derivatives scale models fuzz conformance
+.PHONY: demo test-tools test lint bench bench-mcu bench-derivatives scale models fuzz compilers conformance
 
 demo: $(VENV)/extra-verify
 	@scripts/system-tools.sh $(TARGET_TOOLS)
@@ -78,6 +84,19 @@ models: $(VENV)/extra-test
 fuzz: $(VENV)/extra-test
 	@scripts/system-tools.sh $(TARGET_TOOLS) flang-19
 	$(BIN)/python -m tests.fuzz $(ARGS)
+
+# Under CI=true a compiler that is missing fails its rows, which would otherwise be skipped.
+compilers: $(VENV)/extra-test test-tools $(CONDA_COMPILERS:%=$(COMPILERS)/%/installed)
+	@scripts/system-tools.sh $(NEWER_TOOLS)
+	CI=true ROSEC_COMPILERS="$(abspath $(COMPILERS))" \
+		$(BIN)/pytest -q -n auto --dist worksteal tests/compilers $(ARGS)
+
+$(COMPILERS)/gfortran-16/installed: PACKAGE := gfortran=16
+$(COMPILERS)/ifx/installed: PACKAGE := ifx_impl_linux-64
+$(COMPILERS)/%/installed:
+	$(if $(CONDA),,$(error $(PACKAGE) comes from conda-forge: install micromamba, mamba or conda))
+	$(CONDA) create --yes --quiet --prefix "$(abspath $(@D))" --override-channels -c conda-forge $(PACKAGE)
+	@touch $@
 
 conformance: $(VENV)/extra-test
 	@scripts/system-tools.sh $(TARGET_TOOLS)

@@ -1,6 +1,6 @@
 """Fit the approximations that `expand-math` uses, and print them as Python.
 
-    python -m scripts.fit_coefficients > rosec/passes/arithmetic/coefficients.py
+    python -m scripts.fit_coefficients > rosec/passes/loop/arithmetic/coefficients.py
 
 Each is a minimax fit, by Remez's exchange at 60 digits. Its error goes to standard error.
 """

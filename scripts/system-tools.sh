@@ -12,6 +12,7 @@ present() {
     libc6-dev-arm64-cross) [ -f "$(aarch64-linux-gnu-gcc -print-file-name=libc.a)" ] ;;
     libomp-19-dev) [ -f "$(clang-19 -print-resource-dir)/include/omp.h" ] ;;
     flang-19) command -v flang-new-19 || command -v flang-new || command -v flang ;;
+    llvm-*-linker-tools) [ -f "/usr/lib/${1%-linker-tools}/lib/LLVMgold.so" ] ;;
     gcc-12-offload-nvptx) command -v x86_64-linux-gnu-accel-nvptx-none-gcc-12 ;;
     libnetcdff-dev) command -v nf-config ;;
     libopenmpi-dev) mpifort --version ;;

@@ -121,6 +121,11 @@ FUNCTIONS |= {
 # Of a number and two bounds in order. `use-ranges` forms it, since Arm has an instruction for some.
 FUNCTIONS["unchecked_clamp"] = ScalarFunction(3, "i", np.clip)
 
+# The identity, across which a compiler may not regroup arithmetic even under fast-math.
+FUNCTIONS["fence"] = ScalarFunction(1, "f", np.positive)
+# The first operand, whose value a compiler may not know. The second is what it is combined with.
+FUNCTIONS["conceal"] = ScalarFunction(2, "f", lambda x, other: np.broadcast_arrays(x, other)[0])
+
 LIBRARY = (
     *("sqrt", "log", "erf", "erfc", "sin", "cos", "tan", "sinh", "cosh"),
     *("asin", "acos", "atan", "asinh", "acosh", "atanh"),
@@ -133,7 +138,7 @@ FUNCTIONS["unchecked_pow"] = FUNCTIONS["pow"]
 _PRIMITIVES = {
     "f": {
         *("add", "sub", "mul", "div", "neg", "abs", "copysign", "lt", "le", "select"),
-        *("unchecked_pow", "unchecked_rem", *LIBRARY),
+        *("unchecked_pow", "unchecked_rem", "fence", "conceal", *LIBRARY),
     },
     "i": {
         *("add", "sub", "mul", "min", "max", "eq", "lt", "le", "and", "or", "xor", "not", "select"),

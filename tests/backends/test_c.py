@@ -124,7 +124,7 @@ def test_no_compiler_warns(tmp_path, compiler):
 
 
 def test_no_name_from_a_model_can_hide_a_helper():
-    assert HELPERS.keys() <= RESERVED
+    assert {name for name in HELPERS if not name.startswith("rosec_")} <= RESERVED
 
 
 def extremes(dtype):

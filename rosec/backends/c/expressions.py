@@ -35,8 +35,7 @@ def numerals(values: Array) -> list[str]:
         # The lowest value has no literal: its magnitude does not fit the type.
         lowest, name = np.iinfo(values.dtype).min, f"{values.dtype.name.upper()}_MIN"
         return [name if value == lowest else str(value) for value in values.tolist()]
-    suffix = "f" if values.dtype == np.float32 else ""
-    texts = [str(value) + suffix for value in values]
+    texts = [str(value) + _suffix(values.dtype) for value in values]
     for at in np.flatnonzero(~np.isfinite(values)):
         sign = "-" if np.signbit(values[at]) else ""
         texts[at] = sign + ("NAN" if np.isnan(values[at]) else "INFINITY")
@@ -46,11 +45,16 @@ def numerals(values: Array) -> list[str]:
 def literal(value: Array) -> Expression:
     """A numeral that also has the right type inside an expression."""
     (text,) = numerals(value.reshape(1))
-    if value.dtype == np.float64 and not np.isfinite(value):
-        return Expression(f"(double){text}")
+    if value.dtype.kind == "f" and not np.isfinite(value):
+        bits = literal(value.view(f"i{value.itemsize}"))
+        return call(f"rosec_special{_suffix(value.dtype)}")(Expression(f"{bits.text} /* {text} */"))
     if value.dtype == np.int64 and text != "INT64_MIN":
         return number(f"{'-' if value < 0 else ''}INT64_C({abs(int(value))})")
     return number(text)
+
+
+def _suffix(dtype: DType) -> str:
+    return "f" if dtype == np.float32 else ""
 
 
 def cast(dtype: DType) -> Spelling:
@@ -75,6 +79,8 @@ def spelling(function: str, arity: int, operand: DType, result: DType) -> Spelli
             return call(f"wrapping_{function}{bits}", 2)
         case "min" | "max" | "eq" | "lt" | "le", "i", _:
             return call(f"{function}{bits}", 2)
+        case "lt" | "le" | "div" | "sqrt" | "fence" | "conceal", "f", _:
+            return call(f"rosec_{function}{_suffix(operand)}", arity)
         case "unchecked_clamp", _, _:
             return call(f"clamp{bits}", 3)
         case "unchecked_shl", "i", _:
@@ -83,4 +89,4 @@ def spelling(function: str, arity: int, operand: DType, result: DType) -> Spelli
             return _BITWISE[function]
     if function in ARITHMETIC:
         return ARITHMETIC[function]
-    return call(_MATH_NAMES.get(function, function) + ("f" if bits == 32 else ""), arity)
+    return call(_MATH_NAMES.get(function, function) + _suffix(operand), arity)

@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 
 from rosec.backends.library import Library
-from rosec.backends.tuning import AGAINST_FAST_MATH, FULL_WIDTH, gcc_flags, optimised_for
+from rosec.backends.tuning import (
+    AGAINST_FAST_MATH,
+    FULL_WIDTH,
+    GCC_BLENDS,
+    gcc_flags,
+    optimised_for,
+)
 from rosec.machine import Machine
 
 
@@ -35,7 +41,7 @@ def compilers(machine: Machine) -> list[Compiler]:
             gcc_flags(machine),
             "-fopenmp",
             # The standard include is what declares glibc's vector forms of sin, cos and pow.
-            "-fno-fast-math -fno-trapping-math -ffp-contract=off -nostdinc",
+            f"-fno-fast-math {GCC_BLENDS} -ffp-contract=off -nostdinc",
             {"openmp": "-fopenmp", "openacc": "-fopenacc"},
             # GCC 12 may base a loop's store on address 0, and then drop the whole call.
             against_bugs=("-fno-delete-null-pointer-checks",),
@@ -53,7 +59,7 @@ def compilers(machine: Machine) -> list[Compiler]:
             "IntelLLVM",
             _ifx_flags(machine),
             "-qopenmp",
-            "-fp-model=consistent",
+            "-fp-model=consistent -assume minus0",
             {"openmp": "-qopenmp -fopenmp-targets=spir64"},
         ),
         Compiler(

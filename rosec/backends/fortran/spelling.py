@@ -10,11 +10,13 @@ import numpy as np
 from rosec.backends.syntax import ARITHMETIC, Expression, Level, Spelling, call, infix, number
 from rosec.dialects import index
 from rosec.dialects.callers import is_real
-from rosec.dialects.functions import BOOL, LIBRARY
+from rosec.dialects.functions import BOOL, FUNCTIONS, LIBRARY
 from rosec.dialects.index import Atom, Dim, Extremum, Quotient, Size
 from rosec.dialects.syntax import DType
 
 INDEX = "integer(int64)"
+BITCASTS = ("float_bits", "float_from_bits", "double_bits", "double_from_bits")
+"""Procedures of `support`, for the compiler whose `transfer` is slow."""
 
 
 def kind(dtype: DType) -> str:
@@ -100,11 +102,19 @@ _REAL = {
     "add": _ordered("+", Level.SUM),
     "sub": _ordered("-", Level.SUM),
     "mul": _ordered("*", Level.PRODUCT),
-    "div": _ordered("/", Level.PRODUCT),
-    "copysign": call("sign", 2),
     "unchecked_pow": Spelling("{}**{}", Level.PRODUCT, (Level.ATOM, Level.ATOM)),
-    "unchecked_rem": call("mod", 2),
 }
+_GUARDED = {
+    "lt": "less",
+    "le": "at_most",
+    "select": "choose",
+    "copysign": "with_sign",
+    "div": "quotient",
+    "unchecked_rem": "remainder",
+    "fence": "fence",
+    "conceal": "conceal",
+}
+"""Functions of reals that fast-math would change. `fast_math` defines them."""
 _INTEGER = {
     **ARITHMETIC,
     **{name: call(name, 2) for name in ("min", "max")},
@@ -127,6 +137,10 @@ _LOGICAL = {
 
 def function(name: str, operand: DType, result: DType, compiler: str) -> Spelling:
     bits = 8 * operand.itemsize
+    if is_real(operand) and name in _GUARDED:
+        return call(f"{_GUARDED[name]}{bits}", FUNCTIONS[name].arity)
+    if name == "sqrt" and bits == 32:
+        return call("root32")
     if name == "select":
         return Spelling("merge({1}, {2}, {0})")
     if name == "bitcast" and compiler == "flang":

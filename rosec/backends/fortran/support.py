@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from rosec.backends.fortran import reports
+from rosec.backends.fortran import fast_math, reports
 from rosec.backends.fortran.text import INDENT, indented
 from rosec.backends.library import Library
 from rosec.dialects.lib import ALIGNMENT
@@ -27,6 +27,8 @@ _CONSTANTS = {
         f"lowest{n}": f"integer(int{n}), parameter :: lowest{n} = ibset(0_int{n}, {n - 1})"
         for n in (8, 16, 32, 64)
     },
+    "fast_math": fast_math.DETECTION,
+    "checked_build": fast_math.REPRODUCIBLE_CHECK,
 }
 
 _WRAPPING_ADD = """\
@@ -205,6 +207,7 @@ end subroutine c_free""",
 
 _NEEDS = {
     **{f"wrapping_{name}{n}": [f"lowest{n}"] for name in ("add", "sub") for n in (32, 64)},
+    "checked_build": ["fast_math"],
     "wrapping_mul64": ["wrapping_add64"],
     "aligned_start": ["address_of"],
     "report_shape": ["report_failure"],
@@ -238,15 +241,18 @@ class Support:
 
 
 def needed(library: Library, names: Iterable[str]) -> Support:
-    wanted, pending = set[str](), [*names]
+    guards = {each.name: each for each in fast_math.guards(library.options.fortran_compiler)}
+    uses = _NEEDS | {name: guard.needs for name, guard in guards.items()}
+    wanted, pending = set[str](), [*names, *["checked_build"] * library.options.reproducible]
     while pending:
         wanted.add(name := pending.pop())
-        pending += _NEEDS.get(name, ())
+        pending += uses.get(name, ())
     texts = _PROCEDURES | reports.procedures(library)
+    texts |= {name: guard.text for name, guard in guards.items()}
     if library.options.fortran_compiler == "flang":
         texts["address_of"] = _FLANG_ADDRESS
     return Support(
-        [text for name, text in _CONSTANTS.items() if name in wanted],
+        [line for name, text in _CONSTANTS.items() if name in wanted for line in text.split("\n")],
         [line for name, text in _INTERFACES.items() if name in wanted for line in text.split("\n")],
         [Helper(text) for name, text in texts.items() if name in wanted],
     )

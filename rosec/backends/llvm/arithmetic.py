@@ -47,6 +47,9 @@ def apply(
     if intrinsic := (_FLOAT_INTRINSICS if is_float else _INTEGER_INTRINSICS).get(name):
         return function.intrinsic(intrinsic, *operands)
     match name:
+        case "fence" | "conceal":
+            # No instruction here allows fast-math, and clang's flags do not reach into IR.
+            return first
         case "select":
             return function.select(*operands)
         case "unchecked_clamp":

@@ -1,7 +1,8 @@
 """Spells functions of float32 and float64 in the primitives that every back end prints.
 
 The formulas have no branches and no calls, so the loops around them vectorise. They hold with
-fused multiply-adds and without. docs/numerics.md has their errors.
+fused multiply-adds and without, and fences mark each rounding that reassociation must not move.
+docs/numerics.md has their errors.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,6 +18,7 @@ from rosec.dialects.syntax import DType
 from rosec.dialects.types import dtype_of
 from rosec.passes.loop.arithmetic import circular, exact, exponentials, logarithms, powers
 from rosec.passes.loop.arithmetic.builder import Builder, Number
+from rosec.passes.loop.arithmetic.infinities import conceal_infinities
 
 Formula = Callable[..., Number]
 
@@ -75,6 +77,7 @@ class ExpandMath(ModulePass):
                 builder.anchor = each
                 builder.replace(builder.apply(each.function.data, builder.operands()))
         builder.remove_unused()
+        conceal_infinities(op)
 
     def _formula(self, name: str, dtype: DType) -> Formula | None:
         if dtype == np.float32 and name in _THROUGH_FLOAT64 and (self.inline_pow or name != "pow"):

@@ -120,6 +120,10 @@ class Number:
     def bitcast(self, dtype: DTypeLike) -> Number:
         return self.builder.apply("bitcast", [self], np.dtype(dtype))
 
+    def fence(self) -> Number:
+        """The same number. It marks a rounding that the formula counts on."""
+        return self.apply("fence")
+
     def __neg__(self) -> Number:
         return self.apply("neg")
 

@@ -28,7 +28,7 @@ def _rounded(x: Number, addend: float) -> Number:
 
 def _modulo_two(x: Number) -> Number:
     """Between -1 and 1, for x between -1 and 2^53."""
-    return x - _rounded(x, 2.0**53 + 2)
+    return (x - _rounded(x, 2.0**53 + 2)).fence()
 
 
 def _half_turns(x: Number) -> tuple[Number, Number]:
@@ -43,13 +43,13 @@ def _half_turns(x: Number) -> tuple[Number, Number]:
         is_large = size >= 2.0 ** (24 + _PIECE_BITS * skipped)
         pieces = [select(is_large, *pair) for pair in zip(later, pieces, strict=True)]
     first, second, third = (size * piece for piece in pieces)
-    return _modulo_two(_modulo_two(first) + second), third
+    return _modulo_two((_modulo_two(first) + second).fence()), third
 
 
 def _sine_of_size(x: Number, added_half_turns: float) -> Number:
     head, tail = _half_turns(x)
-    turns, addend = head + added_half_turns + tail, 1.5 * 2.0**52
-    rest = head - (_rounded(turns, addend) - added_half_turns) + tail
+    turns, addend = (head + added_half_turns + tail).fence(), 1.5 * 2.0**52
+    rest = (head - (_rounded(turns, addend) - added_half_turns).fence()).fence() + tail
     # An odd number of half turns flips the sign.
     signed = (bits_of(rest) ^ (bits_of(turns + addend) << 63)).bitcast(np.float64)
     return odd_series(coefficients.SIN, signed * math.pi).cast(np.float32)

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from rosec.passes.loop.arithmetic.builder import Number, select
 from rosec.passes.loop.arithmetic.formats import fraction_bits, take_back
 
@@ -27,21 +29,24 @@ def maximum(a: Number, b: Number) -> Number:
 def nearest(x: Number) -> Number:
     """Ties go to even."""
     all_whole = 2.0 ** fraction_bits(x)
-    size = take_back(x + x.like(all_whole).copysign(x), all_whole)
+    size = take_back(x.fence() + x.like(all_whole).copysign(x), all_whole)
     return select(abs(x) < all_whole, size.copysign(x), x)
 
 
 def floor(x: Number) -> Number:
-    return nearest(x) - select(x < nearest(x), x.like(1), 0)
+    return select(x < nearest(x), nearest(x) - 1, nearest(x))
 
 
 def ceil(x: Number) -> Number:
-    return -floor(-x)
+    """Between -1 and 0 it is -0."""
+    return select(nearest(x) < x, nearest(x) + 1, nearest(x)).copysign(x)
 
 
 def remainder(a: Number, b: Number) -> Number:
     """As C's `fmod`."""
-    is_defined = (abs(a) < math.inf) & (abs(b) > 0)
+    smallest = float(np.finfo(b.dtype).smallest_normal)
+    # A processor that flushes denormals takes one for 0 here, as it will in the division.
+    is_defined = (abs(a) < math.inf) & ((abs(b) + smallest).fence() > smallest)
     is_reduced = is_defined & (abs(a) >= abs(b))
     rest = select(is_reduced, a, 0).apply("unchecked_rem", select(is_reduced, b, 1))
     return select(is_defined, select(is_reduced, rest.copysign(a), a), math.nan)

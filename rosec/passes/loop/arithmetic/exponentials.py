@@ -1,12 +1,13 @@
 """The exponential, and the functions that are made of it."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from rosec.passes.loop.arithmetic import coefficients
 from rosec.passes.loop.arithmetic.builder import Number, select
-from rosec.passes.loop.arithmetic.formats import bits_of, fraction_bits, take_back
+from rosec.passes.loop.arithmetic.formats import bits_of, fraction_bits
 from rosec.passes.loop.arithmetic.polynomials import odd_series, parts, rational
 
 LN2 = math.log(2)
@@ -14,26 +15,54 @@ _LN2_HEAD, _LN2_TAIL = 0.693145751953125, 1.4286068203094173e-06
 """The head has 15 bits, so its product with any exponent is exact."""
 
 
-def _nearest_power(x: Number, step: float, shift: int = 0) -> tuple[Number, Number]:
+@dataclass(frozen=True)
+class _Whole:
+    """A whole number as `scaled * unit`, where the unit is a power of two."""
+
+    scaled: Number
+    unit: float = 1.0
+
+    def __mul__(self, factor: float) -> Number:
+        return self.scaled * (self.unit * factor)
+
+
+def _nearest_power(x: Number, step: float, shift: int = 0) -> tuple[_Whole, Number]:
     """The whole n nearest to `x / step`, and `2^(n + shift)`.
 
     The sum holds n in its last bits, already biased as an exponent. NaN needs no care here, as it
-    would in a conversion to an integer.
+    would in a conversion to an integer. If the addend were simply subtracted again, fast-math would
+    cancel it, and the rounding with it. So n comes back by way of integers, at about the same cost.
     """
-    addend = 1.5 * 2.0 ** fraction_bits(x) + np.finfo(x.dtype).maxexp - 1 + shift
+    digits, bias = fraction_bits(x), np.finfo(x.dtype).maxexp - 1 + shift
+    addend = 1.5 * 2.0**digits + bias
     total = x * (1 / step) + addend
-    return take_back(total, addend), (bits_of(total) << fraction_bits(x)).bitcast(x.dtype)
+    exponent = bits_of(total) << digits
+    if x.dtype == np.float32:
+        n = _Whole((exponent.cast(x.dtype) - bias * 2.0**digits).fence(), 2.0**-digits)
+    else:
+        # Before AVX-512, vectors of int64 do not convert.
+        n = _Whole(_through_bits(_through_bits(total) - addend))
+    return n, exponent.bitcast(x.dtype)
 
 
-def _less_doublings(x: Number, n: Number, count: int) -> Number:
+def _through_bits(x: Number) -> Number:
+    """Clears a bit in the middle of the fraction, which the caller knows to be clear already."""
+    return (bits_of(x) & ~(1 << 20)).bitcast(x.dtype)
+
+
+def _less_doublings(x: Number, n: _Whole, count: int) -> Number:
     """x - n count log(2)"""
-    return x - n * (count * _LN2_HEAD) - n * (count * _LN2_TAIL)
+    return (x - n * (count * _LN2_HEAD)).fence() - n * (count * _LN2_TAIL)
 
 
 def _split(x: Number) -> tuple[Number, Number]:
     """r and s such that e^x = e^r s s. Unlike its square, s is normal for all the results."""
     n, s = _nearest_power(x, 2 * LN2)
     return _less_doublings(x, n, 2), s
+
+
+def _times_square(x: Number, s: Number) -> Number:
+    return (x * s).fence() * s
 
 
 def _exp_near_zero(r: Number) -> Number:
@@ -57,7 +86,7 @@ def _saturation(x: Number) -> int:
 
 def exp(x: Number) -> Number:
     r, s = _split(x.clamp(_underflow(x), _overflow(x)))
-    return _exp_near_zero(r) * s * s
+    return _times_square(_exp_near_zero(r), s)
 
 
 def expm1(x: Number) -> Number:
@@ -66,15 +95,15 @@ def expm1(x: Number) -> Number:
     n, half = _nearest_power(bounded, LN2, shift=-1)
     r = _less_doublings(bounded, n, 1)
     near_zero = rational(coefficients.EXPM1, r) * (r * r) + r
-    return select(abs(x) < 2.0**-60, x, (half * near_zero + (half - 0.5)) * 2)
+    return select(abs(x) < 2.0**-60, x, (half * near_zero + (half - 0.5).fence()).fence() * 2)
 
 
 def sigmoid(x: Number) -> Number:
     """e^r is `(even + odd) / (even - odd)`, so one division serves it and the sigmoid."""
     r, s = _split(x.clamp(_underflow(x), _saturation(x)))
     odd, even = parts(coefficients.TANH_OF_HALF, r * r)
-    grown = (even + r * odd) * s * s
-    return grown / (grown + (even - r * odd))
+    grown = _times_square(even + r * odd, s)
+    return grown / (grown + (even - r * odd).fence())
 
 
 def tanh(x: Number) -> Number:
@@ -90,21 +119,21 @@ def _tanh_of_size(x: Number) -> Number:
     r = x - n * (LN2 / 2)
     factor, even = parts(coefficients.TANH_NEAR_ZERO, r * r)
     odd = r * factor
-    numerator = (half - 0.5) * (even + odd) + odd
-    return numerator / (numerator + (even - odd))
+    numerator = ((half - 0.5).fence() * (even + odd) + odd).fence()
+    return numerator / (numerator + (even - odd).fence())
 
 
 def _saturating(x: Number, table: coefficients.Table, limit: float) -> Number:
     """An odd rational function that is exactly 1 at `limit`."""
     x = x.clamp(-limit, limit)
-    numerator, denominator = parts(table, x * x)
-    return x * numerator / denominator
+    numerator, denominator = parts(table, (x * x).fence())
+    return x * numerator.fence() / denominator
 
 
 def _half_exp(x: Number) -> Number:
     """e^|x| / 2"""
     r, s = _split(abs(x).at_most(_overflow(x) + 1))
-    return _exp_near_zero(r) * (s * 0.5) * s
+    return (_exp_near_zero(r) * (s * 0.5)).fence() * s
 
 
 def cosh(x: Number) -> Number:
@@ -129,6 +158,7 @@ def erfc(x: Number) -> Number:
     # The exponential would magnify the rounding of the square, so the square has an exact part.
     head = (bits_of(size) & -(2 ** (fraction_bits(x) // 2 + 1))).bitcast(x.dtype)
     r, s = _split(-head * head)
+    rest = (r.fence() - (size - head).fence() * (size + head)).fence()
     scaled = rational(coefficients.SCALED_ERFC, size)
-    tail = _exp_near_zero(r - (size - head) * (size + head)) * scaled * s * s
+    tail = _times_square(_exp_near_zero(rest) * scaled, s)
     return select(x < 0, 2 - tail, tail)

@@ -19,8 +19,5 @@ def fraction_bits(x: Number) -> int:
 
 
 def take_back(total: Number, addend: Number | float) -> Number:
-    """|total| - addend. Adding a large number and taking it back rounds a small one.
-
-    `abs` keeps a compiler that reassociates from cancelling the addend, and the rounding with it.
-    """
-    return abs(total) - addend
+    """|total| - addend. Adding a large number and taking it back rounds a small one."""
+    return abs(total).fence() - addend

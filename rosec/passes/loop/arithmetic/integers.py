@@ -30,7 +30,7 @@ def saturate(x: Number, dtype: DType, holder: DType) -> Number:
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     # `high` may have too many digits for the float.
     top = min(high, float(np.nextafter(x.dtype.type(high + 1), 0)))
-    safe = select(x <= x, x.clamp(low, top), 0)
+    safe = select(x <= x, x.clamp(low, top), 0).fence()
     if dtype == np.uint64:
         has_top_bit = safe >= 2**63
         rest = (safe - select(has_top_bit, x.like(2**63), 0)).unchecked_cast(holder)

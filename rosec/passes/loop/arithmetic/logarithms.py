@@ -13,33 +13,35 @@ from rosec.passes.loop.arithmetic.polynomials import rational
 
 def _split(x: Number) -> tuple[Number, Number]:
     """m and e such that |x| = m 2^e, with m between the square roots of 1/2 and 2."""
-    digits = fraction_bits(x)
-    is_denormal = abs(x) < float(np.finfo(x.dtype).smallest_normal)
-    normal = abs(x) * select(is_denormal, x.like(2.0**digits), 1)
+    digits, info = fraction_bits(x), np.finfo(x.dtype)
+    is_denormal = abs(x) < float(info.smallest_normal)
+    # A product would scale it too, but LLVM moves that before the choice, where it overflows.
+    scaled = ((bits_of(x) & (2**digits - 1)) | bits_of(x.like(1))).bitcast(x.dtype) - 1
+    normal = select(is_denormal, scaled, abs(x))
     start = bits_of(x.like(math.sqrt(0.5)))
-    offset = bits_of(abs(normal)).apply("unchecked_sub", start)
+    offset = bits_of(normal).apply("unchecked_sub", start)
     m = (offset & (2**digits - 1)).apply("unchecked_add", start).bitcast(x.dtype)
     # e goes in the last bits of a float: before AVX-512, vectors of int64 do not convert.
     carrier = x.like(1.5 * 2.0**digits)
     carried = (offset >> digits).apply("unchecked_add", bits_of(carrier)).bitcast(x.dtype)
-    return m, carried - select(is_denormal, carrier + digits, carrier)
+    return m, (carried - select(is_denormal, carrier - info.minexp, carrier)).fence()
 
 
 def log(x: Number) -> Number:
     m, e = _split(x)
     # log(1 + f) is 2 atanh(s), whose first term 2s is f - s f.
-    f = m - 1
+    f = (m - 1).fence()
     s = f / (m + 1)
-    ordinary = e * LN2 + (f - s * (f - s * s * rational(coefficients.LOG, s * s)))
+    ordinary = e * LN2 + (f - s * (f - s * s * rational(coefficients.LOG, s * s))).fence()
     special = select(x < 0, math.nan, select(x <= 0, -math.inf, x))
     return select((x > 0) & (x < math.inf), ordinary, special)
 
 
 def log1p(x: Number) -> Number:
-    total, whole = 1 + x, 2.0 ** fraction_bits(x)
+    total, whole = (1 + x).fence(), 2.0 ** fraction_bits(x)
     # Outside these bounds, the sum is exact or its rounding does not show.
     bounded = total.clamp(0.5, 1 + whole)
-    lost = x.clamp(-0.5, whole) - (bounded - 1)
+    lost = x.clamp(-0.5, whole) - (bounded - 1).fence()
     return (log(total) + lost / bounded).copysign(x)
 
 
@@ -60,7 +62,7 @@ def asinh(x: Number) -> Number:
 
 
 def acosh(x: Number) -> Number:
-    t = x.clamp(1, _huge(x)) - 1
+    t = (x.clamp(1, _huge(x)) - 1).fence()
     return select(x < 1, math.nan, _log_of_double_or(x, t + (t * (t + 2)).apply("sqrt")))
 
 

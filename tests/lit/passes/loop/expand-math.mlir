@@ -104,3 +104,28 @@ func.func @untouched(%x: !loop.buffer<f64[1]>, %y: !loop.buffer<i32[1]>, %z: !lo
   %half = scalar.apply exp(%h) : f16
   func.return
 }
+
+// -----
+
+// An infinity is concealed where it meets arithmetic, also from a constant array, but not as a bound.
+// CHECK-LABEL: @masked
+// CHECK:         %[[HIDDEN:.*]] = scalar.apply conceal(%m, %a)
+// CHECK-NEXT:    %b = scalar.apply add(%a, %[[HIDDEN]])
+// CHECK-NEXT:    %c = scalar.apply mul(%b, %s)
+// CHECK-NEXT:    %d = scalar.apply lt(%c, %infinity)
+func.func private @masked(%x: !loop.buffer<f32[2]>, %mask: !loop.buffer<f32[2]>, %scale: !loop.buffer<f32[2]>) {
+  %infinity = scalar.constant inf : f32
+  %a = loop.load %x[0]
+  %m = loop.load %mask[0]
+  %s = loop.load %scale[0]
+  %b = scalar.apply add(%a, %m) : f32
+  %c = scalar.apply mul(%b, %s) : f32
+  %d = scalar.apply lt(%c, %infinity) : i1
+  func.return
+}
+func.func @main(%x: !loop.buffer<f32[2]>) {
+  %mask = loop.constant [0.0, -inf] : !loop.buffer<f32[2]>
+  %scale = loop.constant [2.0, 3.0] : !loop.buffer<f32[2]>
+  func.call @masked(%x, %mask, %scale) : (!loop.buffer<f32[2]>, !loop.buffer<f32[2]>, !loop.buffer<f32[2]>) -> ()
+  func.return
+}
