@@ -1,6 +1,7 @@
 """`NAME.weights`, format 2, which docs/weights.md describes."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -11,6 +12,7 @@ from rosec.dialects.parameters import Parameters
 from rosec.dialects.status import Status
 from rosec.dialects.syntax import DType
 from rosec.errors import RosecError
+from rosec.text import shortened
 
 MAGIC = int.from_bytes(b"ROSECWTS", "little")
 VERSION = 2
@@ -21,6 +23,8 @@ MOST_AXES = 64
 BLOCK_WORDS = 2**14
 """So many 32-bit words can be summed before the second sum has to be reduced."""
 UPGRADE = "it has format 1: write it again with 'rosec weights', or see 'Upgrading' in the manual"
+LONGEST_NAME = 100
+"""Of a tensor, in a message."""
 
 _WORD = np.dtype("<i8")
 
@@ -117,3 +121,42 @@ def decoded(content: bytes) -> Parameters:
         values = values[math.prod(shape) :]
     _require(not len(values))
     return Parameters((*names,), (*tensors,), (*uses,), architecture)
+
+
+def matched(own: Parameters, content: bytes) -> list[Array]:
+    """A file's values for each of a model's parameters, by the rule that generated code follows."""
+    given, sources = decoded(content), dict[int, int]()
+
+    def refuse(reason: str) -> RosecError:
+        return RosecError(f"{Status.ERROR_OTHER_MODEL.meaning}: {reason}")
+
+    if len(given.uses) != len(own.uses):
+        raise refuse(
+            f"that reads its parameters in {len(given.uses)} places, and not {len(own.uses)}"
+        )
+    for number, source in zip(own.uses, given.uses, strict=True):
+        shape, other = own.tensors[number].array.shape, given.tensors[source].array.shape
+        subject = f"'{shortened(own.names[number], LONGEST_NAME)}' is {[*shape]} in the model, and"
+        if other != shape:
+            raise refuse(f"{subject} {[*other]} in the file")
+        if sources.setdefault(number, source) != source:
+            raise refuse(
+                f"{subject} several layers share it, which in the file each have their own"
+            )
+    if given.architecture != own.architecture:
+        raise refuse("that has other nodes, attributes or constants")
+    return [given.tensors[sources[number]].array for number in range(len(own.names))]
+
+
+def converted(own: Parameters, values: Sequence[Array]) -> list[Array]:
+    """In the types that the model stores them in. A library may have saved them in a wider one."""
+    results = []
+    for name, tensor, given in zip(own.names, own.tensors, values, strict=True):
+        with np.errstate(all="ignore"):
+            results.append(given.astype(tensor.array.dtype, copy=False))
+        if np.any(np.isinf(results[-1]) & np.isfinite(given)):
+            raise RosecError(
+                f"'{shortened(name, LONGEST_NAME)}' is {tensor.array.dtype} in the model, "
+                "and a number in the file is too large for that"
+            )
+    return results

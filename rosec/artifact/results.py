@@ -19,6 +19,8 @@ from rosec.artifact.replacing import (
     why_not_plain,
 )
 
+_INPUT = "is an input of this command"
+
 
 def write_results(
     folder: Path, files: Mapping[str, bytes], series: str, inputs: Iterable[Path]
@@ -29,7 +31,7 @@ def write_results(
     obstacles = {}
     for path in {*earlier, *map(folder.joinpath, files)}:
         if path.exists() and any(map(path.samefile, given)):
-            obstacles[path] = "is an input of this command"
+            obstacles[path] = _INPUT
         elif why := _why_it_stays(path, files.get(path.name)):
             obstacles[path] = why
     refuse(obstacles)
@@ -37,9 +39,11 @@ def write_results(
     replace_files(folder, _with_receipts(files), stale)
 
 
-def write_result(path: Path, text: str, mark: str | None = None) -> None:
+def write_result(
+    path: Path, content: str | bytes, mark: str | None = None, inputs: Iterable[Path] = ()
+) -> None:
     """To a file that the user has named. One without a receipt is rosec's if it holds `mark`."""
-    content = text.encode()
+    content = content.encode() if isinstance(content, str) else content
     is_stream = path.exists() and not (path.is_file() or path.is_dir())
     if is_stream or str(path).startswith(("/dev/std", "/dev/fd/")):
         with path.open("ab") as stream:
@@ -47,6 +51,8 @@ def write_result(path: Path, text: str, mark: str | None = None) -> None:
         return
     if path.is_symlink():
         path = Path(os.path.realpath(path))
+    if path.exists() and any(path.samefile(each) for each in inputs if each.is_file()):
+        refuse({path: _INPUT})
     if why := _why_it_stays(path, content, mark):
         refuse({path: why})
     replace_files(path.parent, _with_receipts({path.name: content}))

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Sequence
 
 from rosec.cli.arguments import options_from
-from rosec.cli.commands import bench, compile, inspect, run, verify
+from rosec.cli.commands import bench, compile, inspect, run, verify, weights
 from rosec.cli.errors import exit_status
 from rosec.cli.watching import progress_on_terminal, remarks
 from rosec.driver.compilation import pipeline_text
 
-_COMMANDS = {"verify": verify, "run": run, "bench": bench, "inspect": inspect}
+_COMMANDS = {"verify": verify, "run": run, "bench": bench, "inspect": inspect, "weights": weights}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -67,7 +67,7 @@ def _load_external_data(model: onnx.ModelProto, path: Path) -> None:
         with source.open("rb") as file:
             file.seek(offset)
             tensor.raw_data = file.read(length)
-        tensor.data_location = onnx.TensorProto.DEFAULT
+        tensor.ClearField("data_location")
         del tensor.external_data[:]
 
 

@@ -2,16 +2,18 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import onnx
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
 
-from rosec.dialects.arrays import Blob
+from rosec.dialects.arrays import Array, Blob
 from rosec.dialects.parameters import Parameters, architecture_of
+from rosec.errors import RosecError
 from rosec.frontend.onnx.loading import all_nodes
 from rosec.frontend.onnx.tensors import stored_array
+from rosec.text import printable
 
 _REALS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
 
@@ -49,7 +51,7 @@ def separated(model: ModelProto) -> ModelProto:
     """
     tensors = real_tensors(model)
     readers = Counter(name for node in all_nodes(model.graph.node) for name in node.input)
-    fresh = {name for name in tensors if readers[name] > 1 and _is_uniform(tensors[name])}
+    fresh = {name for name in tensors if readers[name] > 1 and _is_uniform(_values(name, tensors))}
     outputs = {each.name for graph in _graphs(model) for each in graph.output}
 
     def is_alias(node: NodeProto) -> bool:
@@ -82,24 +84,45 @@ def separated(model: ModelProto) -> ModelProto:
     return copy
 
 
-def _is_uniform(tensor: TensorProto) -> bool:
-    array = stored_array(tensor)
+def _values(name: str, tensors: dict[str, TensorProto]) -> Array:
+    try:
+        return stored_array(tensors[name])
+    except RosecError as error:
+        raise RosecError(f"'{printable(str(name))}' cannot be used: {error}") from None
+
+
+def _is_uniform(array: Array) -> bool:
     return bool(np.all(array == array.flat[0]))
+
+
+def _uses(model: ModelProto, tensors: dict[str, TensorProto]) -> list[str]:
+    reads = [name for node in all_nodes(model.graph.node) for name in node.input]
+    reads += (each.name for graph in _graphs(model) for each in graph.output)
+    return [name for name in reads if name in tensors]
 
 
 def parameters_of(model: ModelProto) -> Parameters:
     """Of a model that has been `separated`."""
-    tensors = real_tensors(model)
-    reads = [name for node in all_nodes(model.graph.node) for name in node.input]
-    reads += (each.name for graph in _graphs(model) for each in graph.output)
-    uses = [name for name in reads if name in tensors]
+    uses = _uses(model, tensors := real_tensors(model))
     numbers = {name: number for number, name in enumerate(dict.fromkeys(uses))}
     return Parameters(
         tuple(map(str, numbers)),
-        tuple(Blob(stored_array(tensors[name])) for name in numbers),
+        tuple(Blob(_values(name, tensors)) for name in numbers),
         tuple(numbers[name] for name in uses),
         architecture_of(_Description(model).parts()),
     )
+
+
+def with_values(model: ModelProto, values: Sequence[Array]) -> ModelProto:
+    """A copy with these for its parameters. Each has the shape and type of the one it replaces."""
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    tensors = real_tensors(copy)
+    for name, array in zip(dict.fromkeys(_uses(copy, tensors)), values, strict=True):
+        for field in ("float_data", "double_data", "int32_data"):
+            tensors[name].ClearField(field)
+        tensors[name].raw_data = array.astype(array.dtype.newbyteorder("<")).tobytes()
+    return copy
 
 
 class _Description:

@@ -19,7 +19,7 @@ from rosec.passes.library.weights.messages import Messages, c_string
 from rosec.passes.library.writer import INT64, Writer
 from rosec.passes.loop.arithmetic.builder import Number, select
 from rosec.text import shortened
-from rosec.weights_file import MOST_AXES, Entry, Header
+from rosec.weights_file import LONGEST_NAME, MOST_AXES, Entry, Header
 
 _NONE = -1
 
@@ -87,7 +87,7 @@ def _match_uses(
     shapes = [each.array.shape for each in parameters.tensors]
     extents = [extent for shape in shapes for extent in shape]
     texts = [
-        c_string(f"'{shortened(name, messages.LONGEST_NAME)}' is {[*shape]} in the library, and ")
+        c_string(f"'{shortened(name, LONGEST_NAME)}' is {[*shape]} in the library, and ")
         for name, shape in zip(parameters.names, shapes, strict=True)
     ]
     columns = [

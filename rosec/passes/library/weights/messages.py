@@ -20,8 +20,6 @@ def c_string(text: str) -> Array:
 
 
 class Messages:
-    LONGEST_NAME = 100
-
     def __init__(self, module: ModuleOp) -> None:
         self._module = module
         self.append = self._write_append()

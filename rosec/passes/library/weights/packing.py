@@ -47,7 +47,7 @@ class Packing:
             sums = checksums.start(write)
             checksums.add(write, sums, lib.Actual(flat, parameters.offsets[number]), values.size)
             with write.when(~checksums.equal(write, sums, weights_file.checksum(values.tobytes()))):
-                name = shortened(parameters.names[number], messages.LONGEST_NAME)
+                name = shortened(parameters.names[number], weights_file.LONGEST_NAME)
                 messages.say(write, message, f"'{name}' has other values, and they are in the code")
                 write.leave(Status.ERROR_OTHER_MODEL)
         if derive:

@@ -1,0 +1,42 @@
+"""`rosec weights`: from a model to its weights file, and from such a file back to ONNX."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from rosec.artifact.results import write_result
+from rosec.cli.parsers import parser_with_target
+from rosec.errors import UsageError
+from rosec.options import Options
+
+_DESCRIPTION = """\
+Write a model's weights file, or with --from, the ONNX model with a file's weights in it.
+One file serves every host target, so it is the same whatever the options."""
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = parser_with_target("rosec weights", _DESCRIPTION, default="fortran")
+    parser.usage = "rosec weights MODEL [--from FILE] -o OUTPUT [options]"
+    parser.add_argument(
+        "--from", dest="source", type=Path, metavar="FILE", help="the weights to put in the model"
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, help="the weights file, or the new model"
+    )
+    return parser
+
+
+def execute(args: argparse.Namespace, options: Options) -> None:
+    from rosec.driver import weights
+    from rosec.frontend import load_model
+
+    if options.target == "mcu":
+        raise UsageError("weights files are for host targets")
+    model, inputs = load_model(args.model), [args.model]
+    if args.source is None:
+        content = weights.file_of(model)
+    else:
+        content = weights.model_with(model, args.source)
+        inputs.append(args.source)
+    write_result(args.output, content, inputs=inputs)
+    print(f"wrote {args.output}: {len(content):,} bytes", file=sys.stderr)

@@ -1,0 +1,56 @@
+"""Between a model and its weights file, with nothing compiled."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+from google.protobuf.message import EncodeError
+from onnx import ModelProto
+
+from rosec import weights_file
+from rosec.dialects.parameters import Parameters
+from rosec.errors import RosecError
+from rosec.frontend import LiteModel, Model
+from rosec.frontend.onnx import parameters as onnx_parameters
+from rosec.frontend.tflite import parameters as lite_parameters
+from rosec.text import listed
+
+_MOST_NAMED = 4
+
+_log = logging.getLogger("rosec")
+
+
+def parameters_of(model: Model) -> Parameters:
+    if isinstance(model, LiteModel):
+        return lite_parameters.parameters_of(model)[0]
+    return onnx_parameters.parameters_of(onnx_parameters.separated(model))
+
+
+def file_of(model: Model) -> bytes:
+    """`NAME.weights`, as any compilation for a host writes it."""
+    return weights_file.encoded(parameters_of(model))
+
+
+def model_with(model: Model, path: Path) -> bytes:
+    """The ONNX file of this model with the weights of that file, and no external data."""
+    if not isinstance(model, ModelProto):
+        raise RosecError("--from writes ONNX, and needs an ONNX model")
+    apart = onnx_parameters.separated(model)
+    own = onnx_parameters.parameters_of(apart)
+    try:
+        given = weights_file.matched(own, path.read_bytes())
+        values = weights_file.converted(own, given)
+    except RosecError as error:
+        raise RosecError(f"{path}: {error}") from None
+    rows = zip(own.names, given, values, strict=True)
+    if rounded := [name for name, a, b in rows if not np.array_equal(a, b, equal_nan=True)]:
+        names = listed(rounded[:_MOST_NAMED]) + ", ..." * (len(rounded) > _MOST_NAMED)
+        _log.warning("warning: the file has more digits than the model's type keeps of %s", names)
+    is_same = all(
+        a.tobytes() == b.array.tobytes() for a, b in zip(values, own.tensors, strict=True)
+    )
+    try:
+        result = model if is_same else onnx_parameters.with_values(apart, values)
+        return bytes(result.SerializeToString())
+    except (EncodeError, ValueError):
+        raise RosecError("the model exceeds the 2 GiB that one ONNX file holds") from None
