@@ -123,6 +123,24 @@ class Library:
         return f"{self.name.upper()}_{status.name}"
 
     @property
+    def top_down(self) -> list[lib.FuncOp]:
+        """The defined functions, each after its callers, and layers in the order of their calls."""
+        postorder: dict[lib.FuncOp, None] = {}
+
+        def visit(function: lib.FuncOp) -> None:
+            if function not in postorder and function.linkage != lib.Linkage.EXTERNAL:
+                calls = [op for op in function.walk() if isinstance(op, lib.CallLike)]
+                for call in reversed(calls):
+                    visit(self.functions[call.symbol])
+                postorder[function] = None
+
+        called = {op.symbol for op in self.module.walk() if isinstance(op, lib.CallLike)}
+        for function in reversed(self.defined):
+            if function.symbol not in called:
+                visit(function)
+        return [*reversed(postorder)]
+
+    @property
     def parallel(self) -> bool:
         return "run_parallel" in self.ways
 

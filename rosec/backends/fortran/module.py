@@ -19,7 +19,7 @@ from rosec.dialects.status import Status
 def sources(library: Library) -> dict[str, str]:
     generics = [*(run_generic(library, way) for way in library.ways), *objects.generics(library)]
     procedures = [specific for generic in generics for specific in generic.specifics]
-    procedures += (FortranPrinter(library, each).procedure() for each in reversed(library.defined))
+    procedures += (FortranPrinter(library, each).procedure() for each in library.top_down)
     needs = {name for procedure in procedures for name in procedure.needs}
     records, numbers = (
         [*declarations.records(library, needs)],

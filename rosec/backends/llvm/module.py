@@ -11,7 +11,7 @@ from rosec.dialects import lib
 
 def module_text(library: Library, target: Target) -> str:
     module = Module(library)
-    functions = [Body(module, each).definition() for each in reversed(library.defined)]
+    functions = [Body(module, each).definition() for each in library.top_down]
     parts = [
         "\n".join(f"; {line}" for line in library.provenance),
         f'source_filename = "{library.name}"\ntarget triple = "{target.triple}"',
