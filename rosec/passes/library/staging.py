@@ -7,7 +7,7 @@ the copies hold one chunk of it at a time.
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from enum import Enum
 
@@ -150,7 +150,7 @@ class Staging:
             write.pass_on_failure(write.call(network.function, *passed, *objects))
             copy(copies.keys() & sampled, False, first, samples)
         if shared := {at for at in copies.keys() - sampled if not network.is_input(at)}:
-            with write.when(write.of(start).equals(0)):
+            with nullcontext() if start == 0 else write.when(write.of(start).equals(0)):
                 copy(shared, False, 0, 0)
         return write.finish()
 
