@@ -59,3 +59,9 @@ func.func @microkernel(%x: !nn.tensor<i8[4]>, %filters: !nn.tensor<i32[20]>) -> 
       output [zero 2, low -128, high 127, rounding quick_away]]> %x, %filters : i8[4], i8[4]
   func.return %y : !nn.tensor<i8[4]>
 }
+
+func.func @checked(%in_range: !nn.tensor<i1[n]>) {
+  // CHECK: kernel.require %in_range : !nn.tensor<i1[n]>
+  kernel.require %in_range : !nn.tensor<i1[n]>
+  func.return
+}

@@ -1,8 +1,8 @@
 // RUN: rosec-opt %s | rosec-opt | filecheck %s
 
 func.func @run(%flag: !loop.buffer<i1[1]>, %y: !loop.buffer<f32[4*n]>) {
-  // CHECK: loop.constant [1.0, 2.0] : f32[2] file 64
-  %w = loop.constant [1.0, 2.0] : f32[2] file 64
+  // CHECK: loop.constant [1.0, 2.0] : f32[2] from <given 0 : f32[2]> note "packed"
+  %w = loop.constant [1.0, 2.0] : f32[2] from <given 0 : f32[2]> note "packed"
   // CHECK-NEXT: loop.alloc : f32[n]
   %temporary = loop.alloc : f32[n]
   // CHECK-NEXT: %pool = loop.pool : f32[32]
@@ -13,6 +13,8 @@ func.func @run(%flag: !loop.buffer<i1[1]>, %y: !loop.buffer<f32[4*n]>) {
   %local = loop.local : f32[4]
   // CHECK-NEXT: loop.variable [3, 4] : i8[2]
   %state = loop.variable [3, 4] : i8[2]
+  // CHECK-NEXT: loop.require %flag : !loop.buffer<i1[1]>
+  loop.require %flag : !loop.buffer<i1[1]>
   // CHECK-NEXT: loop.probe 7
   loop.probe 7
   // CHECK-NEXT: loop.call <add_f32 [count 2, has_relu true]> %w, %view into %pool
@@ -30,6 +32,10 @@ func.func @run(%flag: !loop.buffer<i1[1]>, %y: !loop.buffer<f32[4*n]>) {
     }
     // CHECK: loop.store %sum, %local[%lane]
     loop.store %sum, %local[%lane]
+  }
+  // CHECK: loop.for transposing %column < 4 {
+  loop.for transposing %column < 4 {
+    loop.yield
   }
   // CHECK: loop.while %flag {
   loop.while %flag {

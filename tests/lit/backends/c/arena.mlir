@@ -1,15 +1,15 @@
 // RUN: rosec-opt %s -t c | filecheck %s
 
-// One structure holds the pools, widest type first. Only the helpers that are called appear.
-// CHECK:      struct ROSEC_ALIGNED arena {
+// The numbers are in a file of their own, and one structure holds the pools, widest type first.
+// CHECK:      #include "net_weights.inc"
+// CHECK:      struct arena {
 // CHECK-NEXT:   float f32[4];
 // CHECK-NEXT:   int8_t i8[2];
 // CHECK-NEXT: };
 // CHECK:      static struct arena scratch_arena NET_ARENA_PLACEMENT;
+// Only the helpers that are called appear.
+// CHECK:      static inline int32_t byte_distance(
 // CHECK-NOT:  static inline
-// CHECK:      static const float w_constant[2] NET_WEIGHTS_PLACEMENT = {
-// CHECK-NEXT:   0.1f, -INFINITY,
-// CHECK-NOT:  static const
 
 // CHECK:      static void layer_scale(const int8_t *restrict x, const float *restrict w, float *restrict y) {
 // CHECK-NEXT:   for (int32_t i = 0; i < 2; i++) {
@@ -26,17 +26,23 @@ func.func @scale(%x: !loop.buffer<i8[2]>, %unread: !loop.buffer<f32[1]>, %w: !lo
   func.return
 }
 
-// CHECK:      uint8_t *net_input_0(void) { return (uint8_t *)scratch_arena.i8; }
-// CHECK:      float *net_input_1(void) { return scratch_arena.f32; }
-// CHECK:      float *net_output_0(void) { return &scratch_arena.f32[2]; }
-// CHECK:      int net_run(const uint8_t *pixels, const float *empty, float *result_2) {
-// CHECK-NEXT:   if (pixels != (uint8_t *)scratch_arena.i8)
-// CHECK-NEXT:     memcpy((uint8_t *)scratch_arena.i8, pixels, 2);
-// CHECK-NEXT:   (void)empty;
+// CHECK:      static int run_layers(void) {
 // CHECK-NEXT:   layer_scale(scratch_arena.i8, w_constant, &scratch_arena.f32[2]);
-// CHECK-NEXT:   if (result_2 != &scratch_arena.f32[2])
-// CHECK-NEXT:     memcpy(result_2, &scratch_arena.f32[2], 8);
 // CHECK-NEXT:   return NET_OK;
+
+// Unsigned bytes are signed inside, and are cast where the caller sees them.
+// CHECK:      uint8_t *net_input_0(void) {
+// CHECK-NEXT:   return (uint8_t *)scratch_arena.i8;
+// CHECK:      float *net_input_1(void) {
+// CHECK-NEXT:   return scratch_arena.f32;
+// CHECK:      float *net_output_0(void) {
+// CHECK-NEXT:   return &scratch_arena.f32[2];
+// CHECK:        memmove(scratch_arena.i8, pixels, (size_t)2);
+// CHECK:        run_layers();
+// CHECK:        memmove(result_2, &scratch_arena.f32[2], (size_t)8);
+// CHECK:      int net_run(const uint8_t *pixels, const float *empty, float *result_2) {
+// CHECK-NEXT:   (void)empty;
+// CHECK-NEXT:   return run_in_arena({{.*}}(const int8_t *)pixels{{.*}}, result_2);
 func.func @run() attributes {interface = #nn.interface<dims [] inputs ["pixels" ui8[2], "empty" f32[0]] outputs ["result" f32[2]]>} {
   %bytes = loop.pool : i8[2]
   %floats = loop.pool : f32[4]

@@ -23,7 +23,7 @@ func.func @integers(%y: !loop.buffer<i64[4]>) {
 func.func @indices(%y: !loop.buffer<i64[4]>) {
   // CHECK-NEXT: for (int32_t i = 0; i < 4; i++) {
   loop.for %i < 4 {
-    // CHECK-NEXT: y[min32(2, i)] = (int64_t)(1000000000*(int64_t)i);
+    // CHECK-NEXT: y[min32(2, i)] = 1000000000*(int64_t)i;
     %large = scalar.from_index [1000000000*%i]
     loop.store %large, %y[min(%i, 2)]
     // CHECK-NEXT: y[i] = (int64_t)floor_divide32(1 - i, 2);
@@ -34,7 +34,7 @@ func.func @indices(%y: !loop.buffer<i64[4]>) {
   func.return
 }
 
-// CHECK-LABEL: int net_run(
+// CHECK-LABEL: static int run_layers(
 func.func @run() attributes {interface = #nn.interface<dims [] inputs ["go" i1[1]] outputs ["y" i64[4]]>} {
   %flags = loop.pool : i1[1]
   %numbers = loop.pool : i64[4]

@@ -5,34 +5,32 @@
 // CHECK-NEXT:    public :: net_run{{$}}
 // CHECK:         interface net_run
 // CHECK-NEXT:      module procedure run_real32_sample, run_real32_batch, run_real32_grid2, run_real32_grid3, &
-// CHECK-NEXT:          run_real64_sample, run_real64_batch, run_real64_grid2, run_real64_grid3
-// CHECK:         real(real32) :: w_constant(0:2)
-// CHECK-NEXT:    data w_constant / &
-// CHECK-NEXT:      1.5, -0.0, 3.0 /
+// CHECK-NEXT:          run_real64_sample, run_real64_batch, run_real64_grid2, run_real64_grid3, &
+// CHECK:         include "net_weights.inc"
 
+// A specific procedure takes the sizes from the shapes, and leaves all else to the library.
 // CHECK-LABEL: pure recursive subroutine run_real32_batch(x, y, stat, errmsg)
 // CHECK:         n = size(x, 2, int64)
 // CHECK:         if (size(y, 1, int64) /= 3 .or. size(y, 2, int64) /= n) then
-// CHECK:         call run_network(n, x, y, run_status)
+// CHECK:         call run_checked(n, x, y, run_status)
 
 // CHECK-LABEL: recursive function run_from_c(n, x, y) result(run_status) bind(c, name="net_run")
+// CHECK:         call run_checked(n, x, y, run_status)
 
 // The other kind is converted in chunks that fit on the stack.
-// CHECK-LABEL: subroutine run_real64_converted(
+// CHECK-LABEL: subroutine run_real64_staged(
 // CHECK-NOT:     allocat
-// CHECK:         do first = 0, max(n - 1, 0_int64), 1344
+// CHECK:         do chunk = 0, ((n + 1343)/1344_int64) - 1
+// CHECK:       end subroutine
 
-// 64 KiB still lie on the stack. Both arrays have slack, so that they can start on a cache line.
-// CHECK-LABEL: subroutine run_network(
-// CHECK:         real(real64), allocatable, target :: scratch_f64(:)
-// CHECK-NEXT:    real(real32), target :: scratch_f32(0:16399)
-// CHECK:         allocate (scratch_f64(0:n + 7), stat=run_status)
+// Both arrays have slack, so that they can start on a cache line.
+// CHECK-LABEL: subroutine run_layers(
+// CHECK:         allocate (scratch_f32(0:16399), stat=run_status)
 // CHECK-NEXT:    if (run_status /= 0) then
 // CHECK-NEXT:      run_status = NET_ERROR_MEMORY
-// CHECK:         scratch_f32(aligned_start(c_loc(scratch_f32), 4))
-
-// CHECK-LABEL: subroutine run_layers(
-// CHECK:         scratch_f32(i + 16) = w_constant(i) * x(i)
+// CHECK:         start = aligned_start(c_loc(scratch_f32), 4)
+// CHECK-NEXT:    allocate (scratch_f64(0:n + 7), stat=run_status)
+// CHECK:         scratch_f32(i + start + 16) = w_constant(i) * x(i)
 func.func @run(%x: !loop.buffer<f32[3*n]>, %y: !loop.buffer<f32[3*n]>) attributes {interface = #nn.interface<dims [n] inputs ["x" f32[n, 3]] outputs ["y" f32[n, 3]] batch n>} {
   %narrow = loop.pool : f32[16384]
   %wide = loop.pool : f64[n]

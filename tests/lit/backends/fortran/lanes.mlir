@@ -3,10 +3,9 @@
 // RUN: rosec-opt %s -t fortran --fortran-compiler generic | filecheck %s --check-prefixes CHECK,GENERIC
 
 // CHECK-LABEL:   pure recursive subroutine layer_product(x, y)
-// GFORTRAN-NEXT:   real(real32), intent(in) :: x(0:last_of(64_int64))
-// GFORTRAN-NEXT:   real(real32), intent(inout) :: y(0:last_of(16_int64))
-// FLANG-NEXT:      real(real32), intent(in) :: x(0:63)
-// FLANG-NEXT:      real(real32), intent(inout) :: y(0:15)
+// gfortran may be given any of the three, and mistranslates constant bounds.
+// CHECK-NEXT:      real(real32), intent(in) :: x(0:last_of(64_int64))
+// CHECK-NEXT:      real(real32), intent(inout) :: y(0:last_of(16_int64))
 // GENERIC-NOT:     $
 // GFORTRAN:        !GCC$ unroll 1
 // GFORTRAN-NEXT:   !GCC$ ivdep

@@ -3,13 +3,13 @@
 // Only the constants and helpers that are used are there.
 // CHECK:       real(real32), parameter :: minus_infinity32 = transfer(-8388608_int32, 0.0_real32)
 // CHECK-NEXT:  integer(int64), parameter :: lowest64 = ibset(0_int64, 63)
-// CHECK-EMPTY:
+// CHECK-NOT:   parameter :: {{nan|infinity|lowest}}
 
 // CHECK-LABEL: subroutine run_layers(
-// CHECK:         do while (more(0))
+// CHECK:         do while (logical(more(0)))
 // CHECK-NEXT:      call layer_reals(y, more)
 // CHECK-NEXT:    end do
-// CHECK-NEXT:    if (more(0)) then
+// CHECK-NEXT:    if (logical(more(0))) then
 // CHECK-NEXT:      call layer_integers(n)
 // CHECK-NEXT:    else
 // CHECK-NEXT:      call layer_swap(y)
@@ -27,10 +27,10 @@ func.func @reals(%y: !loop.buffer<f32[4]>, %flag: !loop.buffer<i1[1]>) {
   loop.store %difference, %y[1]
   // As a constant expression this would be an error.
   // CHECK-NEXT: t2 = -2.0_real32
-  // CHECK-NEXT: y(2) = sqrt(t2)
+  // CHECK-NEXT: y(2) = root32(t2)
   %root = scalar.apply sqrt(%minus) : f32
   loop.store %root, %y[2]
-  // CHECK-NEXT: flag(0) = logical(minus_infinity32 < t1, c_bool)
+  // CHECK-NEXT: flag(0) = logical(less32(minus_infinity32, t1), c_bool)
   %lowest = scalar.constant -inf : f32
   %above = scalar.apply lt(%lowest, %a) : i1
   loop.store %above, %flag[0]

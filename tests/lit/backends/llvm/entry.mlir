@@ -3,15 +3,21 @@
 // CHECK:       target triple = "aarch64-
 // CHECK-LABEL: define i32 @net_run(
 // CHECK-NEXT:    i64 %n,
-// CHECK-NEXT:    ptr noalias nocapture readonly %x,
-// CHECK-NEXT:    ptr noalias nocapture %y)
+// The caller's arrays may be one, so nothing is promised of them yet.
+// CHECK-NEXT:    ptr %x,
+// CHECK-NEXT:    ptr %y)
 // CHECK:         icmp slt i64 %n, 0
 // CHECK:       error_size:
 // CHECK-NEXT:    ret i32 1
 
+// No branch is on a constant.
+// CHECK-LABEL: define internal i32 @run_staged(
+// CHECK-NOT:     br i1 true
+
 // One allocation holds every pool.
+// CHECK-LABEL: define internal i32 @run_layers(
 // CHECK:         %block = call ptr @malloc(
-// CHECK:       error_memory:
+// CHECK:       no_memory:
 // CHECK-NEXT:    ret i32 3
 // CHECK-NOT:     alloc
 // CHECK:         %aligned = getelementptr i8, ptr %block, i64 %slack
@@ -23,6 +29,10 @@
 
 // A size is 1 or more by now, but a loop over less than a size may have no trip.
 // CHECK-LABEL: define internal void @layer_shift(
+// CHECK-NEXT:    i64 %n,
+// CHECK-NEXT:    ptr noalias nocapture readonly %x,
+// CHECK-NEXT:    ptr noalias nocapture readonly %w,
+// CHECK-NEXT:    ptr noalias nocapture %y)
 // CHECK:       entry:
 // CHECK-NEXT:    br label %i.loop
 // CHECK:         [[COUNT:%.+]] = sub nsw i64 %n, 1

@@ -61,12 +61,12 @@ func.func @taps_of_zero(%x: !nn.tensor<f32[1, 32, 22]>) -> !nn.tensor<f32[1, 32,
 
 // Weights that may be replaced bring their own limit.
 // CHECK-LABEL: @replaceable
-// CHECK:       %[[LIMIT:.*]] = nn.constant [1140850688] : i32[] weight
-// CHECK:       nn.constant {{.*}} : f32[4, 32, 32] weight
+// CHECK:       %[[LIMIT:.*]] = nn.constant [1140850688] : i32[] from {{.*}}<given 0
+// CHECK:       nn.constant {{.*}} : f32[4, 32, 32] from {{.*}}<given 0
 // CHECK:       kernel.load %[[LIMIT]][]
 // CHECK:       nn.if {{.*}} versioned
 func.func @replaceable(%x: !nn.tensor<f32[1, 32, 22]>) -> !nn.tensor<f32[1, 32, 20]> {
-  %w = nn.constant [0.5] : f32[32, 32, 3] weight 1
+  %w = nn.constant [0.5] : f32[32, 32, 3] from <given 0 : f32[32, 32, 3]>
   %y = nn.conv %x, %w strides [1] dilations [1] groups 1 : f32[1, 32, 20]
   func.return %y : !nn.tensor<f32[1, 32, 20]>
 }
