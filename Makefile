@@ -93,9 +93,12 @@ compilers: $(VENV)/extra-test test-tools $(CONDA_COMPILERS:%=$(COMPILERS)/%/inst
 
 $(COMPILERS)/gfortran-16/installed: PACKAGE := gfortran=16
 $(COMPILERS)/ifx/installed: PACKAGE := ifx_impl_linux-64
-$(COMPILERS)/%/installed:
+# conda-forge's ifx lacks the library for --offload.
+$(COMPILERS)/ifx/installed: THEN = $(INSTALL) --ignore-installed --prefix "$(abspath $(@D))" intel-openmp
+$(COMPILERS)/%/installed: | $(BIN)/pip
 	$(if $(CONDA),,$(error $(PACKAGE) comes from conda-forge: install micromamba, mamba or conda))
 	$(CONDA) create --yes --quiet --prefix "$(abspath $(@D))" --override-channels -c conda-forge $(PACKAGE)
+	$(THEN)
 	@touch $@
 
 conformance: $(VENV)/extra-test

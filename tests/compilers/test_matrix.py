@@ -61,6 +61,10 @@ QUICK = [
     *rows("arm-clang", "-O2 -ffast-math", network, *LAYERS),
     *rows("arm-gcc", "-O0 -fstack-protector-all -finstrument-functions -ffixed-r9", *LAYERS),
     *rows("clang-on-ll", "-Ofast", network),
+    *rows("arm-clang-m55", "-O2", network, cpu="cortex-m55"),
+    *rows("c-gcc c-clang", f"-O3 -ffast-math {NATIVE}", network),
+    *rows("gfortran flang", "-O1 -fdefault-integer-8 -fconvert=big-endian", solver),
+    *rows("gfortran", "-O3", network, fortran_compiler="flang"),
 ]
 
 THE_REST = [
@@ -99,8 +103,9 @@ THE_REST = [
     *rows(ARM_C, ["-O2 -ffixed-r9", "-O2 -fstack-usage", "-O2 -x c++ -fno-exceptions"], *LAYERS),
     *rows("gcc clang clang-22", "-O2 -x c++", *EVERYTHING),
     *rows("clang-on-ll", ["-O0", f"-Ofast -flto {NATIVE}"], *EVERYTHING),
-    # PENDING
-    *rows(f"{GFORTRAN} {FLANG}", ["-O2 -fdefault-integer-8", "-O2 -fconvert=big-endian"], solver),
+    *rows("c-gcc c-gcc-16 c-clang", [MAKEFILE, "-O0", f"-Ofast -flto {NATIVE}"], *EVERYTHING),
+    *rows("arm-clang-m55", ["-O3", "-O3 -ffast-math"], *EVERYTHING, cpu="cortex-m55"),
+    *rows("gfortran-16 flang-22", "-O2 -fdefault-integer-8 -fconvert=big-endian", solver),
     *rows(IFX, ["-i8", "-convert big_endian"], solver),
     *rows(IFX, MAKEFILE, network, offload="openmp"),
 ]

@@ -63,12 +63,15 @@ def _clang_for(cpu, abi):
     return command
 
 
+_INTELS_LIBRARIES = f"-Wl,-rpath,{Path(FOLDER or '', 'ifx', 'lib').absolute()}"
 TOOLCHAINS = {
     "gfortran": Toolchain("fortran", "FC", _usual("gfortran")),
     "gfortran-16": Toolchain("fortran", "FC", _from_conda("gfortran-16", "gfortran")),
     "flang": Toolchain("fortran", "FLANG", _usual("flang"), "flang"),
     "flang-22": Toolchain("fortran", "FLANG", _program("flang-22"), "flang"),
-    "ifx": Toolchain("fortran", "FC", _from_conda("ifx", "ifx", "-static-intel")),
+    "ifx": Toolchain(
+        "fortran", "FC", _from_conda("ifx", "ifx", "-static-intel", _INTELS_LIBRARIES)
+    ),
     "aarch64-gfortran": Toolchain("fortran", "FC", _usual("aarch64-gfortran")),
     "aarch64-flang": Toolchain(
         "fortran", "FLANG", _usual("flang", "--target=aarch64-linux-gnu"), "flang"
@@ -79,6 +82,10 @@ TOOLCHAINS = {
     "clang-22": Toolchain("mcu", "CC", _program("clang-22"), place=Place.HOST),
     "arm-gcc": Toolchain("mcu", "ARM_CC", _usual("arm-none-eabi-gcc")),
     "arm-clang": Toolchain("mcu", "ARM_CC", _clang_for("cortex-m4", "hard")),
+    "arm-clang-m55": Toolchain("mcu", "ARM_CC", _clang_for("cortex-m55", "hard")),
+    "c-gcc": Toolchain("c", "CC", _program("gcc")),
+    "c-gcc-16": Toolchain("c", "CC", _from_conda("gfortran-16", "gcc")),
+    "c-clang": Toolchain("c", "CC", _usual("clang")),
     "clang-on-ll": Toolchain("llvm", "CLANG", _usual("clang")),
 }
 

@@ -100,6 +100,7 @@ CASES = {
         y = Where(c, s, x)""",
     ),
     "missing": (MISSING, "s = Tanh(x)  y = Where(land, ZERO, s)"),
+    "is_nan": (MISSING, "c = IsNaN(x)  s = Tanh(x)  y = Where(c, ZERO, s)"),
     "loop": (
         SIGNED,
         """y = Loop(TRIPS, "", x) <body = b (int64 i, bool go, REAL v) => (bool on, REAL w) {

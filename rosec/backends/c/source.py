@@ -9,14 +9,26 @@ from rosec.backends.c.printer import OWN, CPrinter, Style
 from rosec.backends.c.support import SUPPORT
 from rosec.backends.header import WIDTH, c_comment, c_type, object_type, structure
 from rosec.backends.library import Library, purpose_of
-from rosec.dialects import lib
+from rosec.dialects import lib, scalar
 from rosec.dialects.arrays import Array
+from rosec.dialects.types import dtype_of
 
 _AGAINST_A_GCC_BUG = """\
 /* GCC 12 may base a loop's store on address 0, take that for a fault, and drop the whole call. */
 #if defined(__GNUC__) && __GNUC__ >= 12 && !defined(__clang__)
 #pragma GCC optimize("no-delete-null-pointer-checks")
 #endif"""
+_AGAINST_A_CLANG_BUG = (
+    """\
+/* With Helium's vectors of floats, clang 19 and 22 take NaN to be less than 0. */
+#if defined(__clang__) && defined(__ARM_FEATURE_MVE)
+#pragma clang attribute push(__attribute__((target("no-mve.fp"))), apply_to = function)
+#endif""",
+    """\
+#if defined(__clang__) && defined(__ARM_FEATURE_MVE)
+#pragma clang attribute pop
+#endif""",
+)
 _AS_CPP = """\
 /* C++ lacks restrict, and had designators only as an extension before 2020. */
 #ifdef __cplusplus
@@ -61,14 +73,23 @@ def _file(
     texts = [printer.text() for printer in printers]
     needs = {name for printer in printers for name in printer.needs}
     headers = ["math", "string", *(name for name, told in _HEADERS.items() if needs & {*told})]
+    is_exposed = not style.has_vectors and any(_has_floats(each.function) for each in printers)
+    before, after = _AGAINST_A_CLANG_BUG if is_exposed else ("", "")
     sections = [
         "\n".join([*c_comment(*library.provenance), f'#include "{library.name}.h"']),
         "\n".join(f"#include <{name}.h>" for name in sorted(headers)),
         *opening,
+        before,
         *(definition for name, definition in (HELPERS | SUPPORT).items() if name in needs),
         *texts,
+        after,
     ]
     return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _has_floats(function: lib.FuncOp) -> bool:
+    applied = (op for op in function.walk() if isinstance(op, scalar.ApplyOp))
+    return any(dtype_of(x).kind == "f" for op in applied for x in (*op.operands, op.result))
 
 
 def _placement(library: Library, style: Style) -> str:

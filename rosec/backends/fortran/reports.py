@@ -42,11 +42,20 @@ pure recursive subroutine report_failure(code, subject, reason, stat, errmsg)
   integer, intent(out), optional :: stat
   character(*), intent(inout), optional :: errmsg
   character(1000) :: message
+  interface
+    pure subroutine c_abort() bind(c, name="abort")
+    end subroutine c_abort
+  end interface
 
   message = subject
   message(len(subject) + 1:) = ":"
   message(len(subject) + 3:) = reason
+  ! ifx refuses a stop in code for a device. Other compilers take its directives for comments.
+  !DEC$ IF .NOT. DEFINED(__INTEL_COMPILER)
   if (.not. present(stat)) error stop message(:len_trim(message))
+  !DEC$ ELSE
+  if (.not. present(stat)) call c_abort()
+  !DEC$ ENDIF
   stat = code
   if (present(errmsg)) errmsg = message
 end subroutine report_failure""",

@@ -5,11 +5,15 @@ import math
 import numpy as np
 
 from rosec.passes.loop.arithmetic.builder import Number, select
-from rosec.passes.loop.arithmetic.formats import fraction_bits, take_back
+from rosec.passes.loop.arithmetic.formats import bits_of, fraction_bits, take_back
 
 
 def equal(a: Number, b: Number) -> Number:
     """Compilers warn about `==` on floats."""
+    if a.value is b.value:
+        # This is how a model tests for NaN, on which a comparison would trap.
+        bits = bits_of(a.fence())
+        return (bits & np.iinfo(bits.dtype).max) <= bits_of(a.like(math.inf))
     return (a <= b) & (b <= a)
 
 
