@@ -22,7 +22,10 @@ MOST_DIRECTORY_WORDS = 2**22
 MOST_AXES = 64
 BLOCK_WORDS = 2**14
 """So many 32-bit words can be summed before the second sum has to be reduced."""
-UPGRADE = "it has format 1: write it again with 'rosec weights', or see 'Upgrading' in the manual"
+UPGRADE = (
+    "it has format 1: write it again from its model with 'rosec weights', or upgrade it with "
+    "scripts/upgrade_weights.py; see 'Upgrading' in docs/weights.md"
+)
 LONGEST_NAME = 100
 """Of a tensor, in a message."""
 
@@ -95,8 +98,13 @@ def _require(condition: object) -> None:
         raise RosecError(Status.ERROR_DAMAGED.meaning)
 
 
+def is_weights(content: bytes) -> bool:
+    """Of any format."""
+    return int.from_bytes(content[:8], "little") == MAGIC
+
+
 def decoded(content: bytes) -> Parameters:
-    if content[:8] != b"ROSECWTS" or len(content) < 8 * len(Header):
+    if not is_weights(content) or len(content) < 8 * len(Header):
         raise RosecError(Status.ERROR_FORMAT.meaning)
     reader = _Reader(content)
     header = reader.take(_WORD, len(Header)).tolist()
@@ -123,9 +131,9 @@ def decoded(content: bytes) -> Parameters:
     return Parameters((*names,), (*tensors,), (*uses,), architecture)
 
 
-def matched(own: Parameters, content: bytes) -> list[Array]:
+def matched(own: Parameters, given: Parameters) -> list[Array]:
     """A file's values for each of a model's parameters, by the rule that generated code follows."""
-    given, sources = decoded(content), dict[int, int]()
+    sources = dict[int, int]()
 
     def refuse(reason: str) -> RosecError:
         return RosecError(f"{Status.ERROR_OTHER_MODEL.meaning}: {reason}")

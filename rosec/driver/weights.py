@@ -8,22 +8,15 @@ from google.protobuf.message import EncodeError
 from onnx import ModelProto
 
 from rosec import weights_file
-from rosec.dialects.parameters import Parameters
 from rosec.errors import RosecError
-from rosec.frontend import LiteModel, Model
+from rosec.frontend import Model, parameters_of
 from rosec.frontend.onnx import parameters as onnx_parameters
-from rosec.frontend.tflite import parameters as lite_parameters
+from rosec.frontend.onnx.separating import separated
 from rosec.text import listed
 
 _MOST_NAMED = 4
 
 _log = logging.getLogger("rosec")
-
-
-def parameters_of(model: Model) -> Parameters:
-    if isinstance(model, LiteModel):
-        return lite_parameters.parameters_of(model)[0]
-    return onnx_parameters.parameters_of(onnx_parameters.separated(model))
 
 
 def file_of(model: Model) -> bytes:
@@ -35,10 +28,10 @@ def model_with(model: Model, path: Path) -> bytes:
     """The ONNX file of this model with the weights of that file, and no external data."""
     if not isinstance(model, ModelProto):
         raise RosecError("--from writes ONNX, and needs an ONNX model")
-    apart = onnx_parameters.separated(model)
+    apart = separated(model)
     own = onnx_parameters.parameters_of(apart)
     try:
-        given = weights_file.matched(own, path.read_bytes())
+        given = weights_file.matched(own, weights_file.decoded(path.read_bytes()))
         values = weights_file.converted(own, given)
     except RosecError as error:
         raise RosecError(f"{path}: {error}") from None

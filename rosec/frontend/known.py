@@ -6,6 +6,7 @@ from typing import Any
 from rosec.building import limits
 from rosec.building.builder import check, current
 from rosec.building.tensor import Tensor
+from rosec.dialects import nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.index import Dim, Expr
 from rosec.errors import RosecError
@@ -17,6 +18,11 @@ Numbers = Tensor | Sequence[int]
 def elements(x: Tensor) -> Array | None:
     """The value of `x` if it is known, perhaps in terms of sizes, as `symbolic` describes."""
     return current().evaluate(x.value)
+
+
+def is_replaceable(x: Tensor) -> bool:
+    """Whether it is a parameter. To ask for the values of one makes them part of the code."""
+    return nn.recipe_of(x.value) is not None
 
 
 def maybe_array(x: Tensor) -> Array | None:

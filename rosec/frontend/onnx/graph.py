@@ -12,15 +12,17 @@ from onnx import AttributeProto, NodeProto
 from rosec.building import limits
 from rosec.building.builder import check, current
 from rosec.building.tensor import Tensor, constant, stored, vector
+from rosec.dialects.arrays import Array
 from rosec.errors import Faults, RosecError
 from rosec.frontend import known
 from rosec.frontend.faults import refusing
 from rosec.frontend.onnx import definitions
 from rosec.frontend.onnx.definitions import Definition, Functions, Opsets
 from rosec.frontend.onnx.order import describe, in_order, label, names_read
+from rosec.frontend.onnx.parameters import Key, learned_attributes
 from rosec.frontend.onnx.ranks import UnsureRanks
 from rosec.frontend.onnx.table import Operator
-from rosec.frontend.onnx.tensors import to_array
+from rosec.frontend.onnx.tensors import element_type, to_array
 from rosec.frontend.onnx.values import Unavailable, Value
 
 _LONGEST_SHAPE_TENSOR = 64
@@ -56,6 +58,10 @@ class Scope:
         limits.check_nesting(self.depth + 1)
         return replace(self, depth=self.depth + 1, **changes)
 
+    def stored(self, key: Key, array: Array) -> Tensor:
+        """A function has names of its own, and none of its numbers is a parameter."""
+        return constant(array) if self.prefix else stored(key, array)
+
     def read(self, name: str) -> Value:
         check(not name or name in self.values, f"nothing defines '{name}'")
         value = self.values[name] if name else None
@@ -90,7 +96,7 @@ def import_graph(graph: onnx.GraphProto, scope: Scope) -> list[Value]:
         if name not in scope.values.maps[0]:
             with current().located(str(name)):
                 try:
-                    scope.values[name] = stored(name, to_array(tensor))
+                    scope.values[name] = scope.stored(name, to_array(tensor))
                 except RosecError as error:
                     scope.values[name] = Unavailable(str(error))
     return _import_nodes(graph.node, [value.name for value in graph.output], scope)
@@ -132,7 +138,7 @@ def _import_node(node: NodeProto, scope: Scope) -> Sequence[Value] | None:
         if not isinstance(definition.meaning, Operator):
             return _expand(definition, node, inputs, attributes, name, scope)
         if node.op_type == "Constant" and "value" in attributes and not scope.prefix:
-            return [stored(node.output[0], to_array(attributes["value"].t))]
+            return [scope.stored(node.output[0], to_array(attributes["value"].t))]
         attributes = {**definition.defaults, **attributes}
         results = _apply(definition.meaning, definition.opset, node, inputs, attributes, scope)
         tensors = [value for value in inputs if isinstance(value, Tensor)]
@@ -189,6 +195,9 @@ def _apply(
     keywords = {key: value for key, value in context.items() if key in operator.parameters}
     with refusing(inputs, "attributes"):
         keywords.update({key: _attribute_value(value, scope) for key, value in attributes.items()})
+        for key, attribute in learned_attributes(node).items():
+            numbers = np.array(attribute.floats, element_type(onnx.TensorProto.FLOAT))
+            keywords[attribute.name] = scope.stored(key, numbers)
         built = operator.build(*arguments, **keywords)
     results = built if isinstance(built, list) else [built]
     return _converted(results, np.float32, np.float16) if halves else results

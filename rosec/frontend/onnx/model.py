@@ -19,8 +19,9 @@ from rosec.frontend import signature
 from rosec.frontend.onnx.definitions import opsets_of
 from rosec.frontend.onnx.expansion import check_expansion
 from rosec.frontend.onnx.graph import Scope, Walk, import_graph
-from rosec.frontend.onnx.parameters import parameters_of, separated
+from rosec.frontend.onnx.parameters import numbers_of, parameters_of
 from rosec.frontend.onnx.scales import scales_of
+from rosec.frontend.onnx.separating import separated
 from rosec.frontend.onnx.tensors import element_type
 from rosec.frontend.onnx.values import Unavailable
 from rosec.frontend.options import ImportOptions
@@ -75,7 +76,7 @@ def _import(
     scope = Scope(Walk(functions), opsets_of(model))
     builder = Builder(options.float_type)
     if parameters:
-        builder.parameter_numbers = {name: at for at, name in enumerate(parameters.names)}
+        builder.parameter_numbers = dict(numbers_of(model).items())
     with builder.active():
         inputs, faults = _add_inputs(model.graph, options, aliases, scope)
         try:

@@ -3,22 +3,35 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import onnx
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 from rosec.dialects.arrays import Array, Blob
 from rosec.dialects.parameters import Parameters, architecture_of
 from rosec.errors import RosecError
 from rosec.frontend.onnx.loading import all_nodes
+from rosec.frontend.onnx.table import ML
 from rosec.frontend.onnx.tensors import stored_array
 from rosec.text import printable
 
 _REALS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
+_LEARNED = {
+    "Imputer": ("imputed_value_floats",),
+    "LinearClassifier": ("coefficients", "intercepts"),
+    "LinearRegressor": ("coefficients", "intercepts"),
+    "Scaler": ("offset", "scale"),
+}
+"""Trees and support vector machines are left out: fitting one again changes its structure."""
+
+Key: TypeAlias = str | tuple[str, str]
+"""A tensor's name, or a node's first output and one of its attributes."""
+Holder: TypeAlias = TensorProto | AttributeProto
 
 
-def _graphs(model: ModelProto) -> Iterator[GraphProto]:
+def graphs_of(model: ModelProto) -> Iterator[GraphProto]:
     yield model.graph
     for node in all_nodes(model.graph.node):
         yield from (each.g for each in node.attribute if each.type == AttributeProto.GRAPH)
@@ -26,7 +39,7 @@ def _graphs(model: ModelProto) -> Iterator[GraphProto]:
 
 def _stored(model: ModelProto) -> dict[str, TensorProto]:
     """Initializers and `Constant` nodes, but for those whose name two subgraphs define."""
-    found = [(each.name, each) for graph in _graphs(model) for each in graph.initializer]
+    found = [(each.name, each) for graph in graphs_of(model) for each in graph.initializer]
     for node in all_nodes(model.graph.node):
         if node.op_type == "Constant" and len(node.output) == 1:
             found += ((node.output[0], each.t) for each in node.attribute if each.name == "value")
@@ -43,72 +56,46 @@ def real_tensors(model: ModelProto) -> dict[str, TensorProto]:
     }
 
 
-def separated(model: ModelProto) -> ModelProto:
-    """The model with a tensor for each parameter, where the exporter has merged equal ones.
-
-    PyTorch's older exporter leaves an `Identity` in the place of the one that it drops. The newer
-    leaves no trace, but a shared tensor of one repeated value is a layer that was never trained.
-    """
-    tensors = real_tensors(model)
-    readers = Counter(name for node in all_nodes(model.graph.node) for name in node.input)
-    fresh = {name for name in tensors if readers[name] > 1 and _is_uniform(_values(name, tensors))}
-    outputs = {each.name for graph in _graphs(model) for each in graph.output}
-
-    def is_alias(node: NodeProto) -> bool:
-        is_identity = node.op_type == "Identity" and len(node.input) == len(node.output) == 1
-        return is_identity and node.input[0] in tensors and node.output[0] not in outputs
-
-    if not fresh and not any(map(is_alias, model.graph.node)):
-        return model
-    copy, taken = ModelProto(), {*readers, *outputs, *_stored(model)}
-    copy.CopyFrom(model)
-
-    def add(name: str, like: str) -> None:
-        copy.graph.initializer.append(tensors[like])
-        copy.graph.initializer[-1].name = name
-        taken.add(name)
-
-    for position in reversed(range(len(copy.graph.node))):
-        if is_alias(node := copy.graph.node[position]):
-            add(node.output[0], like=node.input[0])
-            del copy.graph.node[position]
-    seen = Counter[str]()
-    for node in all_nodes(copy.graph.node):
-        for position, name in enumerate(node.input):
-            seen[name] += 1
-            if name in fresh and seen[name] > 1:
-                node.input[position] = f"{name}.{seen[name]}"
-                while node.input[position] in taken:
-                    node.input[position] += "_"
-                add(node.input[position], like=name)
-    return copy
+def learned_attributes(node: NodeProto) -> dict[tuple[str, str], AttributeProto]:
+    """`ai.onnx.ml` keeps in attributes what other operators take as inputs."""
+    names = _LEARNED.get(node.op_type, ()) if node.domain == ML and node.output else ()
+    found = {each.name: each for each in node.attribute if each.floats}
+    return {(node.output[0], name): found[name] for name in names if name in found}
 
 
-def _values(name: str, tensors: dict[str, TensorProto]) -> Array:
+def _uses(model: ModelProto) -> list[tuple[Key, Holder]]:
+    tensors, uses = real_tensors(model), list[tuple[Key, Holder]]()
+    for node in all_nodes(model.graph.node):
+        uses += ((name, tensors[name]) for name in node.input if name in tensors)
+        uses += learned_attributes(node).items()
+    outputs = (each.name for graph in graphs_of(model) for each in graph.output)
+    return uses + [(name, tensors[name]) for name in outputs if name in tensors]
+
+
+def numbers_of(model: ModelProto) -> dict[Key, int]:
+    return {key: number for number, key in enumerate(dict(_uses(model)))}
+
+
+def _name(key: Key) -> str:
+    return ".".join(map(str, key)) if isinstance(key, tuple) else str(key)
+
+
+def values_of(key: Key, holder: Holder) -> Array:
+    if isinstance(holder, AttributeProto):
+        return np.array(holder.floats, np.float32)
     try:
-        return stored_array(tensors[name])
+        return stored_array(holder)
     except RosecError as error:
-        raise RosecError(f"'{printable(str(name))}' cannot be used: {error}") from None
-
-
-def _is_uniform(array: Array) -> bool:
-    return bool(np.all(array == array.flat[0]))
-
-
-def _uses(model: ModelProto, tensors: dict[str, TensorProto]) -> list[str]:
-    reads = [name for node in all_nodes(model.graph.node) for name in node.input]
-    reads += (each.name for graph in _graphs(model) for each in graph.output)
-    return [name for name in reads if name in tensors]
+        raise RosecError(f"'{printable(_name(key))}' cannot be used: {error}") from None
 
 
 def parameters_of(model: ModelProto) -> Parameters:
     """Of a model that has been `separated`."""
-    uses = _uses(model, tensors := real_tensors(model))
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(uses))}
+    uses, numbers = _uses(model), numbers_of(model)
     return Parameters(
-        tuple(map(str, numbers)),
-        tuple(Blob(_values(name, tensors)) for name in numbers),
-        tuple(numbers[name] for name in uses),
+        tuple(map(_name, numbers)),
+        tuple(Blob(values_of(key, holder)) for key, holder in dict(uses).items()),
+        tuple(numbers[key] for key, _ in uses),
         architecture_of(_Description(model).parts()),
     )
 
@@ -117,32 +104,40 @@ def with_values(model: ModelProto, values: Sequence[Array]) -> ModelProto:
     """A copy with these for its parameters. Each has the shape and type of the one it replaces."""
     copy = ModelProto()
     copy.CopyFrom(model)
-    tensors = real_tensors(copy)
-    for name, array in zip(dict.fromkeys(_uses(copy, tensors)), values, strict=True):
+    for holder, array in zip(dict(_uses(copy)).values(), values, strict=True):
+        if isinstance(holder, AttributeProto):
+            holder.floats[:] = array.tolist()
+            continue
         for field in ("float_data", "double_data", "int32_data"):
-            tensors[name].ClearField(field)
-        tensors[name].raw_data = array.astype(array.dtype.newbyteorder("<")).tobytes()
+            holder.ClearField(field)
+        holder.raw_data = array.astype(array.dtype.newbyteorder("<")).tobytes()
     return copy
 
 
 class _Description:
     """What decides a model's function. A value goes by its number, and a constant by its bytes."""
 
-    def __init__(self, model: ModelProto) -> None:
-        self._model, self._stored, self._numbered = model, _stored(model), 0
-        real = real_tensors(model)
+    def __init__(self, model: ModelProto, function: FunctionProto | None = None) -> None:
+        """A function has names of its own, and none of its numbers is a parameter."""
+        self._model, self._function, self._numbered = model, function, 0
+        self._stored, real = ({}, {}) if function else (_stored(model), real_tensors(model))
         self._labels: dict[str, object] = {
             name: "parameter" if name in real else _digest(tensor)
             for name, tensor in self._stored.items()
         }
 
     def parts(self) -> Iterator[object]:
-        used = {node.domain for node in all_nodes(self._model.graph.node)}
-        yield sorted((s.domain, s.version) for s in self._model.opset_import if s.domain in used)
-        for function in self._model.functions:
-            yield function.domain, function.name, self._define(*function.input)
+        if function := self._function:
+            yield function.domain, function.name, function.overload, self._define(*function.input)
+            yield sorted((each.domain, each.version) for each in function.opset_import)
+            yield from self._attributes([*function.attribute_proto])
             yield from self._nodes([*function.node])
             yield [*map(self._labels.get, function.output)]
+            return
+        used = {node.domain for node in all_nodes(self._model.graph.node)}
+        yield sorted((s.domain, s.version) for s in self._model.opset_import if s.domain in used)
+        for each in self._model.functions:
+            yield from _Description(self._model, each).parts()
         yield from self._graph(self._model.graph)
 
     def _define(self, *names: str) -> int:
@@ -166,20 +161,26 @@ class _Description:
             if node.op_type == "Identity" and len(node.input) == len(node.output) == 1:
                 self._labels[node.output[0]] = self._labels.get(node.input[0])
                 continue
-            yield node.domain, node.op_type, [*map(self._labels.get, node.input)]
-            for attribute in sorted(node.attribute, key=lambda each: each.name):
-                yield attribute.name, attribute.ref_attr_name
-                if attribute.type == AttributeProto.GRAPH:
-                    yield from self._graph(attribute.g)
-                elif attribute.type == AttributeProto.TENSOR:
-                    yield _digest(attribute.t)
-                elif attribute.type == AttributeProto.SPARSE_TENSOR:
-                    sparse = attribute.sparse_tensor
-                    yield _digest(sparse.values), _digest(sparse.indices)
-                else:
-                    yield attribute.f, attribute.i, attribute.s
-                    yield [*attribute.floats], [*attribute.ints], [*attribute.strings]
+            operator = f"{node.op_type}:{node.overload}" if node.overload else node.op_type
+            yield node.domain, operator, [*map(self._labels.get, node.input)]
+            learned = [] if self._function else [name for _, name in learned_attributes(node)]
+            yield from learned
+            yield from self._attributes([a for a in node.attribute if a.name not in learned])
             yield self._define(*node.output)
+
+    def _attributes(self, attributes: list[AttributeProto]) -> Iterator[object]:
+        for attribute in sorted(attributes, key=lambda each: each.name):
+            yield attribute.name, attribute.ref_attr_name
+            if attribute.type == AttributeProto.GRAPH:
+                yield from self._graph(attribute.g)
+            elif attribute.type == AttributeProto.TENSOR:
+                yield _digest(attribute.t)
+            elif attribute.type == AttributeProto.SPARSE_TENSOR:
+                sparse = attribute.sparse_tensor
+                yield _digest(sparse.values), _digest(sparse.indices)
+            else:
+                yield attribute.f, attribute.i, attribute.s
+                yield [*attribute.floats], [*attribute.ints], [*attribute.strings]
 
 
 def _digest(tensor: TensorProto) -> str:

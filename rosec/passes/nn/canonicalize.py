@@ -99,7 +99,7 @@ def _is_one(value: SSAValue) -> bool:
 class TakeKnownBranch(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: nn.IfOp, rewriter: PatternRewriter) -> None:
-        if (condition := nn.constant_value(op.condition)) is not None:
+        if (condition := nn.final_value(op.condition)) is not None:
             branch = (op.then if condition else op.otherwise).block
             inside = [branch.detach_op(inner) for inner in list(branch.ops)[:-1]]
             rewriter.replace(op, inside, yielded(branch))

@@ -69,7 +69,8 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 @operator("Pow")
 def power(base: Tensor, exponent: Tensor) -> Tensor:
     x = widened(base)
-    if exponent.size == 1 and exponent.rank <= x.rank:
+    # A learned exponent starts at a round number, and does not stay there.
+    if exponent.size == 1 and exponent.rank <= x.rank and not known.is_replaceable(exponent):
         value = known.maybe_array(exponent)
         if value is not None and (special := _constant_power(x, value.item())) is not None:
             return special.cast(base.dtype)

@@ -10,7 +10,7 @@ from rosec.building.builder import check, check_choice, choose, current
 from rosec.building.tensor import Tensor, concat, constant, contract, scalar, where
 from rosec.frontend.formulas import exp, position_of, sigmoid, softmax, tanh
 from rosec.frontend.onnx.operators.elementwise import power
-from rosec.frontend.onnx.operators.features import real, single
+from rosec.frontend.onnx.operators.features import Learned, like, real, single
 from rosec.frontend.onnx.table import ML, operator
 
 Floats = Sequence[float]
@@ -41,13 +41,17 @@ def as_samples(x: Tensor) -> Tensor:
     return real(x.unsqueeze(0) if x.rank == 1 else x)
 
 
-def _products(x: Tensor, rows: Floats, count: int) -> Tensor:
-    return contract("bf,cf->bc", x, constant(np.reshape(rows, (count, -1)), x.dtype))
+def _products(x: Tensor, rows: Learned, count: int) -> Tensor:
+    flat = like(x, rows)
+    check(count > 0 and flat.size % count == 0, f"its {flat.size} numbers do not make {count} rows")
+    return contract("bf,cf->bc", x, flat.reshape([count, flat.size // count]))
 
 
-def _affine(x: Tensor, coefficients: Floats, intercepts: Floats, count: int) -> Tensor:
+def _affine(x: Tensor, coefficients: Learned, intercepts: Learned, count: int) -> Tensor:
     y = _products(as_samples(x), coefficients, count)
-    return y + constant(intercepts, y.dtype).conform([count]) if intercepts else y
+    if not isinstance(intercepts, Tensor) and not intercepts:
+        return y
+    return y + like(y, intercepts).conform([count])
 
 
 def integer_labels(integers: Integers, strings: Sequence[str]) -> Integers:
@@ -66,7 +70,7 @@ def best_label(scores: Tensor, classes: Integers) -> Tensor:
 
 @operator("LinearRegressor", domain=ML)
 def linear_regressor(
-    x: Tensor, *, coefficients: Floats, targets: int, post_transform: str, intercepts: Floats = ()
+    x: Tensor, *, coefficients: Learned, targets: int, post_transform: str, intercepts: Learned = ()
 ) -> Tensor:
     return single(transformed(_affine(x, coefficients, intercepts, targets), post_transform))
 
@@ -76,16 +80,17 @@ def linear_regressor(
 def linear_classifier(
     x: Tensor,
     *,
-    coefficients: Floats,
+    coefficients: Learned,
     post_transform: str,
     multi_class: int,
-    intercepts: Floats = (),
+    intercepts: Learned = (),
     classlabels_ints: Integers = (),
     classlabels_strings: Sequence[str] = (),
 ) -> list[Tensor]:
     classes = integer_labels(classlabels_ints, classlabels_strings)
     check(len(classes) > 1, ONE_CLASS)
-    check(len(intercepts) in (0, len(classes)), "it needs a row of coefficients for each class")
+    count = intercepts.size if isinstance(intercepts, Tensor) else len(intercepts)
+    check(count in (0, len(classes)), "it needs a row of coefficients for each class")
     scores = _affine(x, coefficients, intercepts, len(classes))
     return [best_label(scores, classes), single(transformed(scores, post_transform))]
 

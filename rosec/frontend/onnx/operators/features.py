@@ -17,6 +17,9 @@ from rosec.frontend.onnx.operators.indexing import take
 from rosec.frontend.onnx.table import ML, operator
 from rosec.frontend.onnx.tensors import element_type
 
+Learned = Tensor | Sequence[float]
+"""An attribute comes as a tensor where it may be one of the model's parameters."""
+
 
 def real(x: Tensor) -> Tensor:
     """This domain gives float32 results, but computes in float64 where the input is that."""
@@ -27,13 +30,17 @@ def single(x: Tensor) -> Tensor:
     return x.cast(element_type(TensorProto.FLOAT))
 
 
-def _per_feature(numbers: Sequence[float], x: Tensor) -> Tensor:
-    values = constant(numbers, x.dtype)
-    return values.reshape(()) if len(numbers) == 1 else values.conform(x.shape[-1:])
+def like(x: Tensor, numbers: Learned) -> Tensor:
+    return numbers.cast(x.dtype) if isinstance(numbers, Tensor) else constant(numbers, x.dtype)
+
+
+def _per_feature(numbers: Learned, x: Tensor) -> Tensor:
+    values = like(x, numbers)
+    return values.reshape(()) if values.size == 1 else values.conform(x.shape[-1:])
 
 
 @operator("Scaler", domain=ML)
-def scaler(x: Tensor, *, offset: Sequence[float] = (0,), scale: Sequence[float] = (1,)) -> Tensor:
+def scaler(x: Tensor, *, offset: Learned = (0,), scale: Learned = (1,)) -> Tensor:
     x = real(x)
     return single((x - _per_feature(offset, x)) * _per_feature(scale, x))
 
@@ -62,12 +69,12 @@ def imputer(
     *,
     replaced_value_float: float,
     replaced_value_int64: int,
-    imputed_value_floats: Sequence[float] = (),
+    imputed_value_floats: Learned = (),
     imputed_value_int64s: Sequence[int] = (),
 ) -> Tensor:
     is_float = x.dtype.kind == "f"
     values = imputed_value_floats if is_float else imputed_value_int64s
-    check(values, f"it has no imputed values for {x.dtype}")
+    check(isinstance(values, Tensor) or values, f"it has no imputed values for {x.dtype}")
     marker = replaced_value_float if is_float else replaced_value_int64
     return where(is_nan(x) if np.isnan(marker) else x.equals(marker), _per_feature(values, x), x)
 
