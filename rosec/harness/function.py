@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from rosec.artifact import Artifact
+    from rosec.dialects.parameters import Parameters
     from rosec.harness.arrays import Array
+    from rosec.harness.given_weights import Weights
     from rosec.harness.manifest import Argument
 
 
@@ -54,6 +57,31 @@ class Function:
     def reset(self) -> None:
         """Put any state that persists between calls back to its first values."""
         self._program.reset()
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """By name, in the order of the flat vector. They cannot be written to."""
+        own = self._weights()[1]
+        return {name: each.array for name, each in zip(own.names, own.tensors, strict=True)}
+
+    def with_weights(self, weights: Weights) -> Function:
+        """The same code with other weights and a state of its own. Nothing is compiled.
+
+        They come from a weights file or its content, from a model or its file, from a flat vector,
+        or from a mapping that replaces some of `parameters`.
+        """
+        from rosec.harness.given_weights import file_with
+
+        name, own = self._weights()
+        files = {**self._artifact.files, name: file_with(own, weights)}
+        return Function(replace(self._artifact, files=files), self._program.manifest.function)
+
+    def _weights(self) -> tuple[str, Parameters]:
+        from rosec.weights_file import decoded
+
+        if (name := self._program.manifest.weights_file) is None:
+            raise UsageError('the weights are in the code; compile with Options(weights="file")')
+        return name, decoded(self._artifact.files[name])
 
     @cached_property
     def jvp(self) -> Function:

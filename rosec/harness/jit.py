@@ -12,9 +12,10 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from rosec.artifact import Artifact
+from rosec.dialects.status import MESSAGE_BYTES
 from rosec.harness.arrays import Array
 from rosec.harness.manifest import Manifest
-from rosec.harness.program import UNWRITTEN, ExecutionError, Program
+from rosec.harness.program import UNWRITTEN, ExecutionError, Program, StatusError
 
 _library_numbers = itertools.count()
 
@@ -31,11 +32,11 @@ class JitProgram(Program):
 
     def __init__(self, artifact: Artifact, function: str = "run") -> None:
         self.manifest = manifest = Manifest.parse(artifact.files[f"{artifact.name}.json"], function)
-        initialiser = f"{manifest.name}_init"
         builder = llvm.JITLibraryBuilder().add_object_img(artifact.files[f"{manifest.name}.o"])
         builder.add_current_process().export_symbol(manifest.symbol)
         if manifest.weights_file:
-            builder.export_symbol(initialiser)
+            builder.export_symbol(f"{manifest.name}_init")
+            builder.export_symbol(f"{manifest.name}_weights_explain")
         if manifest.reset:
             builder.export_symbol(manifest.reset)
         try:
@@ -44,7 +45,7 @@ class JitProgram(Program):
         except RuntimeError as error:
             raise ExecutionError(f"{manifest.name}.o did not link: {error}") from error
         if manifest.weights_file:
-            self._load_weights(initialiser, artifact.files[manifest.weights_file])
+            self._load_weights(artifact.files[manifest.weights_file])
 
     def stream(self, calls: Sequence[Sequence[Array]]) -> list[list[Array]]:
         self.reset()
@@ -65,9 +66,15 @@ class JitProgram(Program):
         self._check_status(function(*call.dims, *addresses))
         return call.outputs
 
-    def _load_weights(self, initialiser: str, weights: bytes) -> None:
-        function = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p)(self._library[initialiser])
+    def _load_weights(self, weights: bytes) -> None:
+        def call(suffix: str, *arguments: object) -> int:
+            signature = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_char_p] * len(arguments))
+            return int(signature(self._library[f"{self.manifest.name}_{suffix}"])(*arguments))
+
         with tempfile.TemporaryDirectory(prefix="rosec-") as scratch:
             path = Path(scratch) / "weights"
             path.write_bytes(weights)
-            self._check_status(function(os.fsencode(path)))
+            if status := call("init", os.fsencode(path)):
+                message = ctypes.create_string_buffer(MESSAGE_BYTES)
+                call("weights_explain", os.fsencode(path), message)
+                raise StatusError(f"{self.manifest.name}_init", status, message.value.decode())

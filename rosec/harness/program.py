@@ -35,8 +35,8 @@ class ExecutionError(RosecError):
 class StatusError(RosecError):
     """Generated code returned a status other than 0."""
 
-    def __init__(self, symbol: str, status: int) -> None:
-        super().__init__(f"{symbol} failed: {_meaning(status)}")
+    def __init__(self, symbol: str, status: int, detail: str = "") -> None:
+        super().__init__(f"{symbol} failed: {_meaning(status)}" + f": {detail}" * bool(detail))
         self.status = status
 
 
