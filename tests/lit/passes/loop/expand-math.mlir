@@ -9,7 +9,8 @@
 // CHECK:         %[[X:.*]] = scalar.apply select(
 // CHECK-NEXT:    scalar.apply mul(%[[X]], %[[X]])
 // CHECK-COUNT-7: scalar.apply add(
-// CHECK-NEXT:    scalar.apply mul(%[[X]],
+// CHECK-NEXT:    %[[P:.*]] = scalar.apply fence(
+// CHECK-NEXT:    scalar.apply mul(%[[X]], %[[P]])
 // CHECK-NEXT:    %[[Y:.*]] = scalar.apply div(
 // CHECK-NEXT:    loop.store %[[Y]]
 func.func @tanh(%x: !loop.buffer<f32[8]>) {
@@ -124,8 +125,8 @@ func.func private @masked(%x: !loop.buffer<f32[2]>, %mask: !loop.buffer<f32[2]>,
   func.return
 }
 func.func @main(%x: !loop.buffer<f32[2]>) {
-  %mask = loop.constant [0.0, -inf] : !loop.buffer<f32[2]>
-  %scale = loop.constant [2.0, 3.0] : !loop.buffer<f32[2]>
+  %mask = loop.constant [0.0, -inf] : f32[2]
+  %scale = loop.constant [2.0, 3.0] : f32[2]
   func.call @masked(%x, %mask, %scale) : (!loop.buffer<f32[2]>, !loop.buffer<f32[2]>, !loop.buffer<f32[2]>) -> ()
   func.return
 }

@@ -78,7 +78,8 @@ func.func @divide(%x: !loop.buffer<i32[2]>) {
 // CHECK:         scalar.constant -128.0 : f32
 // CHECK:         scalar.constant 127.0 : f32
 // CHECK:         %[[SAFE:.*]] = scalar.apply select(
-// CHECK-NEXT:    scalar.apply unchecked_cast(%[[SAFE]]) : i32
+// CHECK-NEXT:    %[[KEPT:.*]] = scalar.apply fence(%[[SAFE]])
+// CHECK-NEXT:    scalar.apply unchecked_cast(%[[KEPT]]) : i32
 func.func @saturate(%x: !loop.buffer<f32[1]>, %y: !loop.buffer<i8[1]>) {
   %a = loop.load %x[0]
   %b = scalar.apply cast(%a) : i8
