@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from xdsl.ir import Attribute, SSAValue
 
+from rosec import weights_image
 from rosec.backends.library import Library, purpose_of
 from rosec.backends.names import comment_text
 from rosec.dialects import index, lib
@@ -136,7 +137,9 @@ def _shapes(library: Library) -> Iterator[str]:
             yield f"{macro}_DIM_{axis} {value}"
         if isinstance(size := index.product(argument.shape), int):
             yield f"{macro}_SIZE {size}"
-        if grid := library.extras.get("quantization", {}).get(argument.name):
+        # Each image has its own.
+        grids = {} if library.image else library.extras.get("quantization", {})
+        if grid := grids.get(argument.name):
             yield f"{macro}_SCALE ({grid['scale']:#.9g}f) /* real = scale * (value - zero point) */"
             yield f"{macro}_ZERO_POINT ({grid['zero_point']})"
 
@@ -154,6 +157,9 @@ def _objects(library: Library) -> Iterator[str]:
     if parameters := library.interface.parameters:
         yield f"\n#define {upper}_PARAMETERS {parameters.offsets[-1]} /* in a set of weights */"
         yield f"#define {upper}_MESSAGE_BYTES {MESSAGE_BYTES}"
+    if image := library.image:
+        yield f"\n#define {upper}_IMAGE_BYTES {weights_image.size_of(image)}"
+        yield f"#define {upper}_IMAGE_ALIGNMENT {image.alignment}"
     yield f"\ntypedef struct {weights} {weights};\ntypedef struct {state} {state};"
     if "state" in records:
         yield "\n/* What one run leaves for the next. A copy of its bytes saves it. */"

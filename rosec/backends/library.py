@@ -149,6 +149,11 @@ class Library:
         return "weights" in self.records
 
     @property
+    def image(self) -> lib.RecordOp | None:
+        """The weights, if they are an image for firmware."""
+        return next((x for x in self.records.values() if x.fingerprint is not None), None)
+
+    @property
     def banner(self) -> str:
         return (
             f"The network '{self.name}', compiled by rosec {__version__} for "

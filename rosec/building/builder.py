@@ -1,6 +1,6 @@
 """The function under construction: where operations go, and what is known about its sizes."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -32,6 +32,11 @@ def current() -> "Builder":
     return _current.get()
 
 
+def is_retrainable() -> bool:
+    """If so, which operations are built may not depend on a weight, a scale or a zero point."""
+    return current().trained_keys is not None
+
+
 def varies_in_loop(*dims: Dim) -> bool:
     return any(isinstance(symbol, index.Variable) for symbol in index.symbols(*dims))
 
@@ -47,6 +52,8 @@ class Builder:
         """The classes that a tensor's columns stand for."""
         self.parameter_numbers: Mapping[Hashable, int] = {}
         """Of the tensors that may be replaced after compiling, by the importer's key for each."""
+        self.trained_keys: Container[Hashable] | None = None
+        """Those of the tensors that an image holds, if the code has to serve every training."""
         self.relied_on: set[int] = set()
         """The parameters whose values an operator has asked for."""
         self._block = Block()

@@ -13,7 +13,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from xdsl.ir import Operation, SSAValue
 
-from rosec.building.builder import agree, check, current, proves, require, varies_in_loop
+from rosec.building.builder import (
+    agree,
+    check,
+    current,
+    is_retrainable,
+    proves,
+    require,
+    varies_in_loop,
+)
 from rosec.dialects import index, nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.index import Dim, Expr, Shape
@@ -263,8 +271,16 @@ def constant(array: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
         return emit(nn.ConstantOp(np.asarray(array, dtype)))
 
 
+def trained(array: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+    """A constant that differs from one training to the next, such as a zero point."""
+    with np.errstate(over="ignore"):
+        return emit(nn.ConstantOp.trained(np.asarray(array, dtype), is_retrainable()))
+
+
 def stored(key: Hashable, array: Array) -> Tensor:
     """A tensor of the model's file, which may be one of its parameters."""
+    if key in (current().trained_keys or ()):
+        return trained(array)
     number = current().parameter_numbers.get(key)
     recipe = None if number is None else Given(number, TensorType.of(array.dtype, array.shape))
     return emit(nn.ConstantOp(array, recipe))

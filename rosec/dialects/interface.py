@@ -63,6 +63,8 @@ class Interface:
     """Where the weights can be replaced after compiling."""
     empty: tuple[str, ...] = ()
     """In the form of a model for calls in which some sizes are 0, those sizes."""
+    is_retrainable: bool = False
+    """Whether the code has to serve every training of the architecture, with an image of each."""
 
     @property
     def arguments(self) -> tuple[Argument, ...]:
@@ -142,6 +144,8 @@ class InterfaceAttr(Data[Interface]):
                 self.data.parameters.print(printer)
             if self.data.empty:
                 section(" empty", self.data.empty, printer.print_string)
+            if self.data.is_retrainable:
+                printer.print_string(" retrainable")
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Interface:
@@ -170,4 +174,5 @@ class InterfaceAttr(Data[Interface]):
                 section("states", lambda: ArrayData.parse_text(parser)),
                 Parameters.parse(parser) if parser.parse_optional_keyword("parameters") else None,
                 section("empty", parser.parse_identifier),
+                bool(parser.parse_optional_keyword("retrainable")),
             )

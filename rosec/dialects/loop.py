@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Self
 
 from numpy.typing import ArrayLike
-from xdsl.dialects.builtin import ArrayAttr, IntAttr, StringAttr, UnitAttr, i1
+from xdsl.dialects.builtin import ArrayAttr, IntAttr, StringAttr, UnitAttr, i1, i32
 from xdsl.ir import Block, Dialect, SSAValue
 from xdsl.irdl import (
     AnyOf,
@@ -369,14 +369,16 @@ class CallOp(CallLike, IndexedOp):
     """`loop.call <add [...]> %a, %b into %y`: a microkernel, in the entry function.
 
     It writes its result, then perhaps its scratch. To work on a part, it goes on with
-    `at [0, 0, 8*%i] with count [8]`: where each buffer starts, and settings to replace.
+    `at [0, 0, 8*%i] with count [8]`: where each buffer starts, and settings to replace. Settings
+    that are only known at run time come last, as in `set output.zero %zero`.
     """
 
     name = "loop.call"
-    values = var_operand_def(AnyOf.get(BufferType, IndexType))
+    values = var_operand_def(AnyOf.get(BufferType, IndexType, i32))
     reads = prop_def(IntAttr)
     dims = prop_def(Dims)
     replaced = prop_def(ArrayAttr[StringAttr])
+    given = prop_def(ArrayAttr[StringAttr])
 
     def __init__(
         self,
@@ -385,13 +387,15 @@ class CallOp(CallLike, IndexedOp):
         written: Sequence[SSAValue],
         starts: Sequence[Dim] = (),
         varying: Mapping[str, Dim] = {},
+        loaded: Mapping[str, SSAValue] = {},
     ) -> None:
         self.setup_indexed(
-            [*read, *written],
+            [*read, *written, *loaded.values()],
             [*starts, *varying.values()],
             microkernel=MicrokernelAttr(microkernel),
             reads=IntAttr(len(read)),
             replaced=ArrayAttr(map(StringAttr, varying)),
+            given=ArrayAttr(map(StringAttr, loaded)),
         )
 
     @property
@@ -412,6 +416,11 @@ class CallOp(CallLike, IndexedOp):
         return dict(zip(members, self.indices[len(self.buffers) :], strict=True))
 
     @property
+    def loaded(self) -> dict[str, SSAValue]:
+        values = self.operands[len(self.buffers) :]
+        return dict(zip((member.data for member in self.given), values, strict=False))
+
+    @property
     def alias_distances(self) -> list[tuple[SSAValue, int]]:
         """The inputs that the output may overlap, and how far below each it must then start."""
         distances = () if self.indices else self.microkernel.data.alias_distances
@@ -425,6 +434,8 @@ class CallOp(CallLike, IndexedOp):
             check(len(self.indices) == count, "each buffer has one start")
             numbers = {path for path, _, _ in self.microkernel.data.numbers()}
             check(self.varying.keys() <= numbers, "only a setting that is a number can be replaced")
+        trained = {path for path, _, _ in self.microkernel.data.trained_numbers()}
+        check(self.loaded.keys() <= trained, "only a trained setting can be set at run time")
 
     def print(self, printer: Printer) -> None:
         def print_dims(label: str, dims: Sequence[Dim]) -> None:
@@ -439,6 +450,9 @@ class CallOp(CallLike, IndexedOp):
             print_dims("at", self._dims[: len(buffers)])
         for member, dim in zip(self.replaced, self._dims[len(buffers) :], strict=False):
             print_dims(f"with {member.data}", [dim])
+        for path, value in self.loaded.items():
+            printer.print_string(f" set {path}")
+            base.print_operands(printer, [value])
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -450,7 +464,11 @@ class CallOp(CallLike, IndexedOp):
             member = parser.parse_identifier()
             with parser.in_square_brackets():
                 varying[member] = syntax.parse_dim(parser)
-        return cls(microkernel, read, written, starts, varying)
+        loaded = {}
+        while parser.parse_optional_keyword("set"):
+            member = parser.parse_identifier()
+            loaded[member] = syntax.parse_value(parser)
+        return cls(microkernel, read, written, starts, varying, loaded)
 
 
 @irdl_op_definition

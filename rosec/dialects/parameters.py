@@ -97,11 +97,21 @@ class Given:
     type: TensorType
 
 
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """Numbers that only the compiler can derive, and that a firmware image holds as they are.
+
+    Each equals only itself: two that agree in this training need not in the next.
+    """
+
+    type: TensorType
+
+
 @dataclass(frozen=True)
 class Picked:
     """Elements of a flattened tensor. The positions are the sum of tables that broadcast."""
 
-    source: Given | Computed
+    source: Given | Trained | Computed
     tables: tuple[Blob, ...]
     type: TensorType
     """It may be any reshape of the tables' common shape."""
@@ -129,7 +139,7 @@ class Computed:
         return self._hash
 
 
-Recipe: TypeAlias = Given | Picked | Computed
+Recipe: TypeAlias = Given | Trained | Picked | Computed
 
 
 def picked(source: Recipe, positions: Array) -> Picked:
@@ -165,7 +175,7 @@ def covers(recipe: Picked) -> bool:
 
 @irdl_attr_definition
 class RecipeAttr(Data[Recipe]):
-    """`<given 0 : f32[8]>`, `<picked SOURCE [TABLES] : ...>` or `<"OP" {...} (OPERANDS) : ...>`"""
+    """`<given 0 : f32[8]>`, or with `trained`, `picked SOURCE [TABLES]` or `"OP" {...} (...)`."""
 
     name = "nn.recipe"
 
@@ -177,6 +187,8 @@ class RecipeAttr(Data[Recipe]):
             match self.data:
                 case Given(number):
                     printer.print_string(f"given {number}")
+                case Trained():
+                    printer.print_string("trained")
                 case Picked(source, tables):
                     printer.print_string("picked ")
                     print_part(source)
@@ -198,6 +210,8 @@ class RecipeAttr(Data[Recipe]):
         with parser.in_angle_brackets():
             if parser.parse_optional_keyword("given"):
                 return Given(parser.parse_integer(), type())
+            if parser.parse_optional_keyword("trained"):
+                return Trained(type())
             if parser.parse_optional_keyword("picked"):
                 source = cls.parse_parameter(parser)
                 assert not isinstance(source, Picked)

@@ -171,14 +171,16 @@ def name_for(stem: str, options: Options) -> str:
 def import_module(source: Source, options: Options) -> ModuleOp:
     from rosec.frontend import ImportOptions, import_model
 
-    is_open = target_for(options).has_open_shapes
+    target = target_for(options)
+    is_open, is_apart = target.has_open_shapes, options.weights == "file"
     import_options = ImportOptions(
         dims=options.dims,
         shapes=options.shapes,
         bind=options.bind,
         precision=options.precision,
         fixed_shapes=not is_open,
-        replaceable=options.weights == "file",
+        replaceable=is_apart and not target.has_images,
+        retrainable=is_apart and target.has_images,
         stateless=options.stateless,
     )
     module = import_model(source, import_options)

@@ -1,6 +1,7 @@
-"""Between a model and its weights file, with nothing compiled."""
+"""Between a model and its weights file. Only an image for firmware needs compiling."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,12 @@ from google.protobuf.message import EncodeError
 from onnx import ModelProto
 
 from rosec import weights_file
+from rosec.driver.compilation import compile_model
 from rosec.errors import RosecError
 from rosec.frontend import Model, parameters_of
 from rosec.frontend.onnx import parameters as onnx_parameters
 from rosec.frontend.onnx.separating import separated
+from rosec.options import Options
 from rosec.text import listed
 
 _MOST_NAMED = 4
@@ -22,6 +25,13 @@ _log = logging.getLogger("rosec")
 def file_of(model: Model) -> bytes:
     """`NAME.weights`, as any compilation for a host writes it."""
     return weights_file.encoded(parameters_of(model))
+
+
+def image_of(model: Model, options: Options) -> bytes:
+    """`NAME.weights`, as a compilation for a microcontroller writes it."""
+    plain = replace(options, weights="file", self_test=False, self_test_inputs={})
+    artifact = compile_model(model, plain)
+    return artifact.files[f"{artifact.name}.weights"]
 
 
 def model_with(model: Model, path: Path) -> bytes:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from rosec.building.builder import check
-from rosec.building.tensor import Tensor, constant, emit
+from rosec.building.tensor import Tensor, emit, trained
 from rosec.dialects import nn
 
 
@@ -29,7 +29,7 @@ def requantize(
         limited = (zero - 128, low - 128, high - 128)
         signed = requantize(sums, multiplier, shift, np.int8, *limited, rounding)
         return (signed.cast(np.int32) + 128).cast(dtype)
-    operands = (constant(each, np.int32).value for each in (multiplier, right))
+    operands = (trained(each, np.int32).value for each in (multiplier, right))
     factor, places = operands
     limited = (int(zero), int(low), int(high))
     return emit(nn.RequantizeOp(sums.value, factor, places, rounding, *limited, dtype))
@@ -56,9 +56,11 @@ def add(
 
     `scales` are those of `a`, of `b` and of the result, which has the type of `a`.
     """
-    first, second = (
-        requantize((x.cast(np.int32) - own.zero) * 2**left_shift, own.multiplier, own.shift)
-        for x, own in ((a, scales[0]), (b, scales[1]))
-    )
+
+    def scaled(x: Tensor, own: Scale) -> Tensor:
+        centered = x.cast(np.int32) - trained(own.zero, np.int32)
+        return requantize(centered * 2**left_shift, own.multiplier, own.shift)
+
+    first, second = map(scaled, (a, b), scales)
     sums, output = first - second if subtract else first + second, scales[2]
     return requantize(sums, output.multiplier, output.shift, a.dtype, output.zero, low, high)

@@ -28,6 +28,8 @@ class ImportOptions:
     """Variables start afresh at each call."""
     replaceable: bool = False
     """Whether the parameters may be replaced after compiling."""
+    retrainable: bool = False
+    """Whether all that training decides may be, by compiling again: scales and integers too."""
 
     @property
     def float_type(self) -> DType | None:

@@ -134,7 +134,7 @@ def build_for_board(
     common = [*cc, *core, *STRICT_C * checks.strict]
     for_model = [*common, *(["-O2"] if own is None else own)]
     for_driver = [*common, "-O2", *filter(_shapes_calls, own or ())]
-    binding = driver.write_binding(manifest, scratch, with_arena=True)
+    binding = driver.write_binding(manifest, scratch, with_arena=True, output=folder)
     includes = ["-iquote", str(folder), "-iquote", str(RUNTIME)]
     run_tool(Path(cc[0]).name, [*for_driver, *includes, "-c", binding], scratch)
     command: list[str | Path] = [

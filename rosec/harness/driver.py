@@ -42,9 +42,19 @@ def _compiled(compiler: tuple[str, ...], source: Path) -> bytes:
 
 
 def write_binding(
-    manifest: Manifest, folder: Path, with_arena: bool = False, parallel: bool = False
+    manifest: Manifest,
+    folder: Path,
+    with_arena: bool = False,
+    parallel: bool = False,
+    output: Path | None = None,
 ) -> Path:
-    name = manifest.name
+    """`output` is the compiled folder, from which firmware takes an image."""
+    name, image, opening = manifest.name, "", "0"
+    if manifest.weights_file and manifest.target == "mcu":
+        image = _image((output or folder) / manifest.weights_file)
+        opening = f"{name}_init_from_bytes(&image, (int64_t)sizeof image.bytes)"
+    elif manifest.weights_file:
+        opening = f"{name}_init(arguments[0])"
     stem = name if manifest.function == "run" else manifest.symbol
     places = [f"{stem}_input_{index}()" for index in range(len(manifest.inputs))]
     places += [f"{stem}_output_{index}()" for index in range(len(manifest.outputs))]
@@ -53,11 +63,11 @@ def write_binding(
     source = f"""\
 #include "{name}.h"
 #include "rosec-driver.h"
-
+{image}
 int rosec_driver_open(char **arguments, void **arrays) {{
     (void)arguments, (void)arrays;
     {"".join(f"arrays[{i}] = (void *){place}; " for i, place in enumerate(places) if with_arena)}
-    return {f"{name}_init(arguments[0])" if manifest.weights_file else "0"};
+    return {opening};
 }}
 
 int rosec_driver_call(const int64_t *dims, void **arrays) {{
@@ -68,6 +78,13 @@ int rosec_driver_call(const int64_t *dims, void **arrays) {{
     path = folder / "binding.c"
     path.write_text(source)
     return path
+
+
+def _image(path: Path) -> str:
+    content = path.read_bytes()
+    rows = (",".join(map(str, content[at : at + 32])) for at in range(0, len(content), 32))
+    head = f"static const union {{ uint8_t bytes[{len(content)}]; int64_t aligned; }} image"
+    return "\n{} = {{{{\n{}\n}}}};\n".format(head, ",\n".join(rows))
 
 
 def request(calls: Sequence[Call], timed_seconds: float = 0.0) -> bytes:

@@ -1,7 +1,7 @@
 """The flash and the static RAM that a model adds to a firmware image."""
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rosec.harness.board import BoardProgram, build_for_board
@@ -24,7 +24,9 @@ def footprint(program: BoardProgram, cpu: str) -> Footprint:
         folder = Path(temporary, "output")
         folder.mkdir()
         (folder / f"{manifest.name}.h").write_text(_empty_model(manifest))
-        empty = build_for_board(manifest, folder, folder.parent, cpu, Checks())
+        empty = build_for_board(
+            replace(manifest, weights_file=None), folder, folder.parent, cpu, Checks()
+        )
         (flash, ram), (base_flash, base_ram) = _sizes(program.image), _sizes(empty.image)
     return Footprint(flash - base_flash - manifest.weight_bytes, ram - base_ram)
 

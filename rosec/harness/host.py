@@ -99,7 +99,7 @@ def build_for_host(
     library, machine = _BUILDS[manifest.target](manifest, folder, options, checks), manifest.machine
     cc = [*_c_compiler(machine), "-O2"]
     parallel = options.parallel and manifest.function == "run"
-    binding = driver.write_binding(manifest, scratch, parallel=parallel)
+    binding = driver.write_binding(manifest, scratch, parallel=parallel, output=folder)
     includes = ["-iquote", str(folder), "-iquote", str(RUNTIME)]
     run_tool("the C compiler", [*cc, *includes, *STRICT_C * checks.strict, "-c", binding], scratch)
     objects = driver.write_objects(cc, "host", scratch)

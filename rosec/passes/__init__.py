@@ -12,9 +12,11 @@ from rosec.passes.kernel.split_axes import SplitAxes as SplitAxes
 from rosec.passes.kernel.winograd import Winograd as Winograd
 from rosec.passes.library.add_entries import AddEntries as AddEntries
 from rosec.passes.library.add_firmware_entries import AddFirmwareEntries as AddFirmwareEntries
+from rosec.passes.library.add_image_entries import AddImageEntries as AddImageEntries
 from rosec.passes.library.add_self_test import AddSelfTest as AddSelfTest
 from rosec.passes.library.allocate_scratch import AllocateScratch as AllocateScratch
 from rosec.passes.library.form_functions import FormFunctions as FormFunctions
+from rosec.passes.library.form_image import FormImage as FormImage
 from rosec.passes.library.form_state import FormState as FormState
 from rosec.passes.library.form_weights import FormWeights as FormWeights
 from rosec.passes.library.infer_effects import InferEffects as InferEffects

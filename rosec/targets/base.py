@@ -26,6 +26,8 @@ class Target(ABC):
     has_open_shapes: ClassVar[bool]
     most_embedded: ClassVar[int | None]
     """How many elements `--weights=auto` leaves in the source, if there is a limit."""
+    has_images: ClassVar[bool] = False
+    """Whether its weights file is compiled output, which the code uses where it lies."""
     own_options: ClassVar[tuple[str, ...]] = ()
     """Which it takes of those that are not for every target."""
 

@@ -15,14 +15,12 @@ if TYPE_CHECKING:
 
 class Mcu(Target):
     name, suffix, default_cpu, own_options = "mcu", ".c", "cortex-m4", ("max_ram",)
-    has_open_shapes, most_embedded = False, None
+    has_open_shapes, most_embedded, has_images = False, None, True
 
     def check(self) -> None:
         super().check()
         if self.machine.arch != "thumb":
             raise UsageError(f"the mcu target needs a Cortex-M core, not '{self.options.cpu}'")
-        if self.options.weights == "file":
-            raise UsageError("the mcu target always embeds its weights")
 
     def network_passes(self) -> tuple[ModulePass, ...]:
         from rosec import passes
@@ -63,8 +61,10 @@ class Mcu(Target):
             passes.FormFunctions(options.name or "net"),
             passes.AllocateScratch(arena=True),
             passes.FormState(options.stateless),
+            passes.FormImage(),
             passes.ShareConstants(),
             passes.AddFirmwareEntries(options.max_ram),
+            passes.AddImageEntries(),
             *[passes.AddSelfTest()] * options.self_test,
             passes.RemoveDeadCode(),
             passes.MergeFunctions(),
@@ -72,9 +72,16 @@ class Mcu(Target):
         )
 
     def sources(self, library: Library) -> dict[str, str | bytes]:
+        from rosec import weights_image
         from rosec.backends.c import microkernels, source
         from rosec.backends.c.printer import Style
 
         # Firmware that does not link the self-test does not pay for its data.
         apart = [*filter(None, [library.roles.get("C self_test")])]
-        return {**source.sources(library, Style(), apart), **microkernels.headers(library)}
+        files: dict[str, str | bytes] = {
+            **source.sources(library, Style(), apart),
+            **microkernels.headers(library),
+        }
+        if library.image:
+            files[f"{library.name}.weights"] = weights_image.encoded(library.image)
+        return files

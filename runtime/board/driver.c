@@ -46,13 +46,15 @@ static int64_t answer(int requests, int responses) {
 
     /* Outputs are marked first, since they may share memory with inputs. */
     void *arrays[total + 1];
-    rosec_driver_open(NULL, arrays);
+    const int32_t opened = rosec_driver_open(NULL, arrays);
     for (size_t index = inputs; index < total; index++)
         __builtin_memset(arrays[index], ROSEC_UNWRITTEN, (size_t)sizes[index]);
     for (size_t index = 0; index < inputs; index++)
         semihosting_read(requests, arrays[index], (size_t)sizes[index]);
 
-    struct report report = measured_call(arrays);
+    struct report report = {opened, 0, 0, 0};
+    if (opened == 0)
+        report = measured_call(arrays);
 
     semihosting_write(responses, &report, sizeof report);
     for (size_t index = inputs; index < total; index++)

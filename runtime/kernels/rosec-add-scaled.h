@@ -20,6 +20,7 @@ struct rosec_add_scaled_settings {
     int32_t count, a_factor, offset, b_factor, b_offset, b_weight;
     struct rosec_quick_scale first, last;
     int8_t low, high;
+    bool is_swapped; /* `a` is the second input */
 };
 
 #ifdef ROSEC_HELIUM
@@ -35,9 +36,10 @@ ROSEC_INLINE int32_t rosec_rescale(int32_t fourfold, const struct rosec_quick_sc
     return rosec_scale(fourfold, scale->multiplier, scale->addend, scale->shift, scale->is_away);
 }
 
-ROSEC_INLINE void rosec_add_scaled(const struct rosec_add_scaled_settings *layer, const int8_t *a,
-                                   const int8_t *b, int8_t *y) {
+ROSEC_INLINE void rosec_add_scaled(const struct rosec_add_scaled_settings *layer, const int8_t *left,
+                                   const int8_t *right, int8_t *y) {
     const struct rosec_add_scaled_settings own = *layer; /* which the stores cannot change */
+    const int8_t *a = own.is_swapped ? right : left, *b = own.is_swapped ? left : right;
     int32_t i = 0;
 #ifdef ROSEC_HELIUM
     for (; i < (own.count & ~3); i += 4) {

@@ -60,7 +60,6 @@ def test_another_target_leaves_nothing_of_the_last(rosec):
         (["--target=llvm", "--cpu=z80"], "unknown CPU"),
         (["--target=llvm", "--cpu=cortex-m4"], "needs a host processor"),
         (["--target=mcu", "--cpu=native"], "needs a Cortex-M"),
-        (["--target=mcu", "--weights=file"], "always embeds"),
         (["--target=mcu", "--parallel"], "needs OpenMP"),
         (["--target=llvm", "--name=a-b"], "a-b"),
         (["--target=llvm", "--dim", "batch"], "NAME=VALUE"),

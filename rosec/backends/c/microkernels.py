@@ -1,11 +1,10 @@
 """The headers of `runtime/kernels/` that a model needs, and the settings of their routines."""
 
 from collections.abc import Iterator, Mapping
-from importlib import resources
 
 from rosec.backends.header import c_type
 from rosec.backends.library import Library
-from rosec.dialects.microkernel import MICROKERNELS, Microkernel
+from rosec.dialects.microkernel import MICROKERNELS, Microkernel, header_text
 from rosec.dialects.microkernel.settings import Choice, Settings
 
 _INDENT = "    "
@@ -18,9 +17,8 @@ def included(library: Library) -> list[str]:
 
 def headers(library: Library) -> dict[str, bytes]:
     """With those that they include in turn."""
-    folder = resources.files("rosec") / "runtime" / "kernels"
     names = (header for name in library.microkernels for header in MICROKERNELS[name].headers)
-    return {name: (folder / name).read_bytes() for name in names}
+    return {name: header_text(name) for name in names}
 
 
 def definition(name: str, microkernel: Microkernel, varying: Mapping[str, str]) -> Iterator[str]:
@@ -28,7 +26,8 @@ def definition(name: str, microkernel: Microkernel, varying: Mapping[str, str]) 
 
     C++ takes designators only one at a time and in order, and narrows nothing without a cast.
     """
-    types = {path: c_type(dtype) for path, dtype, _ in microkernel.numbers()}
+    numbers = (*microkernel.numbers(), *microkernel.trained_numbers())
+    types = {path: c_type(dtype) for path, dtype, _ in numbers}
     casts = {f".{path}": f"({types[path]})({text})" for path, text in varying.items()}
     head = f"{'static ' * (not varying)}const struct rosec_{microkernel.name}_settings {name} = "
     yield from _initializer(head, microkernel, "", casts, ";")

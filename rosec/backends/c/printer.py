@@ -104,7 +104,9 @@ class CPrinter(StructuredPrinter):
 
     def storage(self, op: lib.OwnOp | lib.MemberOp) -> str:
         if isinstance(op, lib.OwnOp):
-            return "&" + OWN.get(op.result.type.data, f"own_{op.result.type.data}")
+            record = op.result.type.data
+            is_pointer = self.library.records[record] is self.library.image
+            return "&" * (not is_pointer) + OWN.get(record, f"own_{record}")
         whole = self.name_of(op.object)
         return f"{whole[1:]}.{op.field.data}" if whole[0] == "&" else f"{whole}->{op.field.data}"
 
@@ -203,10 +205,19 @@ class CPrinter(StructuredPrinter):
                 )
                 self.define(name, op.result, Expression(f"({type} *)malloc(sizeof({type}))"))
                 self.leave(self.status(Status.ERROR_MEMORY), Expression(f"!{name}"))
+            case lib.OverlayOp():
+                type = object_type(self.library, op.result.type.data)
+                start = Expression(f"({type} *)(uintptr_t){self.address(op.buffer)}")
+                self.define(self.name(op.result, "x"), op.result, start)
             case lib.PublishOp():
-                self.line(f"*{self.name_of(op.handle)} = {self.name_of(op.object)};")
+                place = f"*{self.name_of(op.handle)}" if op.handle else "own_weights"
+                self.line(f"{place} = {self.name_of(op.object)};")
             case lib.DeleteOp():
                 self.line(f"free({self.name_of(op.object)});")
+            case loop.CallOp() if op.loaded:
+                # In a block of their own, the settings of all layers share one place on the stack.
+                with self.nested("{", "}"):
+                    self._call_microkernel(op)
             case loop.CallOp():
                 self._call_microkernel(op)
             case loop.ProbeOp():
@@ -285,6 +296,7 @@ class CPrinter(StructuredPrinter):
         name, settings = f"rosec_{op.microkernel.data.name}", self.scope.numbered("layer")
         self.line(f"/* {comment_text(source_name(op) or name)} */")
         varying = {member: self.dim(dim) for member, dim in op.varying.items()}
+        varying |= {member: self.value(value).text for member, value in op.loaded.items()}
         for line in microkernels.definition(settings, op.microkernel.data, varying):
             self.line(line)
         arguments = [f"&{settings}", *map(self.address, op.buffers, op.starts)]

@@ -109,6 +109,9 @@ def _objects(library: Library) -> Iterator[str]:
         macro = f"{library.name.upper()}_{name.upper()}"
         # The header has the state's.
         lines = [] if name == "state" else [structure(type.removeprefix("struct "), record)]
+        if record is library.image:
+            yield "\n".join([*lines, f"static const {type} *{own};"])
+            continue
         firsts = [field.first.array for field in record.fields.values() if field.first]
         placement, content = f" {macro}_PLACEMENT" * (name in ("arena", "state")), ""
         if any(any(first.tobytes()) for first in firsts):

@@ -132,6 +132,8 @@ class LibraryInterpreter(LoopInterpreter):
                     raise _Return(operands[0])
             case lib.AllocateOp():
                 self.values.update({each: self._allocate(each) for each in op.results})
+            case lib.PublishOp() if op.handle is None:
+                self.own["weights"] = operands[0]
             case lib.PublishOp():
                 operands[1][:] = [operands[0]]
             case lib.DeleteOp():
@@ -149,6 +151,14 @@ class LibraryInterpreter(LoopInterpreter):
                 return self.own[op.result.type.data]
             case lib.NewOp():
                 return self.new(op.result.type.data)
+            case lib.OverlayOp():
+                record, content = self._records[op.result.type.data], self.values[op.buffer].data
+                return {
+                    name: np.frombuffer(
+                        content, field.type.dtype, field.count, record.offsets[name]
+                    )
+                    for name, field in record.fields.items()
+                }
             case lib.MemberOp():
                 return Buffer.of(self.values[op.object][op.field.data])
             case lib.NullOp():

@@ -117,6 +117,7 @@ class LoopInterpreter(Points):
         parts = zip(op.buffers, op.starts, strict=True)
         arrays = [self.values[buffer].data[self.index(start) :] for buffer, start in parts]
         varying = {path: int(self.index(dim)) for path, dim in op.varying.items()}
+        varying |= {path: int(self.values[value]) for path, value in op.loaded.items()}
         call_microkernel(op, arrays, varying)
 
     def _size(self, buffer: SSAValue) -> int:

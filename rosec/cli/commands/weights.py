@@ -8,10 +8,12 @@ from rosec.artifact.results import write_result
 from rosec.cli.parsers import parser_with_target
 from rosec.errors import UsageError
 from rosec.options import Options
+from rosec.targets import target_for
 
 _DESCRIPTION = """\
 Write a model's weights file, or with --from, the ONNX model with a file's weights in it.
-One file serves every host target, so it is the same whatever the options."""
+One file serves every host target, so it is the same whatever the options.
+For mcu it writes an image for flash, and needs the options that the code was compiled with."""
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -30,10 +32,13 @@ def execute(args: argparse.Namespace, options: Options) -> None:
     from rosec.driver import weights
     from rosec.frontend import load_model
 
-    if options.target == "mcu":
-        raise UsageError("weights files are for host targets")
+    is_image = target_for(options).has_images
+    if is_image and args.source is not None:
+        raise UsageError("an image is compiled output, and --from cannot make a model of it")
     model, inputs = load_model(args.model), [args.model]
-    if args.source is None:
+    if is_image:
+        content = weights.image_of(model, options)
+    elif args.source is None:
         content = weights.file_of(model)
     else:
         content = weights.model_with(model, args.source)

@@ -37,6 +37,7 @@ from rosec.dialects.lib.memory import (
     MemberOp,
     NewOp,
     NullOp,
+    OverlayOp,
     OwnOp,
     PublishOp,
     RecordOp,
@@ -70,6 +71,7 @@ __all__ = [
     "NewOp",
     "NullOp",
     "ObjectType",
+    "OverlayOp",
     "OwnOp",
     "Parameter",
     "PublishOp",
@@ -102,7 +104,7 @@ Lib = Dialect(
     [
         *(FuncOp, ReturnOp, ExitOp, CheckOp, CallOp, LaunchOp, ThreadsOp),
         *(ConstantOp, GetOp, RecordOp, FieldOp, OwnOp, MemberOp, NewOp, PublishOp, DeleteOp),
-        *(AllocateOp, AddressOp, DistanceOp, NullOp, IsNullOp),
+        *(OverlayOp, AllocateOp, AddressOp, DistanceOp, NullOp, IsNullOp),
     ],
     [SizeType, ObjectType, HandleType, ParametersAttr],
 )

@@ -21,6 +21,7 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_attr_def,
+    opt_operand_def,
     opt_prop_def,
     prop_def,
     region_def,
@@ -148,10 +149,14 @@ class RecordOp(Op):
     """A type of object: plain data, laid out as a C structure of arrays.
 
     The widest elements come first, so that no language puts padding between the fields.
+
+    `lib.record @weights image "5be1..." { ... }` is constant, and lies in the caller's memory. The
+    text identifies the code that reads it, and the first values are those of this model's image.
     """
 
     name = "lib.record"
     sym_name = prop_def(Name())
+    fingerprint = opt_prop_def(StringAttr)
     body = region_def("single_block")
     traits = traits_def(SymbolOpInterface(), NoTerminator())
 
@@ -175,17 +180,26 @@ class RecordOp(Op):
     def bytes(self) -> int:
         return loop.structure_bytes([field.type for field in self.fields.values()])
 
+    @property
+    def alignment(self) -> int:
+        return max(4, *(field.type.dtype.itemsize for field in self.fields.values()))
+
     def print(self, printer: Printer) -> None:
         printer.print_string(f" @{self.sym_name.data}")
+        printer.print_string(f" image {self.fingerprint}" if self.fingerprint is not None else "")
         base.print_block(printer, body_of(self))
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        symbol, block = parser.parse_symbol_name().data, base.parse_block(parser)
+        symbol, is_image = parser.parse_symbol_name().data, parser.parse_optional_keyword("image")
+        fingerprint = StringAttr(parser.parse_str_literal()) if is_image else None
+        block = base.parse_block(parser)
         fields = [block.detach_op(op) for op in list(block.ops)]
         if not fields or not all(isinstance(op, FieldOp) for op in fields):
             parser.raise_error("a record holds fields")
-        return cls(symbol, [op for op in fields if isinstance(op, FieldOp)])
+        record = cls(symbol, [op for op in fields if isinstance(op, FieldOp)])
+        record.fingerprint = fingerprint
+        return record
 
 
 def records_of(module: ModuleOp) -> dict[str, RecordOp]:
@@ -194,7 +208,7 @@ def records_of(module: ModuleOp) -> dict[str, RecordOp]:
 
 @irdl_op_definition
 class OwnOp(Op):
-    """The library's own instance of a record, which is static."""
+    """The library's own instance of a record. It is static, or for an image, null at first."""
 
     name = "lib.own"
     result = result_def(ObjectType)
@@ -234,17 +248,31 @@ class NewOp(Op):
 
 
 @irdl_op_definition
+class OverlayOp(Op):
+    """The object that lies in a buffer of bytes, which is aligned for it."""
+
+    name = "lib.overlay"
+    buffer = operand_def(BufferType)
+    result = result_def(ObjectType)
+    traits = traits_def(Pure())
+    assembly_format = "$buffer attr-dict `:` type($buffer) `->` type($result)"
+
+    def __init__(self, buffer: SSAValue, record: str) -> None:
+        self.setup([buffer], [ObjectType(record)])
+
+
+@irdl_op_definition
 class PublishOp(Op):
-    """Hands a new object to the caller."""
+    """Hands an object to the caller. Without a handle, an image becomes the library's own."""
 
     name = "lib.publish"
     object = operand_def(ObjectType)
-    handle = operand_def(HandleType)
+    handle = opt_operand_def(HandleType)
     traits = traits_def(MemoryWriteEffect())
-    assembly_format = "$object `to` $handle attr-dict `:` type($object) `,` type($handle)"
+    assembly_format = "$object (`to` $handle^)? attr-dict `:` type($object) (`,` type($handle)^)?"
 
-    def __init__(self, object: SSAValue, handle: SSAValue) -> None:
-        self.setup([object, handle])
+    def __init__(self, object: SSAValue, handle: SSAValue | None = None) -> None:
+        self.setup([object] if handle is None else [object, handle])
 
 
 @irdl_op_definition

@@ -4,6 +4,14 @@ Each is a class: its fields are its settings, and it states its operands and wha
 """
 
 from rosec.dialects.microkernel.call import MICROKERNELS, CallLike, MicrokernelAttr
-from rosec.dialects.microkernel.declaration import Effect, Microkernel, Operand
+from rosec.dialects.microkernel.declaration import Effect, Microkernel, Operand, header_text
 
-__all__ = ["MICROKERNELS", "CallLike", "Effect", "Microkernel", "MicrokernelAttr", "Operand"]
+__all__ = [
+    "MICROKERNELS",
+    "CallLike",
+    "Effect",
+    "Microkernel",
+    "MicrokernelAttr",
+    "Operand",
+    "header_text",
+]

@@ -50,6 +50,7 @@ class Conv(Convolution):
 
     name = "conv"
     headers = ("rosec-conv.h", "rosec-window.h", *requantize.HEADERS)
+    trained = ("is_paired",)
 
     output: Output
     has_weight_zeros: bool

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from importlib import resources
 from typing import ClassVar
 
 import numpy as np
@@ -67,6 +68,10 @@ class Microkernel(Settings, ABC):
             if not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
                 return f"{path} is {number}, which {dtype} cannot hold"
         return next((rule for holds, rule in self.requirements() if not holds), None)
+
+
+def header_text(name: str) -> bytes:
+    return (resources.files("rosec") / "runtime" / "kernels" / name).read_bytes()
 
 
 def round_up(count: int, multiple: int) -> int:

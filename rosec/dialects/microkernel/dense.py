@@ -35,6 +35,7 @@ class DenseSums(Microkernel):
 
     name = "dense_sums"
     headers = ("rosec-dense-sums.h", *requantize.HEADERS)
+    trained = ("is_paired",)
 
     inputs: Int32
     filters: Int32

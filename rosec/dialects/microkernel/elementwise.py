@@ -35,6 +35,7 @@ class Add(Binary):
 
     name = "add"
     headers = ("rosec-add.h", *requantize.HEADERS)
+    trained = ("a_factor", "b_factor", "offset", "shift", "zero", "low", "high")
 
     a_factor: Int32
     b_factor: Int32
@@ -55,6 +56,8 @@ class Add(Binary):
 
 @dataclass(frozen=True)
 class QuickScale(Settings):
+    trained = ("multiplier", "addend", "shift", "is_away")
+
     multiplier: Int32
     addend: Int32
     shift: Int32
@@ -73,6 +76,16 @@ class AddScaled(Binary):
 
     name = "add_scaled"
     headers = ("rosec-add-scaled.h", *requantize.HEADERS)
+    trained = (
+        "a_factor",
+        "offset",
+        "b_factor",
+        "b_offset",
+        "b_weight",
+        "low",
+        "high",
+        "is_swapped",
+    )
 
     a_factor: Int32
     offset: Int32
@@ -83,9 +96,11 @@ class AddScaled(Binary):
     last: QuickScale
     low: Int8
     high: Int8
+    is_swapped: bool = False
+    """Whether `a` is the second input."""
 
     def compute(self, arrays: Sequence[Array]) -> Array:
-        a, b = (each.astype(np.int64) for each in arrays)
+        a, b = (each.astype(np.int64) for each in arrays[:: -1 if self.is_swapped else 1])
         second = self.first.apply(b * self.b_factor + self.b_offset)
         steps = self.last.apply(a * self.a_factor + self.offset + self.b_weight * second)
         return np.asarray(np.clip(steps, self.low, self.high), np.int8)

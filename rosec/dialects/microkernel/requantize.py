@@ -50,6 +50,8 @@ def quickly(
 
 @dataclass(frozen=True)
 class Output(Settings):
+    trained = ("zero", "low", "high", "rounding")
+
     zero: Int8
     low: Int8
     high: Int8

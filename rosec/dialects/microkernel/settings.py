@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cache
-from typing import Annotated, Any, Self, TypeAlias, get_args, get_type_hints
+from typing import Annotated, Any, ClassVar, Self, TypeAlias, get_args, get_type_hints
 
 import numpy as np
 
@@ -26,6 +26,9 @@ SettingType: TypeAlias = "DType | type[bool] | type[Choice] | type[Settings]"
 @dataclass(frozen=True)
 class Settings:
     """A C structure, with a field for each member and in the same order."""
+
+    trained: ClassVar[tuple[str, ...]] = ()
+    """The members that differ from one training to the next. No size or address depends on them."""
 
     def __post_init__(self) -> None:
         # Numpy's integers would wrap in the arithmetic of sizes.
@@ -49,7 +52,18 @@ class Settings:
             elif isinstance(kind, np.dtype):
                 yield name, kind, value
 
+    def trained_numbers(self) -> Iterator[tuple[str, DType, int]]:
+        """As `numbers` gives them, but flags and choices too."""
+        for name, kind in self.members().items():
+            if isinstance(value := getattr(self, name), Settings):
+                for path, dtype, number in value.trained_numbers():
+                    yield f"{name}.{path}", dtype, number
+            elif name in self.trained:
+                other = np.dtype(np.bool_ if kind is bool else np.uint8)
+                yield name, kind if isinstance(kind, np.dtype) else other, int(value)
+
     def with_number(self, path: str, number: int) -> Self:
         name, _, rest = path.partition(".")
-        value: Any = getattr(self, name).with_number(rest, number) if rest else number
+        old: Any = getattr(self, name)
+        value = old.with_number(rest, number) if rest else type(old)(number)
         return replace(self, **{name: value})

@@ -25,6 +25,8 @@ class Axis(Settings):
 
 @dataclass(frozen=True)
 class Window(Settings):
+    trained = ("padding",)
+
     y: Axis
     x: Axis
     channels: Int16

@@ -1,6 +1,6 @@
 """The step from an int32 sum back to a narrow integer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +10,7 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
 from rosec.dialects.base import check
 from rosec.dialects.nn.base import TensorOp, broadcast_shapes
-from rosec.dialects.nn.sources import constant_value
+from rosec.dialects.nn.sources import final_value
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import TensorType, dtype_of, shape_of
 
@@ -69,30 +69,47 @@ class RequantizeOp(TensorOp):
         check(-limit <= self.zero.data < limit, "the zero point is outside the result, or i16")
         return TensorType.of(dtype, broadcast_shapes(*map(shape_of, self.operands)))
 
+    @property
+    def settings(self) -> list[int]:
+        """What a training decides beside the operands. The last is 1 if ties go to even."""
+        return [self.zero.data, self.low.data, self.high.data, int(self.rounding.data == "even")]
+
     def formula(
-        self, apply: Callable[..., T], constant: Callable[[int, DType], T], *operands: T
+        self,
+        apply: Callable[..., T],
+        constant: Callable[[int, DType], T],
+        *operands: T,
+        settings: Sequence[T] = (),
     ) -> T:
-        """The meaning, in scalar functions, for the interpreter and the lowering alike."""
-        shifts = constant_value(self.shift)
+        """The meaning, in scalar functions, for the interpreter and the lowering alike.
+
+        With `settings` as int32 values, it does not depend on the operation's own.
+        """
+        shifts = None if settings else final_value(self.shift)
         in_high_word = shifts is not None and bool((shifts > 31).all())
         if in_high_word and self.rounding.data != "even":
             y, dtype = self._in_32_bits(apply, constant, *operands), INT32
         else:
-            y, dtype = self._in_64_bits(apply, constant, *operands), INT64
-        y = apply("unchecked_add", y, constant(self.zero.data, dtype))
-        y = apply("max", y, constant(self.low.data, dtype))
-        y = apply("min", y, constant(self.high.data, dtype))
+            y, dtype = self._in_64_bits(apply, constant, settings[3:], *operands), INT64
+        for at, function in enumerate(("unchecked_add", "max", "min")):
+            given = [apply("cast", each, dtype=dtype) for each in settings[at : at + 1]]
+            y = apply(function, y, *given or [constant(self.settings[at], dtype)])
         return y if dtype == self.type.dtype else apply("unchecked_cast", y, dtype=self.type.dtype)
 
     def _in_64_bits(
-        self, apply: Callable[..., T], constant: Callable[[int, DType], T], *operands: T
+        self,
+        apply: Callable[..., T],
+        constant: Callable[[int, DType], T],
+        is_even: Sequence[T],
+        *operands: T,
     ) -> T:
         x, multiplier, shift = (apply("cast", operand, dtype=INT64) for operand in operands)
         one, product = constant(1, INT64), apply("unchecked_mul", x, multiplier)
         half = apply("unchecked_shl", one, apply("unchecked_sub", shift, one))
-        if self.rounding.data == "even":
-            is_odd = apply("and", apply("unchecked_shr", product, shift), one)
-            half = apply("unchecked_add", apply("unchecked_sub", half, one), is_odd)
+        if self.rounding.data == "even" or (is_even and self.rounding.data == "up"):
+            unit = apply("cast", *is_even, dtype=INT64) if is_even else one
+            is_odd = apply("and", apply("unchecked_shr", product, shift), unit)
+            half = apply("unchecked_add", apply("unchecked_sub", half, unit), is_odd)
         elif self.rounding.data == "double":
             # The two roundings as one: the first adds 2**30, and the second takes 2**31 off a
             # negative number.

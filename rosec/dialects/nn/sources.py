@@ -33,6 +33,7 @@ from rosec.dialects.parameters import (
     Given,
     Recipe,
     RecipeAttr,
+    Trained,
     parse_recipe,
     print_recipe,
 )
@@ -55,6 +56,12 @@ class ConstantOp(TensorOp):
         data = ArrayData(Blob(array))
         type = TensorType.of(data.array.dtype, data.array.shape)
         self.setup((), [type], data=data, recipe=RecipeAttr(recipe) if recipe else None)
+
+    @classmethod
+    def trained(cls, array: Array, is_retrainable: bool = True) -> Self:
+        """Numbers that differ from one training to the next, which matters if `is_retrainable`."""
+        type = TensorType.of(array.dtype, array.shape)
+        return cls(array, Trained(type) if is_retrainable and array.size else None)
 
     def infer(self) -> TensorType:
         return TensorType.of(self.data.array.dtype, self.data.array.shape)

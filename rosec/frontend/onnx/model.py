@@ -19,7 +19,7 @@ from rosec.frontend import signature
 from rosec.frontend.onnx.definitions import opsets_of
 from rosec.frontend.onnx.expansion import check_expansion
 from rosec.frontend.onnx.graph import Scope, Walk, import_graph
-from rosec.frontend.onnx.parameters import numbers_of, parameters_of
+from rosec.frontend.onnx.parameters import numbers_of, parameters_of, trained_keys
 from rosec.frontend.onnx.scales import scales_of
 from rosec.frontend.onnx.separating import separated
 from rosec.frontend.onnx.tensors import element_type
@@ -35,7 +35,7 @@ _log = logging.getLogger("rosec")
 def import_onnx(model: onnx.ModelProto, options: ImportOptions) -> ModuleOp:
     check(model.opset_import, "the model names no opset: it is incomplete; export it again")
     check(model.graph.output, "the model has no outputs")
-    model = separated(model) if options.replaceable else model
+    model = separated(model) if options.replaceable or options.retrainable else model
     parameters = (
         replace(parameters_of(model), precision=options.float_type) if options.replaceable else None
     )
@@ -77,6 +77,8 @@ def _import(
     builder = Builder(options.float_type)
     if parameters:
         builder.parameter_numbers = dict(numbers_of(model).items())
+    if options.retrainable:
+        builder.trained_keys = trained_keys(model)
     with builder.active():
         inputs, faults = _add_inputs(model.graph, options, aliases, scope)
         try:
@@ -104,6 +106,7 @@ def _import(
         builder.requirements,
         extras=json.dumps({key: entries for key, entries in extras.items() if entries}),
         parameters=parameters,
+        is_retrainable=options.retrainable,
     ).attach(module)
     nn.fix_parameters(module, builder.relied_on)
     return module

@@ -1,6 +1,7 @@
 """Which tensors of an ONNX model are its parameters. It depends on the file alone."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
@@ -18,6 +19,7 @@ from rosec.frontend.onnx.tensors import stored_array
 from rosec.text import printable
 
 _REALS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
+_BYTES = (TensorProto.INT8, TensorProto.UINT8)
 _LEARNED = {
     "Imputer": ("imputed_value_floats",),
     "LinearClassifier": ("coefficients", "intercepts"),
@@ -74,6 +76,23 @@ def _uses(model: ModelProto) -> list[tuple[Key, Holder]]:
 
 def numbers_of(model: ModelProto) -> dict[Key, int]:
     return {key: number for number, key in enumerate(dict(_uses(model)))}
+
+
+def trained_keys(model: ModelProto) -> set[Key]:
+    """Of the parameters, and of all that a quantiser adds: bytes, biases and scales of any rank."""
+    stored, nodes = _stored(model), [*all_nodes(model.graph.node)]
+    readers = [
+        node for node in nodes if re.search("QLinear|Quantize|QGemm|Integer", node.op_type, re.I)
+    ]
+    # Dynamic quantisation leaves the weights' scale to a plain product.
+    readers += [node for node in nodes if readers and node.op_type == "Mul"]
+    names = (name for node in readers for name in node.input if name in stored)
+    in_bytes = (name for name, x in stored.items() if x.data_type in _BYTES)
+    return {
+        *numbers_of(model),
+        *in_bytes,
+        *(n for n in names if stored[n].data_type != TensorProto.INT64),
+    }
 
 
 def _name(key: Key) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from rosec.building.builder import check
-from rosec.building.tensor import Tensor, constant, where
+from rosec.building.tensor import Tensor, trained, where
 from rosec.dialects.arrays import Array
 from rosec.frontend.formulas import clamp, maximum, minimum
 from rosec.frontend.tflite.integers import nearest_integer
@@ -37,7 +37,7 @@ def dynamic_product(
 ) -> Tensor:
     """A sample of `x` extends along `axes`. The weight's `scales` broadcast against the sums."""
     steps, step = _asymmetric(x, [*axes]) if is_asymmetric else _symmetric(x, [*axes])
-    return product(steps, weight.cast(np.int32)).cast(x.dtype) * (step * constant(scales, x.dtype))
+    return product(steps, weight.cast(np.int32)).cast(x.dtype) * (step * trained(scales, x.dtype))
 
 
 def _symmetric(x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:

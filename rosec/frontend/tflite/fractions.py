@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from rosec.building.tensor import Operand, Tensor, apply, constant, scalar, where
+from rosec.building.builder import is_retrainable
+from rosec.building.tensor import Operand, Tensor, apply, constant, scalar, trained, where
 from rosec.dialects.arrays import Array
 from rosec.frontend.formulas import clamp, maximum, minimum
 from rosec.frontend.tflite.integers import round_away, saturated, shift_right
@@ -105,7 +106,7 @@ def _mantissa(x: Tensor, top: Tensor) -> Tensor:
     return apply("shl", x - power_of_two(top), 31 - top)
 
 
-def quotient(a: Tensor, b: Tensor, multiplier: int, shift: int) -> Tensor:
+def quotient(a: Tensor, b: Tensor, multiplier: Tensor, shift: Tensor) -> Tensor:
     """`a / b` with a factor, for int32 that came from 16 bits or fewer. 1 stands in for `b = 0`."""
     a, b = where(b < 0, -a, a), maximum(abs(b), 1)
     top = highest_bit(b, 0, 16)
@@ -175,3 +176,11 @@ def rounded_product(x: Tensor, factor: int, places: int) -> Tensor:
     """`x * factor / 2**places` as int32, with ties up."""
     product = x.cast(np.int32) * factor
     return shift_right(product + 2 ** (places - 1), places) if places else product
+
+
+def trained_product(x: Tensor, factor: int, places: int) -> Tensor:
+    """The same, where a scale decides the factor and the places."""
+    if not is_retrainable():
+        return rounded_product(x, factor, places)
+    product = x.cast(np.int32) * trained(factor, np.int32)
+    return shift_right(product + trained(2**places // 2, np.int32), trained(places, np.int32))

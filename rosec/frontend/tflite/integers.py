@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from rosec.building.builder import check, choose
-from rosec.building.tensor import Operand, Tensor, apply, constant
+from rosec.building.builder import check, choose, is_retrainable
+from rosec.building.tensor import Operand, Tensor, apply, constant, trained
 from rosec.dialects.arrays import Array
 from rosec.frontend import known
 from rosec.frontend.fixed_point import requantize
@@ -84,6 +84,7 @@ class Target:
     grid: Grid
     low: int
     high: int
+    has_activation: bool = False
 
     @staticmethod
     def of(out: Declared, bounds: Bounds = (None, None)) -> "Target":
@@ -97,23 +98,31 @@ class Target:
             )
             return int(np.clip(grid.zero + float(steps), limits.min, limits.max))
 
-        return Target(out.dtype, grid, level(bounds[0], limits.min), level(bounds[1], limits.max))
+        low, high = level(bounds[0], limits.min), level(bounds[1], limits.max)
+        return Target(out.dtype, grid, low, high, bounds != (None, None))
 
     @property
     def scale(self) -> float:
         return self.grid.scale
 
     def clamped(self, x: Tensor) -> Tensor:
+        if self.has_activation and is_retrainable():
+            floored = maximum(x, trained(self.low, x.dtype))
+            return minimum(floored, trained(self.high, x.dtype)).cast(self.dtype)
         limits = np.iinfo(x.dtype.name)
         low = self.low if self.low > limits.min else None
         return bounded(x, low, self.high if self.high < limits.max else None).cast(self.dtype)
+
+    def from_zero(self, steps: Tensor) -> Tensor:
+        """So many steps from the zero point."""
+        return self.clamped(steps + trained(self.grid.zero, steps.dtype))
 
     def rescaled(self, sums: Tensor, real: ArrayLike) -> Tensor:
         return self.multiplied(sums, *quantize_multiplier(real))
 
     def multiplied(self, sums: Tensor, multiplier: ArrayLike, shift: ArrayLike) -> Tensor:
         if sums.dtype == np.int64:
-            return self.clamped(multiplied_wide(sums, multiplier, shift) + self.grid.zero)
+            return self.from_zero(multiplied_wide(sums, multiplier, shift))
         return requantize(sums, multiplier, shift, self.dtype, self.grid.zero, self.low, self.high)
 
 
@@ -122,7 +131,7 @@ def multiplied_wide(sums: Tensor, multiplier: ArrayLike, shift: ArrayLike) -> Te
     short = np.minimum((np.asarray(multiplier, np.int64) + 2**15) >> 16, 2**15 - 1)
     places = 15 - np.asarray(shift, np.int64)
     check((places > 0).all(), "a ratio of its scales is too large")
-    return shift_right(sums * constant(short) + constant(1 << (places - 1)), constant(places))
+    return shift_right(sums * trained(short) + trained(1 << (places - 1)), trained(places))
 
 
 def tabulated(x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
@@ -131,4 +140,4 @@ def tabulated(x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
         return function(x)
     lowest = np.iinfo(x.dtype.name).min
     table = known.array(function(constant(np.arange(256) + lowest, x.dtype)), "table")
-    return constant(table).take(0, x.cast(np.int32) - lowest)
+    return trained(table).take(0, x.cast(np.int32) - lowest)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rosec.building.builder import check
-from rosec.building.tensor import Tensor, constant
+from rosec.building.tensor import Tensor, constant, trained
 from rosec.dialects.arrays import Array
 from rosec.frontend import known
 from rosec.frontend.tflite.file import Declared, Grid
@@ -27,12 +27,12 @@ def looked_up(function: Function, x: Input, out: Declared) -> Tensor:
     values = _values(function, _real(np.arange(-128, 128), x.grid))
     steps = round_away(_finite(values * (1 / np.float32(out.grid.scale))))
     table = np.clip(steps + out.grid.zero, -128, 127)
-    return constant(table, np.int8).take(0, x.cast(np.int32) + 128)
+    return trained(table, np.int8).take(0, x.cast(np.int32) + 128)
 
 
 def interpolated(function: Function, x: Tensor, source: Grid, result: Grid) -> Tensor:
     """From int16 to int16, along 512 chords."""
-    table, wide = constant(_knots(function, source, result)), x.cast(np.int32)
+    table, wide = trained(_knots(function, source, result)), x.cast(np.int32)
     knot = shift_right(wide, 7) + 256
     below, above = (table.take(0, at).cast(np.int32) for at in (knot, knot + 1))
     rise = (above - below).cast(np.int16).cast(np.int32)

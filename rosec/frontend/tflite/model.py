@@ -8,7 +8,7 @@ from dataclasses import replace
 from xdsl.dialects.builtin import ModuleOp
 
 from rosec.building.builder import Builder, check
-from rosec.building.tensor import Tensor, constant
+from rosec.building.tensor import Tensor, trained
 from rosec.dialects import index, nn
 from rosec.dialects.arrays import Blob
 from rosec.dialects.interface import Argument, Interface, sizes_in
@@ -17,7 +17,7 @@ from rosec.frontend.options import ImportOptions
 from rosec.frontend.signature import BATCH, DeclaredInput, add_argument, add_inputs
 from rosec.frontend.tflite.file import Declared, LiteModel
 from rosec.frontend.tflite.graph import Walk, check_operators
-from rosec.frontend.tflite.parameters import parameters_of
+from rosec.frontend.tflite.parameters import parameters_of, trained_tensors
 from rosec.frontend.tflite.values import element_type
 from rosec.frontend.tflite.variables import first_values, variable_name, written_by
 
@@ -75,6 +75,8 @@ def _import(walk: Walk, options: ImportOptions) -> ModuleOp:
         parameters, numbers = parameters_of(model)
         parameters = replace(parameters, precision=options.float_type)
         builder.parameter_numbers = dict(numbers.items())
+    if options.retrainable:
+        builder.trained_keys = trained_tensors(model)
     with builder.active():
         inputs, values = _add_inputs(model, options)
         firsts = first_values(model)
@@ -88,7 +90,7 @@ def _import(walk: Walk, options: ImportOptions) -> ModuleOp:
         for variable, first in firsts.items():
             with builder.located(variable_name(variable)):
                 walk.variables[variable] = (
-                    add_argument(states[variable]) if variable in states else constant(first)
+                    add_argument(states[variable]) if variable in states else trained(first)
                 )
         results, outputs = [], []
         for name, result in zip(model.output_names, walk.call(graph, values), strict=True):
@@ -110,6 +112,7 @@ def _import(walk: Walk, options: ImportOptions) -> ModuleOp:
         extras=json.dumps({key: entries for key, entries in extras.items() if entries}),
         states=tuple(Blob(firsts[variable]) for variable in kept),
         parameters=parameters,
+        is_retrainable=options.retrainable,
     ).attach(module)
     nn.fix_parameters(module, builder.relied_on)
     return module

@@ -16,6 +16,12 @@ def _is_parameter(tensor: Declared) -> bool:
     return is_stored and tensor.type_name.startswith("float") and len(tensor.shape) > 0
 
 
+def trained_tensors(model: LiteModel) -> set[Declared]:
+    """The parameters, and all that is quantised."""
+    reads = (tensor for node in model.nodes for tensor in node.inputs)
+    return {tensor for tensor in reads if tensor and (_is_parameter(tensor) or tensor.is_quantized)}
+
+
 def parameters_of(model: LiteModel) -> tuple[Parameters, dict[Declared, int]]:
     """With the number of each."""
     reads = [tensor for node in model.nodes for tensor in node.inputs]

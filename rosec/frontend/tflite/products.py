@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rosec.building.builder import check
-from rosec.building.tensor import Tensor, constant
+from rosec.building.builder import check, is_retrainable
+from rosec.building.tensor import Tensor, trained
 from rosec.dialects.arrays import Array
 from rosec.frontend import known
 from rosec.frontend.tflite.dynamic_range import dynamic_product, is_dynamic, weight_scales
@@ -43,7 +43,7 @@ def layer(
     target, (scales, zeros) = Target.of(out, bounds), weight.declared.grids_along(filter_axis)
     stored = weight.cast(np.int32)
     if zeros.any():
-        stored = stored - constant(zeros, np.int32).along(filter_axis, weight.rank)
+        stored = stored - trained(zeros, np.int32).along(filter_axis, weight.rank)
     is_wide = x.dtype == np.int16 and (
         bias_type != INT32 if bias is None else bias.dtype == np.int64
     )
@@ -63,7 +63,7 @@ def sums_of(
     reach: float,
 ) -> Tensor:
     """Sums that the runtime takes in int64 stay in int32 if the weights are small enough."""
-    if is_wide and reach * 2**16 >= 2**31:
+    if is_wide and (reach * 2**16 >= 2**31 or is_retrainable()):
         return product(x.cast(np.int64), weight.cast(np.int64))
     return product(x, weight).cast(np.int64 if is_wide else np.int32)
 

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rosec.building.builder import check, current
-from rosec.building.tensor import Tensor
+from rosec.building.builder import check, current, is_retrainable
+from rosec.building.tensor import Tensor, trained
 from rosec.dialects.index import Dim
 from rosec.dialects.syntax import DType
 from rosec.frontend.tflite.file import Declared, Grid
@@ -33,8 +33,9 @@ class Input(Tensor):
 
     def centered(self) -> Tensor:
         """As int32, less the zero point."""
-        wide = self.cast(np.int32)
-        return wide - self.grid.zero if self.grid.zero else wide
+        wide, zero = self.cast(np.int32), self.grid.zero
+        may_vary = is_retrainable() and self.dtype.itemsize == 1
+        return wide - trained(zero, np.int32) if zero or may_vary else wide
 
 
 @dataclass(frozen=True)

@@ -149,7 +149,7 @@ def _element(op: Operation, body: Body, at: Shape) -> SSAValue:
             return body.apply(op.function.data, *arguments, dtype=op.type.dtype)
         case nn.RequantizeOp():
             arguments = (_broadcast(body, value, at) for value in op.operands)
-            return op.formula(body.apply, body.constant, *arguments)
+            return op.formula(body.apply, body.constant, *arguments, settings=_settings(op, body))
         case nn.BroadcastOp():
             return _broadcast(body, op.input, at)
         case nn.ReshapeOp():
@@ -176,6 +176,14 @@ def _element(op: Operation, body: Body, at: Shape) -> SSAValue:
                 lambda inner, tap: inner.load(op.input, _slide(op, at, tap)),
             )
     raise NotImplementedError(f"{op.name} has no lowering")
+
+
+def _settings(op: nn.RequantizeOp, body: Body) -> list[SSAValue]:
+    """Where its multiplier may be replaced, so may they."""
+    if nn.recipe_of(op.multiplier) is None:
+        return []
+    stored = insert_before(op, nn.ConstantOp.trained(np.array(op.settings, np.int32)).at(op))
+    return [body.load(stored.result, [at]) for at in range(len(op.settings))]
 
 
 def _broadcast(body: Body, tensor: SSAValue, at: Shape) -> SSAValue:

@@ -27,6 +27,7 @@ from rosec.passes.library.aliasing import (
 from rosec.passes.library.allocate_scratch import ARENA
 from rosec.passes.library.exports import Run, export
 from rosec.passes.library.networks import Network, c_type_of, networks_of, retire
+from rosec.passes.library.weights.layout import WEIGHTS
 from rosec.passes.library.writer import Writer
 from rosec.passes.loop.arithmetic.builder import Number, select
 
@@ -62,6 +63,7 @@ class AddFirmwareEntries(ModulePass):
         sizes = {name: record.bytes for name, record in lib.records_of(module).items()}
         arena, state = sizes[ARENA], sizes.get("state", 0)
         flash = sum(op.data.array.nbytes for op in module.ops if isinstance(op, lib.ConstantOp))
+        flash += sizes.get(WEIGHTS, 0)
         if (needed := arena + state + flash) > _LARGEST_OBJECT:
             raise RosecError(
                 f"the arena and the weights take {needed:,} bytes, which no microcontroller can "
@@ -130,6 +132,9 @@ def _copying(module: ModuleOp, network: Network, places: list[loop.ViewOp]) -> l
     """Every input is in the arena before any output leaves it, so the two may be one array."""
     write = Writer(module, f"{network.kind}_in_arena", "Copies what is not in its place already.")
     arrays, objects = _take(write, network, places, exported=False), network.take_objects(write)
+    for record, object in zip(network.records, objects, strict=True):
+        if record == WEIGHTS:
+            write.exit_if(write.is_null(object), Status.ERROR_NOT_LOADED)
     views = [_view(write, place) for place in places]
     _check_overlaps(write, arrays, views, len(network.interface.inputs))
 

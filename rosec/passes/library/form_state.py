@@ -5,18 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from rosec.dialects import lib, loop
-from rosec.dialects.base import source_name
-from rosec.dialects.types import BufferType
-from rosec.passes.library.networks import networks_of
+from rosec.dialects.base import body_of, named, source_name
+from rosec.dialects.parameters import Trained
+from rosec.dialects.types import TensorType
+from rosec.passes.library.fields import field_of, field_stem
+from rosec.passes.library.networks import Network, networks_of
 from rosec.passes.library.writer import Inserter, Writer
-from rosec.passes.rewriting import forward, identifier
+from rosec.passes.rewriting import forward
 
 STATE = "state"
-_WORD_BYTES = 4
-"""Microkernels read bytes a word at a time, so every field starts on one."""
+_IS_STARTED = "is_started"
 
 
 @dataclass(frozen=True)
@@ -36,24 +38,53 @@ class FormState(ModulePass):
         ]
         reset = None
         if any(variables):
-            fields = [_field(number, each) for number, each in enumerate(variables[0])]
-            op.body.block.add_op(record := lib.RecordOp(STATE, fields))
+            fields = [
+                field_of(f"{field_stem(source_name(each))}_{number}", each.data.array)
+                for number, each in enumerate(variables[0])
+            ]
+            is_late = networks[0].interface.is_retrainable
+            op.body.block.add_op(
+                record := _cleared(fields) if is_late else lib.RecordOp(STATE, fields)
+            )
             for network, its_variables in zip(networks, variables, strict=True):
                 state = network.add_object(STATE)
                 for variable, field in zip(its_variables, fields, strict=False):
                     member = Inserter(variable).member(state, record, field.field_name.data)
                     forward(variable, [member])
+                if is_late:
+                    _start_late(network, state, record, fields)
             reset = _reset(op, record)
         if reset or self.always_reset:
             _export(op, reset)
 
 
-def _field(number: int, variable: loop.VariableOp) -> lib.FieldOp:
-    first = variable.data.array
-    first = np.pad(first, (0, -first.nbytes % _WORD_BYTES // first.itemsize), "edge")
-    # With its number, a name is neither a keyword nor another field's.
-    name = f"{identifier(source_name(variable), 'value')[:32].lower()}_{number}"
-    return lib.FieldOp(name, BufferType.of(first.dtype, first.shape), first)
+def _cleared(fields: list[lib.FieldOp]) -> lib.RecordOp:
+    zeros = {x.field_name.data: np.zeros(x.count, x.type.dtype) for x in fields}
+    zeros[_IS_STARTED] = np.zeros(1, np.int32)
+    return lib.RecordOp(STATE, [*map(field_of, zeros, zeros.values())])
+
+
+def _start_late(
+    network: Network, state: SSAValue, record: lib.RecordOp, fields: list[lib.FieldOp]
+) -> None:
+    """First values, such as a zero point, are in the image, which only a run is given."""
+    start = body_of(network.function).first_op
+    assert start is not None
+    write, firsts = Inserter(start), []
+    for field in fields:
+        assert field.first is not None
+        array = field.first.array[:1] if field.is_uniform else field.first.array
+        firsts.append(
+            write.add(loop.ConstantOp(array, Trained(TensorType.of(array.dtype, array.shape))))
+        )
+        firsts[-1].location = named(f"first {field.field_name.data}")
+    is_started = write.member(state, record, _IS_STARTED)
+    with write.when(write.load(is_started).equals(0)):
+        for field, first in zip(fields, firsts, strict=True):
+            member = write.member(state, record, field.field_name.data)
+            with write.loop(field.count) as at:
+                write.store(write.load(first.result, 0 if field.is_uniform else at), member, at)
+        write.store(1, is_started)
 
 
 def _reset(module: ModuleOp, record: lib.RecordOp) -> lib.FuncOp:

@@ -103,7 +103,8 @@ def _scaled(sums: SSAValue, last: Scaling, count: int) -> _Call | None:
         sides.append((is_half and term.factor % 2 == term.offset % 2 == 0, term, scaling, sign))
     if not sides:
         return None
-    (is_half, a, _, a_sign), (_, b, first, b_sign) = sorted(sides, key=lambda side: not side[0])
+    is_swapped, inputs = not sides[0][0], [term.source for _, term, _, _ in sides]
+    (is_half, a, _, a_sign), (_, b, first, b_sign) = sides[:: -1 if is_swapped else 1]
     steps = ScaleWords.of(first, b.bound), ScaleWords.of(last, a.bound // 2 + b.bound)
     if not (is_half and all(step.output.rounding.is_quick for step in steps)):
         return None
@@ -111,7 +112,7 @@ def _scaled(sums: SSAValue, last: Scaling, count: int) -> _Call | None:
     a, b, b_weight = a.times(2 * a_sign), b.times(4), 4 * b_sign
     inner, outer = map(_quick_scale, steps)
     terms = (a.factor, a.offset, b.factor, b.offset, b_weight)
-    return AddScaled(count, *terms, inner, outer, last.low, last.high), [a.source, b.source]
+    return AddScaled(count, *terms, inner, outer, last.low, last.high, is_swapped), inputs
 
 
 def _quick_scale(scale: ScaleWords) -> QuickScale:

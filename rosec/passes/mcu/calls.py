@@ -14,7 +14,7 @@ from rosec.dialects.microkernel import Effect, Microkernel
 from rosec.dialects.microkernel.window import Axis, Window
 from rosec.dialects.nn.base import integers
 from rosec.dialects.types import TensorType, shape_of
-from rosec.passes.nn.graph import Writer, fixed_shape, untransposed
+from rosec.passes.nn.graph import Writer, fixed_shape, is_retrainable, untransposed
 
 MOST_ELEMENTS = 2**24
 """Of an image. That is past any microcontroller's RAM, and an alias distance visits each pixel."""
@@ -85,7 +85,9 @@ def insert(
     """The call alone, with its constants and its scratch."""
     write, operands, declared = Writer(anchor), list(inputs), packed.microkernel.operands
     for operand, array in zip(declared[len(inputs) :], packed.constants, strict=False):
-        operands.append(write(constant := nn.ConstantOp(array.ravel())))
+        operands.append(
+            write(constant := nn.ConstantOp.trained(array.ravel(), is_retrainable(anchor)))
+        )
         constant.location = named(f"{source_name(anchor)} {operand.name}".strip())
     scratch = [TensorType.of(type.dtype, [x.size]) for x in declared if x.effect is Effect.SCRATCH]
     return write(kernel.CallOp(packed.microkernel, operands, [type, *scratch]))

@@ -21,6 +21,7 @@ from rosec.dialects.arrays import Blob
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interface import entry_function
 from rosec.dialects.microkernel.dense import DenseF32
+from rosec.dialects.parameters import Recipe
 from rosec.dialects.types import (
     TensorType,
     dtype_of,
@@ -41,6 +42,8 @@ _FEWEST_FILTERS = DenseF32.TILE
 """A layer with less than one whole tile gains nothing."""
 _FEWEST_INPUTS = 4
 
+_Weights = tuple[Blob, Recipe | None]
+
 
 @dataclass(frozen=True)
 class ChooseDenseMicrokernels(ModulePass):
@@ -55,12 +58,12 @@ class ChooseDenseMicrokernels(ModulePass):
         block, machine = body_of(entry_function(op)), machine_for(self.cpu)
         if not machine.has_fpu:
             return
-        stored: dict[Blob, SSAValue] = {}
+        stored: dict[_Weights, SSAValue] = {}
 
-        def store(weights: Blob, layer: Operation) -> SSAValue:
+        def store(weights: _Weights, layer: Operation) -> SSAValue:
             """Once, since the steps of an unrolled recurrent layer share theirs."""
             if weights not in stored:
-                constant = nn.ConstantOp(weights.array).at(layer)
+                constant = nn.ConstantOp(weights[0].array, weights[1]).at(layer)
                 block.insert_op_before(constant, block.first_op or layer)
                 stored[weights] = constant.result
             return stored[weights]
@@ -99,15 +102,17 @@ def _call(
     sums: kernel.ReduceOp,
     x: kernel.LoadOp,
     weight: kernel.LoadOp,
-    store: Callable[[Blob, Operation], SSAValue],
+    store: Callable[[_Weights, Operation], SSAValue],
 ) -> None:
     filters = math.prod(nominal(extent_of(axis)) for axis in op.axes)
     layout = rewriting.read_positions(weight, [*op.axes, *sums.axes])
-    matrix = rewriting.constant_at(weight.tensor, layout).reshape(filters, -1)
-    rows = padded(matrix, DenseF32.SHORT_TILE)
-    microkernel = DenseF32(inputs=matrix.shape[1], filters=len(rows))
+    # Nothing reads the sums of the filters that fill up the last tile, so any weights will do.
+    rows = padded(layout.reshape(filters, -1), DenseF32.SHORT_TILE)
+    microkernel = DenseF32(inputs=rows.shape[1], filters=len(rows))
     tiles = np.split(rows, microkernel.tile_starts[1:])
-    weights = store(Blob(np.concatenate([tile.T.ravel() for tile in tiles])), op)
+    positions = np.concatenate([tile.T.ravel() for tile in tiles])
+    values = Blob(rewriting.constant_at(weight.tensor, positions))
+    weights = store((values, rewriting.picked_recipe(weight.tensor, positions)), op)
     operands, type = [_vector(op, sums, x), weights], TensorType.of(np.float32, [len(rows)])
     y = rewriting.insert_before(op, kernel.CallOp(microkernel, operands, [type]).at(op)).results[0]
     place = index.linearize(map(expression, op.axes), tuple(map(extent_of, op.axes)))

@@ -23,7 +23,7 @@ from rosec.passes.levels import Level
 from rosec.passes.mcu import calls, packing
 from rosec.passes.mcu.additions import addition
 from rosec.passes.mcu.calls import Packed
-from rosec.passes.nn.graph import Writer, fixed_shape, followed_by
+from rosec.passes.nn.graph import Writer, fixed_shape, followed_by, is_retrainable
 from rosec.passes.nn.quantized.layer import Layer, Product
 from rosec.passes.remarks import remark
 from rosec.passes.rewriting import forward, remove_dead, tensor_ops
@@ -124,6 +124,6 @@ def _sums(op: nn.ContractOp, machine: Machine) -> None:
     fours = TensorType.of(np.int32, [*shape[:-1], shape[-1] + -shape[-1] % 4])
     sums = calls.insert(op, Packed(routine, constants), [x], fours)
     sums = write(nn.SliceOp(sums, [0] * len(shape), [1] * len(shape), shape))
-    if routine.spare_bits:
-        sums = write.apply("shr", sums, routine.spare_bits)
+    if routine.spare_bits or is_retrainable(op):
+        sums = write.apply("shr", sums, write.trained(routine.spare_bits, np.int32))
     result.replace_all_uses_with(sums)

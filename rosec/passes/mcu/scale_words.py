@@ -1,6 +1,6 @@
 """A rescaling as `rosec-requantize.h` reads it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,8 @@ class ScaleWords:
     output: Output
     words: Array
     """A multiplier, an addend and a shift, along the last axis."""
+    may_share: bool = True
+    """Whether filters whose scales are equal have one between them."""
 
     @classmethod
     def of(cls, scaling: Scaling, bound: Array | int) -> Self:
@@ -50,11 +52,12 @@ class ScaleWords:
 
     @classmethod
     def of_layer(cls, layer: Layer) -> Self:
-        return cls.of(layer.scaling, layer.product.sum_bound(layer.bias))
+        scale = cls.of(layer.scaling, layer.product.sum_bound(layer.bias))
+        return replace(scale, may_share=not layer.is_retrainable)
 
     @property
     def step(self) -> ScaleStep:
-        is_uniform = (self.words == self.words[0]).all()
+        is_uniform = self.may_share and (self.words == self.words[0]).all()
         return ScaleStep.PER_TENSOR if is_uniform else ScaleStep.PER_CHANNEL
 
     @property

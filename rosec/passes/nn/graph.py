@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from rosec.dialects import index, nn
 from rosec.dialects.arrays import Array
+from rosec.dialects.interface import Interface
 from rosec.dialects.interpreter import Interpreter
 from rosec.dialects.nn.base import integers
 from rosec.dialects.types import TensorType, dtype_of, shape_of
@@ -65,6 +67,12 @@ def spatial_padding(
     return x, none, none, None
 
 
+def is_retrainable(op: Operation) -> bool:
+    """If so, how it is rewritten may not depend on a weight, a scale or a zero point."""
+    module = op.get_toplevel_object()
+    return isinstance(module, ModuleOp) and Interface.of(module).is_retrainable
+
+
 class Constants:
     """The values of tensors that depend on no input, before anything has folded them."""
 
@@ -100,6 +108,11 @@ class Writer:
     def constant(self, array: ArrayLike, dtype: DTypeLike) -> SSAValue:
         return self(nn.ConstantOp(np.asarray(array).astype(dtype)))
 
+    def trained(self, array: ArrayLike, dtype: DTypeLike) -> SSAValue:
+        """A constant that differs from one training to the next."""
+        values = np.asarray(array).astype(dtype)
+        return self(nn.ConstantOp.trained(values, is_retrainable(self._anchor)))
+
     def apply(self, function: str, first: SSAValue, second: SSAValue | ArrayLike) -> SSAValue:
         if not isinstance(second, SSAValue):
             second = self.constant(second, dtype_of(first))
@@ -118,7 +131,7 @@ class Writer:
         return self(nn.MapOp("bitcast", [self.apply("xor", value, top_bit)], np.dtype(dtype)))
 
     def look_up(self, table: Array, positions: SSAValue) -> SSAValue:
-        return self(nn.GatherOp(self(nn.ConstantOp(table)), [self.cast(positions, np.int64)]))
+        return self(nn.GatherOp(self.trained(table, table.dtype), [self.cast(positions, np.int64)]))
 
     def repeated(self, op: nn.TensorOp, *operands: SSAValue) -> SSAValue:
         """`op` once more, on operands of another element type."""

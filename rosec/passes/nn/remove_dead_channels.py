@@ -16,7 +16,7 @@ from xdsl.passes import ModulePass
 from rosec.dialects import nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of
-from rosec.dialects.interface import entry_function
+from rosec.dialects.interface import Interface, entry_function
 from rosec.passes.nn.graph import Writer
 from rosec.passes.nn.quantized.layer import Layer
 from rosec.passes.rewriting import remove_dead, tensor_ops
@@ -32,6 +32,8 @@ class RemoveDeadChannels(ModulePass):
     name = "remove-dead-channels"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if Interface.of(op).is_retrainable:
+            return  # Another training has other dead channels.
         block = body_of(entry_function(op))
         links: dict[SSAValue, _Link] = {}
         for each in tensor_ops(block):

@@ -70,7 +70,8 @@ def _fold_zero_point(op: nn.RequantizeOp, tracer: Tracer) -> None:
         return
     value = sums.terms[0].value
     if isinstance(value.owner, nn.ConvOp | nn.ContractOp) and value.type == op.input.type:
-        op.operands[0] = Writer(op).apply("add", value, sums.offset)
+        write = Writer(op)
+        op.operands[0] = write.apply("add", value, write.trained(sums.offset, np.int32))
 
 
 def _replace(op: nn.TensorOp, tracer: Tracer) -> None:
@@ -97,8 +98,8 @@ def _look_up(table: Table, write: Writer) -> SSAValue:
     if (values != np.clip(np.arange(-128, 128), low, high)).any():
         positions = write.apply("add", write.cast(y, np.int32), 128)
         return write.look_up(values.astype(np.int8), positions)
-    y = y if low == -128 else write.apply("max", y, low)
-    return y if high == 127 else write.apply("min", y, high)
+    y = y if low == -128 else write.apply("max", y, write.trained(low, np.int8))
+    return y if high == 127 else write.apply("min", y, write.trained(high, np.int8))
 
 
 def _requantize(op: nn.TensorOp, tracer: Tracer, write: Writer) -> SSAValue | None:

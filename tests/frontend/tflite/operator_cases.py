@@ -50,15 +50,17 @@ def case(family, *names, on=ALL, only=None):
 
 
 class Maker:
-    def __init__(self, graph, case, rows, dice):
+    def __init__(self, graph, case, rows, dice, settings=None):
+        """`settings` draws what belongs to the architecture, if `dice` should draw only values."""
         self.g, self.rows, self.dice, self.dtype = graph, rows, dice, case.dtype
+        self.settings = settings or dice
         self.operator = case.name.partition("-")[0].partition(".")[0]
         self.is_float = case.dtype == "float32"
         self.is_dynamic = ".dynamic" in case.name
         graph.prefix = f"{case.name}/"
 
     def pick(self, *choices):
-        return choices[self.dice.integers(len(choices))]
+        return choices[self.settings.integers(len(choices))]
 
     def grid(self, reach=4.0, dtype=None):
         """One that covers about `reach` on each side."""
@@ -687,10 +689,14 @@ def _(m):
     return m.node(values, [*map(m.g.like, values)], "While", **options)
 
 
-def side_by_side(cases, rows, seed):
+def side_by_side(cases, rows, seed, training=None):
+    """Models that differ only in `training` have one architecture."""
     file = File()
     for case in cases:
         dice = np.random.default_rng([seed, zlib.crc32(case.name.encode())])
-        outputs = case.build(Maker(file.main, case, rows, dice))
+        values = (
+            dice if training is None else np.random.default_rng([training, dice.integers(2**31)])
+        )
+        outputs = case.build(Maker(file.main, case, rows, values, dice))
         file.main.give(*(outputs if isinstance(outputs, list) else [outputs]))
     return file.model()

@@ -196,3 +196,11 @@ func.func @f(%b: !loop.buffer<f32[4]>) {
   loop.call <add_f32 [count 4, has_relu true]> %b, %b into %b at [0, 0, 0] with rows [2]
   func.return
 }
+
+// -----
+
+// CHECK: only a trained setting can be set at run time
+func.func @f(%b: !loop.buffer<f32[4]>, %count: i32) {
+  loop.call <add_f32 [count 4, has_relu true]> %b, %b into %b set count %count
+  func.return
+}

@@ -64,6 +64,11 @@ builtin.module attributes {lib.name = "net"} {
     %new = lib.new : !lib.object<state>
     // CHECK-NEXT: lib.publish %new to %place : !lib.object<state>, !lib.handle<state>
     lib.publish %new to %place : !lib.object<state>, !lib.handle<state>
+    %bytes = lib.member %own "bytes" : !lib.object<state> -> !loop.buffer<i8[4]>
+    // CHECK: %inside = lib.overlay %bytes : !loop.buffer<i8[4]> -> !lib.object<weights>
+    %inside = lib.overlay %bytes : !loop.buffer<i8[4]> -> !lib.object<weights>
+    // CHECK-NEXT: lib.publish %inside : !lib.object<weights>
+    lib.publish %inside : !lib.object<weights>
     // CHECK-NEXT: lib.delete %old : !lib.object<state>
     lib.delete %old : !lib.object<state>
     // CHECK-NEXT: lib.return

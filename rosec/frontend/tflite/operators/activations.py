@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from rosec.building.builder import check
-from rosec.building.tensor import Tensor, apply, where
+from rosec.building.tensor import Tensor, apply, trained, where
 from rosec.frontend import formulas
 from rosec.frontend.fixed_point import requantize
 from rosec.frontend.formulas import clamp, maximum, minimum
 from rosec.frontend.tflite import fractions
 from rosec.frontend.tflite.file import Declared
-from rosec.frontend.tflite.fractions import halved, rounded_product
+from rosec.frontend.tflite.fractions import halved, rounded_product, trained_product
 from rosec.frontend.tflite.integers import (
     Bounds,
     Target,
@@ -109,9 +109,9 @@ def root(x: Input, *, out: Declared) -> Tensor:
     target = Target.of(out)
 
     def entry(q: Tensor) -> Tensor:
-        real = formulas.sqrt(maximum(q, 0).cast(np.float32) * x.grid.scale)
-        steps = minimum(real / target.scale, 2**16).cast(np.int32)
-        return target.clamped(steps + target.grid.zero)
+        real = formulas.sqrt(maximum(q, 0).cast(np.float32) * trained(x.grid.scale, np.float32))
+        steps = minimum(real / trained(target.scale, np.float32), 2**16).cast(np.int32)
+        return target.from_zero(steps)
 
     return _of_centered(x, entry)
 
@@ -147,7 +147,7 @@ def hard_swish(x: Input, *, out: Declared) -> Tensor:
         gate = rounded_product(widened(q, 7 + max(gate_shift - 1, 0)), gate_factor, 15)
         gate = widened(gate, 1) if gate_shift > 0 else halved(gate, -gate_shift)
         product = shift_right(gate + 2**15, 1) * rounded_product(q * 2**7, factor, 15) / 2**15
-        return target.clamped(halved(product, -shift) + target.grid.zero)
+        return target.from_zero(halved(product, -shift))
 
     return _of_centered(x, in_16_bits)
 
@@ -197,9 +197,9 @@ def _in_table_units(x: Input, *plain_places: int) -> Tensor:
     check(x.grid.zero == 0, "an int16 input must have a zero point of 0")
     for places in plain_places:
         if abs(math.log2(x.grid.scale) + places) < 1e-3:
-            return rounded_product(x, 3 << (12 - places), 0)
+            return trained_product(x, 3 << (12 - places), 0)
     factor, places = x.grid.scale * 4096 * 3, 0
     check(factor < 2**16, "the input's scale is too large")
     while factor <= 32767 / 2 and places <= 30:
         factor, places = 2 * factor, places + 1
-    return rounded_product(x, int(factor), places)
+    return trained_product(x, int(factor), places)

@@ -6,7 +6,7 @@ from functools import partial, reduce
 import numpy as np
 
 from rosec.building.builder import check
-from rosec.building.tensor import Tensor, apply, constant, where
+from rosec.building.tensor import Tensor, apply, trained, where
 from rosec.frontend import fixed_point
 from rosec.frontend.formulas import clamp, floor, maximum, minimum, sign
 from rosec.frontend.tflite import fractions
@@ -77,9 +77,9 @@ def divide(a: Input, b: Input, *, out: Declared, fused_activation_function: int 
     if not a.is_quantized:
         return bounded(a / b, *bounds)
     target = Target.of(out, bounds)
-    factor = map(int, quantize_multiplier(a.grid.scale / (b.grid.scale * target.scale)))
-    steps = fractions.quotient(a.centered(), b.centered(), *factor)
-    return target.clamped(clamp(steps, -(2**16), 2**16) + target.grid.zero)
+    factor = quantize_multiplier(a.grid.scale / (b.grid.scale * target.scale))
+    steps = fractions.quotient(a.centered(), b.centered(), *(trained(x, np.int32) for x in factor))
+    return target.from_zero(clamp(steps, -(2**16), 2**16))
 
 
 @operator("SQUARED_DIFFERENCE", on=NUMBERS)
@@ -157,8 +157,9 @@ def quantize(x: Input, *, out: Declared) -> Tensor:
         return tabulated(x, lambda q: target.rescaled(q.cast(np.int32) - zero, real))
     check(out.dtype.itemsize <= 2, f"floats are quantised to 8 or 16 bits, not to {out.dtype}")
     zero = target.grid.zero
-    steps = clamp(x / target.scale, target.low - zero, target.high - zero)
-    return (nearest_integer(steps) + zero).cast(out.dtype)
+    low, high = (trained(end - zero, x.dtype) for end in (target.low, target.high))
+    steps = clamp(x / trained(target.scale, x.dtype), low, high)
+    return (nearest_integer(steps) + trained(zero, np.int32)).cast(out.dtype)
 
 
 @operator("DEQUANTIZE", on=(*QUANTIZED, "uint8", "float16", "int4"))
@@ -168,7 +169,7 @@ def dequantize(x: Input, *, out: Declared) -> Tensor:
         return x.cast(dtype)
     axis = x.declared.channel_axis if len(x.declared.scales) > 1 else 0
     scales, zeros = (
-        constant(each, dtype).along(axis, x.rank) if len(each) > 1 else constant(each[0], dtype)
+        trained(each, dtype).along(axis, x.rank) if len(each) > 1 else trained(each[0], dtype)
         for each in x.declared.grids_along(axis)
     )
     return (x.cast(dtype) - zeros) * scales

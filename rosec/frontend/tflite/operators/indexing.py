@@ -6,7 +6,7 @@ import numpy as np
 
 from rosec.building.builder import check, larger, proves, require, smaller, varies_in_loop
 from rosec.building.indices import checked
-from rosec.building.tensor import Tensor, constant, gather, grid, iota, scatter, where
+from rosec.building.tensor import Tensor, gather, grid, iota, scatter, trained, where
 from rosec.dialects import index
 from rosec.dialects.index import Dim
 from rosec.frontend import known
@@ -148,7 +148,7 @@ def embedding(positions: Input, table: Input, *, out: Declared) -> Tensor:
     rows, dtype = table.take(0, checked(positions, table.shape[0])), element_type(out)
     if dtype.kind != "f" or not table.is_quantized:
         return rows
-    scales = constant(weight_scales(table, 0), dtype).take(0, positions)
+    scales = trained(weight_scales(table, 0), dtype).take(0, positions)
     return rows.cast(dtype) * scales.along(0, rows.rank)
 
 

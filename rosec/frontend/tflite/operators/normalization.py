@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rosec.building.builder import check
-from rosec.building.tensor import Tensor, apply, constant, iota, where
+from rosec.building.tensor import Tensor, apply, iota, trained, where
 from rosec.frontend import formulas, known
 from rosec.frontend.formulas import maximum, mean, minimum, scaled, sqrt
 from rosec.frontend.tflite import fractions
@@ -63,7 +63,7 @@ def _exponentials(step: float) -> tuple[Tensor, Tensor]:
 
 
 def _softmax_8(gap: Tensor, step: float, depth: int, out: Declared) -> Tensor:
-    weights = constant(known.array(_exponentials(step)[1], "table")).take(0, gap)
+    weights = trained(known.array(_exponentials(step)[1], "table")).take(0, gap)
     terms = shift_right(shift_right(weights, _SUM_BITS - 1) + 1, 1)
     total = terms.cast(np.int32 if depth < 2**_SUM_BITS else np.int64).reduce(
         "add", [-1], keep=True
@@ -102,8 +102,8 @@ def log_softmax(x: Input, *, out: Declared) -> Tensor:
     check(0 < depth < 2**_SUM_BITS, f"a row must have from 1 to {2**_SUM_BITS - 1:,} elements")
     gap, (exponents, weights) = _gap(x), _exponentials(x.grid.scale)
     terms = fractions.halved(weights, _SUM_BITS)
-    total = constant(known.array(terms, "table")).take(0, gap).reduce("add", [-1], keep=True)
-    exponent = constant(known.array(exponents, "table")).take(0, gap).cast(np.int64)
+    total = trained(known.array(terms, "table")).take(0, gap).reduce("add", [-1], keep=True)
+    exponent = trained(known.array(exponents, "table")).take(0, gap).cast(np.int64)
     logarithm = exponent - fractions.log_of_sum(total).cast(np.int64)
     return saturated(fractions.halved(logarithm, 22) + 127, np.int8)
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from rosec.building.builder import check
 from rosec.building.control import Tensors, scan
-from rosec.building.tensor import Tensor, concat, constant, contract
+from rosec.building.tensor import Tensor, concat, contract, trained
 from rosec.dialects.index import Dim
 from rosec.frontend import known
 from rosec.frontend.formulas import clamp, sigmoid, tanh
 from rosec.frontend.tflite.dynamic_range import dynamic_product, is_dynamic, weight_scales
 from rosec.frontend.tflite.file import Declared, Grid
-from rosec.frontend.tflite.fractions import logistic_16, rounded_product, tanh_16
+from rosec.frontend.tflite.fractions import logistic_16, rounded_product, tanh_16, trained_product
 from rosec.frontend.tflite.graph import Walk
 from rosec.frontend.tflite.integers import (
     NONE,
@@ -120,10 +120,10 @@ def _integer_gates(x: Input, weights: Sequence[Input], biases: Sequence[Input]) 
     check(not any(grid.zero for grid in grids), "its weights must have a zero point of 0")
     stored = np.concatenate([known.array(weight, "weights") for weight in weights])
     reach = abs(stored.astype(np.int32)).sum(1).max(initial=0)
-    joined = constant(stored).cast(np.int32)
+    joined = trained(stored).cast(np.int32)
     sums = sums_of(dense_product, x.centered(), joined, x.dtype == np.int16, reach)
     if biases:
-        sums = sums + constant(np.concatenate([known.array(bias, "bias") for bias in biases]))
+        sums = sums + trained(np.concatenate([known.array(bias, "bias") for bias in biases]))
     scales = np.repeat([grid.scale for grid in grids], width)
     real = x.grid.scale * scales / _GATE.scale
     return _GATE.rescaled(sums, real).cast(np.int32)
@@ -155,8 +155,11 @@ def _integer_step(
         kept = to_cell.rescaled(keep * states[1].cast(np.int32), _FRACTION)
         added = to_cell.rescaled(fresh, _FRACTION**2 / to_cell.scale)
         total = kept.cast(np.int32) + added.cast(np.int32)
-        memory = saturated(total, np.int16) if limit is None else clamp(total, -limit, limit)
-        squashed = tanh_16(rounded_product(memory, 3 << max(coarser, 0), max(-coarser, 0)))
+        if limit is None:
+            memory = saturated(total, np.int16)
+        else:
+            memory = clamp(total, trained(-limit, np.int32), trained(limit, np.int32))
+        squashed = tanh_16(trained_product(memory, 3 << max(coarser, 0), max(-coarser, 0)))
         result = to_hidden.rescaled(emit * squashed, _FRACTION**2 / to_hidden.scale)
         return [result, memory.cast(np.int16), result]
 
@@ -190,7 +193,8 @@ def svdf(
         real = x.grid.scale * features.grid.scale / target.scale
         # The runtime saturates before it adds the zero point, and lets that sum wrap.
         scaled = rescaled(dense_product(x.centered(), features.cast(np.int32)), real)
-        newest = (bounded(scaled, target.low, target.high) + target.grid.zero).cast(target.dtype)
+        limited = bounded(scaled, target.low, target.high)
+        newest = (limited + trained(target.grid.zero, np.int32)).cast(target.dtype)
     else:
         newest = dense_product(x, features)
     older = state.reshape([batch, count, depth]).slice(2, 1, depth - 1)

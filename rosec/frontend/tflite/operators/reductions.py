@@ -7,7 +7,7 @@ import numpy as np
 
 from rosec.building.builder import check
 from rosec.building.control import scan
-from rosec.building.tensor import Tensor
+from rosec.building.tensor import Tensor, trained
 from rosec.dialects import index
 from rosec.frontend import formulas, known, sorting
 from rosec.frontend.tflite.file import UNSTATED, Declared
@@ -58,7 +58,9 @@ def mean(x: Input, axes: Input, *, out: Declared, keep_dims: bool = False) -> Te
     count, target = _count(x, chosen), Target.of(out)
     multiplier, shift = map(int, quantize_multiplier(x.grid.scale / target.scale))
     places = min(count.bit_length() - 1, 31 + shift)
-    sums = x.cast(np.int32).reduce("add", chosen, keep_dims) - x.grid.zero * count
+    sums = x.cast(np.int32).reduce("add", chosen, keep_dims) - trained(
+        x.grid.zero * count, np.int32
+    )
     return target.multiplied(sums, (multiplier << places) // count, shift - places)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rosec.building.builder import agree, check, choose, require
-from rosec.building.tensor import Tensor, common_shape, concat, full, iota, stack, vector
+from rosec.building.tensor import Tensor, common_shape, concat, full, iota, stack, trained, vector
 from rosec.dialects import index
 from rosec.dialects.index import Dim
 from rosec.frontend import known
@@ -119,8 +119,8 @@ def _amounts(paddings: Input, rank: int) -> tuple[list[Dim], list[Dim]]:
     return amounts[::2], amounts[1::2]
 
 
-def _zero(out: Declared, x: Input) -> int:
-    return out.grid.zero if x.is_quantized and out.is_quantized else 0
+def _zero(out: Declared, x: Input) -> Tensor | int:
+    return trained(out.grid.zero, x.dtype) if x.is_quantized and out.is_quantized else 0
 
 
 @operator("PAD", "PADV2")

@@ -65,6 +65,7 @@ def _network(layout: Layout, wanted: Sequence[Computed]) -> ModuleOp:
                 return emit(
                     create(operands=values, result_types=[type], properties={**properties.data})
                 )
+        raise AssertionError("only an image holds numbers that have no formula")
 
     with builder.active():
         flat = Tensor(builder.add_input("parameters", TensorType.of(layout.dtype, offsets[-1:])))

@@ -11,7 +11,7 @@ from rosec import weights_file
 from rosec.dialects import index, lib
 from rosec.dialects.arrays import Array
 from rosec.dialects.index import Dim
-from rosec.dialects.parameters import Computed, Given, Picked
+from rosec.dialects.parameters import Computed, Given, Picked, Trained
 from rosec.dialects.status import Status
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import BufferType, dtype_of, type_of
@@ -57,6 +57,7 @@ class Packing:
         for slot in layout.slots:
             pool, start = pools[slot.dtype]
             source = slot.recipe.source
+            assert not isinstance(source, Trained), "only an image holds such numbers"
             origin = (
                 lib.Actual(flat, parameters.offsets[source.number])
                 if isinstance(source, Given)

@@ -11,7 +11,7 @@ from rosec.dialects import nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.nn.base import integers
 from rosec.dialects.types import dtype_of, shape_of
-from rosec.passes.nn.graph import Writer, arguments_of, spatial_padding
+from rosec.passes.nn.graph import Writer, arguments_of, is_retrainable, spatial_padding
 from rosec.passes.nn.quantized.scaling import Scaling
 
 
@@ -65,10 +65,10 @@ class Product:
 
     def emit(self, write: Writer) -> SSAValue:
         x = write.cast(self.input, np.int32)
-        weight = write.cast(write.constant(self.weight, np.int8), np.int32)
+        weight = write.cast(write.trained(self.weight, np.int8), np.int32)
         if self.weight_zero.any():
             zero = self.weight_zero.reshape(-1, *[1] * (self.weight.ndim - 1))
-            weight = write.apply("sub", weight, zero)
+            weight = write.apply("sub", weight, write.trained(zero, np.int32))
         if self.is_dense:
             return write(nn.ContractOp(_dense_equation(x), x, weight))
         return write(nn.ConvOp(x, weight, self.strides, self.dilations, self.groups))
@@ -111,6 +111,7 @@ class Layer:
     product: Product
     bias: Array
     scaling: Scaling
+    is_retrainable: bool = False
 
     @staticmethod
     def match(op: object) -> Layer | None:
@@ -128,7 +129,8 @@ class Layer:
         bias, multiplier, shift = map(product.per_filter, (bias, scaling.multiplier, scaling.shift))
         if bias is None or multiplier is None or shift is None:
             return None
-        layer = Layer(product, bias, replace(scaling, multiplier=multiplier, shift=shift))
+        scaling = replace(scaling, multiplier=multiplier, shift=shift)
+        layer = Layer(product, bias, scaling, is_retrainable(op))
         return layer if shape_of(added[0]) == op.type.shape else None
 
     def emit(self, write: Writer) -> SSAValue:
@@ -157,6 +159,7 @@ class Layer:
             replace(product, weight=weight, weight_zero=zeros),
             np.where(fixed, 4 * (low - scaling.zero), self.bias).astype(np.int32),
             replace(scaling, multiplier=multiplier, shift=np.where(fixed, 32, scaling.shift)),
+            self.is_retrainable,
         )
 
     @property

@@ -87,7 +87,7 @@ class Linear:
             is_close = abs(bias * term.scale - self.offset) <= _MOST_ERROR
             fits = (abs(bias) + term.bound <= _LARGEST_SUM) & (abs(term.scale) < LARGEST_FACTOR)
             if (is_close & fits & (term.scale > 0)).all():
-                sums = write.apply("add", write.cast(term.value, np.int32), bias)
+                sums = _with_trained(write, "add", term.value, bias)
                 return Scaling.by(term.scale, zero, low, high).emit(write, sums)
         # Otherwise in fixed point, with all the fractional bits that fit. The 2 is room for
         # rounding, of the factors and of the result.
@@ -98,12 +98,12 @@ class Linear:
         if error > _MOST_ERROR:
             return None
         sums, *others = (
-            write.apply("mul", write.cast(term.value, np.int32), np.rint(term.scale * 2**bits))
+            _with_trained(write, "mul", term.value, np.rint(term.scale * 2**bits))
             for term in self.terms
         )
         for other in others:
             sums = write.apply("add", sums, other)
-        sums = write.apply("add", sums, np.rint(self.offset * 2**bits))
+        sums = _with_trained(write, "add", sums, np.rint(self.offset * 2**bits))
         return Scaling(np.array(1), np.array(bits), "even", zero, low, high).emit(write, sums)
 
 
@@ -118,4 +118,8 @@ class Quantized:
         return uniform(self.scale) is not None and uniform(self.zero) is not None
 
     def centered(self, write: Writer) -> SSAValue:
-        return write.apply("sub", write.cast(self.value, np.int32), self.zero)
+        return _with_trained(write, "sub", self.value, self.zero)
+
+
+def _with_trained(write: Writer, function: str, value: SSAValue, numbers: Array) -> SSAValue:
+    return write.apply(function, write.cast(value, np.int32), write.trained(numbers, np.int32))

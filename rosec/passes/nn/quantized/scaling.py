@@ -59,7 +59,7 @@ class Scaling:
         return Interpreter().run(op, arrays)[0]
 
     def emit(self, write: Writer, sums: SSAValue) -> SSAValue:
-        factor = (write.constant(each, np.int32) for each in (self.multiplier, self.shift))
+        factor = (write.trained(each, np.int32) for each in (self.multiplier, self.shift))
         multiplier, shift = factor
         limits = (self.zero, self.low, self.high)
         return write(nn.RequantizeOp(sums, multiplier, shift, self.rounding, *limits))

@@ -137,7 +137,7 @@ class Tracer:
         scale, zero = float(x.scale.flat[0]), int(x.zero.flat[0])
         match op:
             case nn.PadOp() if uniform(self.known(op.value)) == 0:
-                padded = write.repeated(op, x.value, write.constant(zero, np.int8))
+                padded = write.repeated(op, x.value, write.trained(zero, np.int8))
                 return _dequantized(padded, scale, zero)
             case nn.ReduceOp() if op.function.data == "max" and scale > 0:
                 is_empty = not index.at_most(1, index.product(_reduced_extents(op)))
