@@ -5,7 +5,7 @@ import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from io import StringIO
 from pathlib import Path
@@ -29,7 +29,7 @@ from rosec.dialects.lib import is_library
 from rosec.driver.compilation import emit_module, name_for, prepared
 from rosec.driver.crashes import Witness
 from rosec.driver.dumps import reading_ir, refusal
-from rosec.driver.pipeline import Observer, stages
+from rosec.driver.pipeline import LIBRARY, Observer, run_passes, stages
 from rosec.driver.resuming import check_options_for_ir
 from rosec.errors import EXPECTED, InternalError, NotLoweredError, RosecError, UsageError
 from rosec.frontend import load_model
@@ -37,10 +37,12 @@ from rosec.machine import machine_for
 from rosec.options import Options
 from rosec.passes import PASSES
 from rosec.passes.levels import check_level
+from rosec.passes.library.networks import linked
 from rosec.targets import TARGETS
 
 Entry = TypeVar("Entry")
 
+_UPSTREAM = "upstream"
 _TRACES = {
     "--list-passes": "Print each pass with its options and its purpose, and exit",
     "--print-diff": "Print what each pass changed",
@@ -95,6 +97,7 @@ class RosecOpt(xDSLOptMain):
         self.available_targets = {"mlir": Universe.get_multiverse().all_targets["mlir"]}
         for language in TARGETS:
             self.available_targets[language] = partial(self._print_source, language)
+        self.available_targets[_UPSTREAM] = self._print_upstream
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         super().register_all_arguments(arg_parser)
@@ -150,7 +153,7 @@ class RosecOpt(xDSLOptMain):
         if not self.args.disable_verify:
             with reading_ir():
                 prog.verify()
-        needs_function = self.pipeline.passes or self.args.target in TARGETS
+        needs_function = self.pipeline.passes or self.args.target in (*TARGETS, _UPSTREAM)
         if needs_function and not (isinstance(prog.body.block.last_op, FuncOp) or is_library(prog)):
             raise RosecError("passes and back ends need a module that ends with a function")
         wanted: list[tuple[bool, Observer]] = [
@@ -188,7 +191,10 @@ class RosecOpt(xDSLOptMain):
     def _options(self) -> Options:
         """`-t c` names a language, and `--cpu` says whether that is for a host."""
         target, cpu = self.args.target, self.args.cpu
-        if target == "c" or target not in TARGETS:
+        if target == _UPSTREAM:
+            # Of the hosts' libraries, C's has nothing that is for one language or compiler.
+            target = "c"
+        elif target == "c" or target not in TARGETS:
             is_for_mcu = machine_for(cpu).arch == "thumb" if cpu else target == "c"
             target = "mcu" if is_for_mcu else "c" if target == "c" else "llvm"
         return options_from(self.args, target)
@@ -211,6 +217,15 @@ class RosecOpt(xDSLOptMain):
         options = self._options()
         artifact = emit_module(module, name_for("net", options), options)
         output.write(artifact.files[artifact.name + TARGETS[language].suffix].decode())
+
+    def _print_upstream(self, module: ModuleOp, output: IO[str]) -> None:
+        from rosec.backends.upstream.module import check_convertible, module_text
+
+        check_convertible(module)
+        if not is_library(module):
+            options = replace(self._options(), name=name_for("net", self._options()))
+            run_passes(module := linked({"run": module}), options, LIBRARY)
+        output.write(module_text(module, with_locations=self.args.print_debuginfo))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -47,7 +47,7 @@ def test_each_operation_is_printed_and_parsed_again(dialect):
 
 def test_each_back_end_has_a_folder_that_runs_it():
     languages = {path.parent.name for path in Path(backends.__file__).parent.glob("*/__init__.py")}
-    assert languages | {"mcu"} == set(TARGETS) == targets.TARGETS.keys()
+    assert languages - {"upstream"} | {"mcu"} == set(TARGETS) == targets.TARGETS.keys()
     for language in languages:
         files = (LIT / "backends" / language).glob("*.mlir")
         assert any(is_checked(path, f"-t {language} ") for path in files), language
