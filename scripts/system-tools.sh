@@ -14,6 +14,7 @@ present() {
     flang-19) command -v flang-new-19 || command -v flang-new || command -v flang ;;
     llvm-*-linker-tools) [ -f "/usr/lib/${1%-linker-tools}/lib/LLVMgold.so" ] ;;
     gcc-12-offload-nvptx) command -v x86_64-linux-gnu-accel-nvptx-none-gcc-12 ;;
+    mlir-19-tools) command -v mlir-opt-19 ;;
     libnetcdff-dev) command -v nf-config ;;
     libopenmpi-dev) mpifort --version ;;
     openmpi-bin) command -v mpirun ;;
