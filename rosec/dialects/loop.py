@@ -10,7 +10,7 @@ from typing import Self
 
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ArrayAttr, IntAttr, StringAttr, UnitAttr, i1, i32
-from xdsl.ir import Block, Dialect, SSAValue
+from xdsl.ir import Block, Dialect, Operation, SSAValue
 from xdsl.irdl import (
     AnyOf,
     irdl_op_definition,
@@ -27,8 +27,11 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import (
+    EffectInstance,
     IsTerminator,
     MemoryAllocEffect,
+    MemoryEffect,
+    MemoryEffectKind,
     MemoryReadEffect,
     MemoryWriteEffect,
     NoTerminator,
@@ -168,6 +171,19 @@ class LocalOp(_Storage):
         check(isinstance(type_of(self.result).size, int), "a local array has a fixed size")
 
 
+class PlacesABuffer(MemoryEffect):
+    """A view of a pool stands for an allocation, with a lifetime of its own. Any other is pure.
+
+    So two tenants of one place stay two, and an argument keeps its place even if nothing reads it.
+    """
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance]:
+        assert isinstance(op, ViewOp)
+        is_placed = op.argument is not None or isinstance(op.buffer.owner, PoolOp)
+        return {EffectInstance(MemoryEffectKind.ALLOC)} if is_placed else set()
+
+
 @irdl_op_definition
 class ViewOp(IndexedOp):
     """`loop.view %pool[64] : f32[8]` is part of a buffer.
@@ -182,7 +198,7 @@ class ViewOp(IndexedOp):
     dims = prop_def(Dims)
     argument = opt_prop_def(IntAttr)
     result = result_def(BufferType)
-    traits = traits_def(Pure())
+    traits = traits_def(PlacesABuffer())
 
     def __init__(self, buffer: SSAValue, offset: Dim, size: Dim, argument: int | None = None):
         type = BufferType.of(dtype_of(buffer), [size])
