@@ -36,7 +36,7 @@ from rosec.frontend import load_model
 from rosec.machine import machine_for
 from rosec.options import Options
 from rosec.passes import PASSES
-from rosec.passes.levels import check_level
+from rosec.passes.levels import check_level, verify_level
 from rosec.passes.library.networks import linked
 from rosec.targets import TARGETS
 
@@ -153,6 +153,7 @@ class RosecOpt(xDSLOptMain):
         if not self.args.disable_verify:
             with reading_ir():
                 prog.verify()
+                verify_level(prog)
         needs_function = self.pipeline.passes or self.args.target in (*TARGETS, _UPSTREAM)
         if needs_function and not (isinstance(prog.body.block.last_op, FuncOp) or is_library(prog)):
             raise RosecError("passes and back ends need a module that ends with a function")

@@ -27,6 +27,7 @@ from rosec.artifact.replacing import (
 from rosec.dialects import make_context, to_text
 from rosec.dialects.lib import is_library
 from rosec.errors import RosecError, summary
+from rosec.passes.levels import verify_level
 
 IMPORT = "import"
 """The name of the stage before the first pass."""
@@ -107,6 +108,7 @@ class Dump:
                 text = path.read_text(encoding="utf-8-sig")
                 module = Parser(make_context(), text, str(path)).parse_module()
                 module.verify()
+                verify_level(module)
         except (ParseError, DiagnosticException) as error:
             raise refusal(error) from error
         if not isinstance(module.body.block.last_op, FuncOp) and not is_library(module):

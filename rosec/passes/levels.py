@@ -22,12 +22,15 @@ class Level(IntEnum):
     """The same loops in `lib` functions, with data and objects as symbols."""
 
 
-_DIALECTS = {
-    Level.NN: {"func", "nn", "kernel"},
-    Level.KERNEL: {"func", "nn", "kernel", "scalar"},
+_LEGAL = {
+    Level.NN: {"func", "nn", "kernel.call", "kernel.empty", "kernel.require"},
+    Level.KERNEL: {"func", "kernel", "scalar", "nn.constant", "nn.while", "nn.if", "nn.yield"},
     Level.LOOP: {"func", "loop", "scalar"},
     Level.LIBRARY: {"lib", "loop", "scalar"},
 }
+"""Whole dialects, and single operations."""
+_GONE = {Level.LIBRARY: {"loop.alloc", "loop.require"}}
+"""The exceptions in those dialects."""
 _OF_FOLDER = {
     "nn": (Level.NN, Level.KERNEL),
     "kernel": (Level.NN, Level.KERNEL),
@@ -63,7 +66,9 @@ def verify_level(module: ModuleOp) -> None:
     if (level := level_of(module)) is None:
         return
     for op in module.body.walk():
-        if op.dialect_name() not in _DIALECTS[level]:
+        if _LEGAL[level].isdisjoint((op.dialect_name(), op.name)) or op.name in _GONE.get(
+            level, ()
+        ):
             raise VerifyException(f"{op.name} is not legal in the {level.name.lower()} level")
 
 

@@ -1,4 +1,4 @@
-"""Gives each `nn` operation its loop nest. This is the last pass that knows what a layer is."""
+"""Gives each `nn` operation its loop nest. From here on, a layer is its loads and arithmetic."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
