@@ -54,6 +54,7 @@ def write_case(x, y):
         ("fuse", "shift", "n", []),
         ("tile-registers", "third", "1", ["--batch"]),
         ("expand-math", "second", "1", []),
+        ("merge-functions", "second", "n", ["--self-test"]),
     ],
 )
 def test_a_pass_and_a_node_are_named(verify, layers, monkeypatch, name, node, batch, options):
@@ -61,7 +62,8 @@ def test_a_pass_and_a_node_are_named(verify, layers, monkeypatch, name, node, ba
     said = verify(layers(batch), *options)
     assert f"comes from pass '{name}'" in said
     assert f"first node that departs is '{node}'" in said
-    assert (f"--disable-pass={name}" in said) == (name in ("fuse", "tile-registers"))
+    is_optional = name in ("fuse", "tile-registers", "merge-functions")
+    assert (f"--disable-pass={name}" in said) == is_optional
 
 
 def test_the_advice_to_switch_a_pass_off_holds(rosec, layers, monkeypatch):

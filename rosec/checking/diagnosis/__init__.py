@@ -10,15 +10,17 @@ from dataclasses import dataclass, replace
 
 from rosec import progress
 from rosec.checking.diagnosis import graphs
-from rosec.checking.diagnosis.beginnings import Search
+from rosec.checking.diagnosis.beginnings import Search, all_passes
 from rosec.checking.diagnosis.nodes import Departure, NodeComparison
 from rosec.checking.diagnosis.references import node_values
 from rosec.checking.evaluators import UndefinedBehaviorError, evaluate
 from rosec.checking.reference import NoReferenceError
 from rosec.checking.verify import Trial
+from rosec.dialects.lib import is_library
 from rosec.driver.compilation import import_module
 from rosec.driver.dumps import IMPORT
-from rosec.driver.pipeline import REQUIRED, passes_for, stages
+from rosec.driver.pipeline import REQUIRED, stages
+from rosec.errors import RosecError
 from rosec.frontend import LiteModel
 from rosec.harness.compare import compare
 
@@ -41,7 +43,7 @@ class Diagnosis:
 def diagnose(trial: Trial) -> Diagnosis:
     """Why the last call of a trial did not give what was wanted."""
     *earlier, inputs = trial.calls
-    imported, passes = import_module(trial.model, trial.options), passes_for(trial.options)
+    imported, passes = import_module(trial.model, trial.options), all_passes(trial.options)
     modules = [imported]
 
     def is_wrong(number: int) -> bool:
@@ -50,6 +52,11 @@ def diagnose(trial: Trial) -> Diagnosis:
             outputs = evaluate(modules[number], inputs, earlier)
         except UndefinedBehaviorError:
             return True
+        except RosecError:
+            if not is_library(modules[number]):
+                raise
+            # A status is a fault, unless it is for the lack of the model's forms for empty calls.
+            return all(each.size for each in inputs)
         return not compare([""] * len(outputs), outputs, trial.wanted, trial.rule).passed
 
     if is_wrong(0):

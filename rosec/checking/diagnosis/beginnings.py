@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from rosec import progress
 from rosec.checking.diagnosis import graphs
@@ -19,14 +20,30 @@ from rosec.checking.verify import Trial
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, source_name, yielded
 from rosec.dialects.interface import Interface, entry_function
+from rosec.dialects.lib import is_library
 from rosec.driver.compilation import emit_module
-from rosec.driver.pipeline import passes_for, stages
+from rosec.driver.pipeline import LIBRARY, passes_for, stages
 from rosec.driver.probing.probe import Probe
 from rosec.driver.probing.subject import Subject
 from rosec.errors import RosecError
 from rosec.harness.build import built
 from rosec.harness.compare import compare
 from rosec.harness.program import ExecutionError, StatusError
+from rosec.options import Options
+
+
+def all_passes(options: Options) -> tuple[ModulePass, ...]:
+    """From the import to a library that holds only the model itself."""
+    options = _without_extras(options)
+    return (*passes_for(options), *passes_for(options, LIBRARY))
+
+
+def _without_extras(options: Options) -> Options:
+    return replace(options, self_test=False, self_test_inputs={}, compat=None, max_ram=None)
+
+
+def _is_on_tensors(module: ModuleOp) -> bool:
+    return not is_library(module) and bool(yielded(body_of(entry_function(module))))
 
 
 @dataclass(frozen=True)
@@ -67,13 +84,11 @@ class Search:
         return None
 
     def _before_and_after(self, module: ModuleOp) -> tuple[list[Array], list[Array]]:
-        options = replace(
-            self.trial.options, self_test=False, self_test_inputs={}, compat=None, max_ram=None
-        )
-        passes = passes_for(options)
+        options = replace(_without_extras(self.trial.options), name="net")
+        passes = all_passes(options)
         for stage in stages(module, passes[: self.stage]):
             # Loops take long to evaluate, and mean the same as the kernels before them.
-            if stage.number < self.stage and yielded(body_of(entry_function(module))):
+            if stage.number < self.stage and _is_on_tensors(module):
                 sound = module.clone()
         before = evaluate(sound, self.inputs)
         if self.stage <= len(passes):
