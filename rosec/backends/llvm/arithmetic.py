@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rosec.backends.llvm.ir import Function, Value, integer, register_type
+from rosec.backends.llvm.ir import FunctionBuilder, Value, integer, register_type
 from rosec.dialects.syntax import DType
 
 # `contract` lets a product and a sum become one fused multiply-add, and allows nothing else.
@@ -31,7 +31,7 @@ _INTEGER_INTRINSICS = {"min": "smin", "max": "smax"}
 
 
 def apply(
-    function: Function,
+    function: FunctionBuilder,
     name: str,
     operands: Sequence[Value],
     source: DType,
@@ -75,7 +75,7 @@ def _conversion(source: DType, result: DType) -> str:
     return narrowing if result.itemsize < source.itemsize else widening
 
 
-def _library_call(function: Function, symbol: str, operands: Sequence[Value]) -> Value:
+def _library_call(function: FunctionBuilder, symbol: str, operands: Sequence[Value]) -> Value:
     """C's math library takes one number at a time."""
     element, lanes = operands[0].element, operands[0].lanes
     if lanes is None:

@@ -10,7 +10,7 @@ from rosec.backends.llvm.indices import Indices
 from rosec.backends.llvm.ir import (
     NULL,
     TRUE,
-    Function,
+    FunctionBuilder,
     Value,
     integer,
     integers,
@@ -47,7 +47,7 @@ def _type(type: Attribute | None) -> str:
 class Body:
     def __init__(self, module: Module, source: lib.FuncOp) -> None:
         self._module, self._library, self._source = module, module.library, source
-        self._function = function = Function(module.declarations)
+        self._function = function = FunctionBuilder(module.declarations)
         self._indices = Indices(function)
         self._memory = Memory(function, self._indices)
         self._values: dict[SSAValue, Value] = {}
@@ -211,7 +211,7 @@ class Body:
         arguments = [*map(self._actual, op.actuals)]
         if isinstance(op, lib.LaunchOp):
             thunk = f"@{name}.thread{len(self._module.outlined)}"
-            outlined = Function(self._module.declarations)
+            outlined = FunctionBuilder(self._module.declarations)
             self._module.outlined.append(threads.thunk(outlined, thunk, name, arguments))
             return threads.launch(function, thunk, arguments)
         text = f"call {result} @{name}({', '.join(map(str, arguments))})"

@@ -2,13 +2,13 @@
 
 from functools import reduce
 
-from rosec.backends.llvm.ir import Function, Value, integer
+from rosec.backends.llvm.ir import FunctionBuilder, Value, integer
 from rosec.dialects import index
 from rosec.dialects.index import Atom, Dim, Extremum, Monomial, Quotient, Size, Symbol, Variable
 
 
 class Indices:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: FunctionBuilder) -> None:
         self._function = function
         self._values: dict[Symbol, Value] = {}
         self._ranks: dict[Symbol, int] = {}

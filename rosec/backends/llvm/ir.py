@@ -99,8 +99,8 @@ class Loop:
 
 
 @dataclass
-class Function:
-    """One function, written from top to bottom."""
+class FunctionBuilder:
+    """Writes the text of one function, from top to bottom."""
 
     declarations: set[str]
     """Of the intrinsics and library functions that the whole module calls."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rosec.backends.llvm import shuffles
 from rosec.backends.llvm.indices import Indices
-from rosec.backends.llvm.ir import TRUE, Function, Value, integer, memory_type, vector_type
+from rosec.backends.llvm.ir import TRUE, FunctionBuilder, Value, integer, memory_type, vector_type
 from rosec.dialects import index
 from rosec.dialects.index import Dim, Variable
 from rosec.dialects.syntax import DType
@@ -31,7 +31,7 @@ class Place:
 
 
 class Memory:
-    def __init__(self, function: Function, indices: Indices) -> None:
+    def __init__(self, function: FunctionBuilder, indices: Indices) -> None:
         self._function, self._indices = function, indices
 
     def address(self, place: Place) -> Value:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rosec.backends.llvm.ir import Function, Value
+from rosec.backends.llvm.ir import FunctionBuilder, Value
 
 
 def width(vector: Value) -> int:
@@ -10,12 +10,12 @@ def width(vector: Value) -> int:
     return vector.lanes
 
 
-def pick(function: Function, vector: Value, lanes: Sequence[int | None]) -> Value:
+def pick(function: FunctionBuilder, vector: Value, lanes: Sequence[int | None]) -> Value:
     is_identity = list(lanes) == list(range(width(vector)))
     return vector if is_identity else function.shuffle(vector, None, lanes)
 
 
-def concatenate(function: Function, vectors: Sequence[Value]) -> Value:
+def concatenate(function: FunctionBuilder, vectors: Sequence[Value]) -> Value:
     """Of vectors of one width."""
     if len(vectors) == 1:
         return vectors[0]
@@ -25,18 +25,18 @@ def concatenate(function: Function, vectors: Sequence[Value]) -> Value:
     return function.shuffle(left, padded, range(width(left) + width(right)))
 
 
-def interleave(function: Function, vectors: Sequence[Value]) -> Value:
+def interleave(function: FunctionBuilder, vectors: Sequence[Value]) -> Value:
     """The first lane of each vector, then the second of each, and so on."""
     lanes = width(vectors[0])
     order = [lanes * which + lane for lane in range(lanes) for which in range(len(vectors))]
     return pick(function, concatenate(function, vectors), order)
 
 
-def deinterleave(function: Function, vector: Value, count: int) -> list[Value]:
+def deinterleave(function: FunctionBuilder, vector: Value, count: int) -> list[Value]:
     return [pick(function, vector, range(first, width(vector), count)) for first in range(count)]
 
 
-def transpose_squares(function: Function, vectors: Sequence[Value]) -> list[Value]:
+def transpose_squares(function: FunctionBuilder, vectors: Sequence[Value]) -> list[Value]:
     """Take N vectors as a row of N by N squares, and transpose each. N is a power of two.
 
     No lane leaves its group of N, so each step is one of the cheapest shuffles on any processor.

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from rosec.backends.llvm.ir import Function, Value, integer
+from rosec.backends.llvm.ir import FunctionBuilder, Value, integer
 from rosec.dialects.status import Status
 
 
-def launch(function: Function, thunk: str, arguments: Sequence[Value]) -> Value:
+def launch(function: FunctionBuilder, thunk: str, arguments: Sequence[Value]) -> Value:
     """The threads share an array of words: the status, and then the arguments."""
     words = function.alloca("i64", 1 + len(arguments), 8, "words")
     for position, word in enumerate([integer(Status.OK, "i32"), *arguments]):
@@ -16,7 +16,7 @@ def launch(function: Function, thunk: str, arguments: Sequence[Value]) -> Value:
     return function.load("i32", words, "status")
 
 
-def thunk(function: Function, name: str, callee: str, arguments: Sequence[Value]) -> str:
+def thunk(function: FunctionBuilder, name: str, callee: str, arguments: Sequence[Value]) -> str:
     """Of `n` threads, each takes every `n`-th index."""
     binary, words = function.binary, function.parameter("ptr", "words")
     count, *rest = (

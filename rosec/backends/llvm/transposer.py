@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from rosec.backends.llvm.indices import Indices
-from rosec.backends.llvm.ir import Function, Value, integer
+from rosec.backends.llvm.ir import FunctionBuilder, Value, integer
 from rosec.backends.llvm.memory import Memory, Place
 from rosec.backends.llvm.shuffles import (
     concatenate,
@@ -19,7 +19,7 @@ from rosec.dialects.types import variable
 
 
 class Transposer:
-    def __init__(self, function: Function, indices: Indices, memory: Memory) -> None:
+    def __init__(self, function: FunctionBuilder, indices: Indices, memory: Memory) -> None:
         self._function, self._indices, self._memory = function, indices, memory
 
     def copy(
