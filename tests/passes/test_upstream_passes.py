@@ -78,7 +78,7 @@ def test_the_numbers_stay_right(check_model, name, way):
         check_model(proto, [x] * len(proto.graph.input), way)
 
 
-@pytest.mark.parametrize("way", ["jit", "fortran"])
+@pytest.mark.parametrize("way", ["jit", "fortran", "mcu-host"])
 def test_a_library_still_loads_its_weights(check_model, way):
     proto = model("g (float[1,4] x) => (float[1,3] y) { y = MatMul(x, w) }", w=normal(4, 3))
     with observing(clean_up):
