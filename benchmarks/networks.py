@@ -127,3 +127,18 @@ OTHER_SHAPES: dict[str, Callable[[], onnx.ModelProto]] = {
     "attention_48_by_25": lambda: attention(48, 4, 25),
 }
 """Widths, channel counts and lengths that fill no vector or tile evenly."""
+
+
+def many_arguments(count: int) -> onnx.ModelProto:
+    """A dense layer between so many inputs and outputs, each a number for each sample."""
+    inputs, outputs = ([f"{stem}{n}" for n in range(count)] for stem in "xy")
+    declared = (", ".join(f"float[batch, 1] {name}" for name in each) for each in (inputs, outputs))
+    model = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["" : 17]> net ({}) => ({})'.format(*declared)
+        + f"{{ x = Concat<axis = 1>({', '.join(inputs)})  h = MatMul(x, w)  t = Tanh(h)"
+        + f"  y = MatMul(t, v)  {', '.join(outputs)} = Split<axis = 1>(y) }}"
+    )
+    for name, shape in {"w": (count, 16), "v": (16, count)}.items():
+        weights = np.random.default_rng(0).standard_normal(shape, np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights, name))
+    return model

@@ -10,13 +10,15 @@ from pathlib import Path
 import onnx
 
 from benchmarks.compiling import Compilation, compile_with_cost
-from benchmarks.networks import chain, dense
+from benchmarks.networks import chain, dense, many_arguments
+from rosec.api import compile_model
 from rosec.checking.reference import OnnxRuntime
 from rosec.cli.errors import exit_status
 from rosec.errors import RosecError
 from rosec.harness.build import built
 from rosec.harness.compare import Rule, compare
 from rosec.harness.samples import random_inputs
+from rosec.harness.tools import find_tool, run_tool
 from rosec.options import Options
 
 MEGABYTE = 1_000_000
@@ -45,6 +47,21 @@ def measure_growth(targets: list[str], scratch: Path) -> None:
             ratios = (large.seconds / small.seconds, large.peak_bytes / small.peak_bytes)
             growth = "".join(f"{ratio:7.1f}x" for ratio in ratios)
             print(f"{title:<21}{target:<8}{_cost(small)}{_cost(large)}{growth}", flush=True)
+
+
+def measure_build_time(targets: list[str], scratch: Path) -> None:
+    """Of rosec and `make`, with 30 scalar inputs and as many outputs, and with 300."""
+    for target in targets:
+        seconds = []
+        for count in (30, 300):
+            folder = scratch / f"{target}-{count}"
+            start = time.perf_counter()
+            compile_model(many_arguments(count), Options(target)).write(folder)
+            run_tool("make", [find_tool("make")], folder)
+            seconds.append(time.perf_counter() - start)
+        small, large = seconds
+        print(f"{'30 arguments, built':<21}{target:<8}{small:6.1f} s{large:15.1f} s", end="")
+        print(f"{large / small:16.1f}x", flush=True)
 
 
 def measure_real_model(name: str, targets: list[str]) -> None:
@@ -78,7 +95,7 @@ def main() -> None:
         help=f"compile, build and check these instead: files, or repositories on the Hugging Face"
         f" hub that hold {HUB_FILE}, such as Xenova/all-MiniLM-L6-v2",
     )
-    hosts = ["fortran", "llvm"]
+    hosts = ["fortran", "llvm", "c"]
     parser.add_argument("--target", nargs="+", choices=hosts, default=hosts)
     args = parser.parse_args()
     for name in args.models:
@@ -86,6 +103,7 @@ def main() -> None:
     if not args.models:
         with tempfile.TemporaryDirectory(prefix="rosec-") as scratch:
             measure_growth(args.target, Path(scratch))
+            measure_build_time(args.target, Path(scratch))
 
 
 if __name__ == "__main__":
