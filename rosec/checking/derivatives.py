@@ -103,10 +103,12 @@ class _Derivatives:
         self._programs, self._batch, self._options = programs, batch, options
         self._judge, self._saved = Judge(model, options, programs["jvp"].manifest), model
         interface, self._manifest = Interface.of(self._model), programs["jvp"].manifest
-        self._inputs = self._manifest.inputs[: len(interface.inputs)]
-        self._outputs = self._manifest.outputs[: len(interface.outputs)]
-        self._by = positions(interface.inputs, options.derivatives_by, "input")
-        self._of = positions(interface.outputs, options.derivatives_of, "output")
+        self._state = [first.array for first in interface.states]
+        xs, ys = (x[: len(x) - len(self._state)] for x in (interface.inputs, interface.outputs))
+        self._inputs = self._manifest.inputs[: len(xs)]
+        self._outputs = self._manifest.outputs[: len(ys)]
+        self._by = positions(xs, options.derivatives_by, "input")
+        self._of = positions(ys, options.derivatives_of, "output")
         arguments = (*self._inputs, *self._outputs)
         reals = (each.dtype for each in arguments if each.dtype.kind == "f")
         self._coarsest = min(reals, key=lambda dtype: dtype.itemsize)
@@ -119,7 +121,7 @@ class _Derivatives:
             batch = min(affordable_batch(each.manifest, wanted) for each in self._programs.values())
             sizes = sizes_near(subject.interface, batch)
             label = next((f"{name}={size}" for name, size in sizes.items()), f"sample {seed}")
-            (points[label],) = map(list, source.of_sizes(style, sizes))
+            points[label] = [*source.of_sizes(style, sizes)[0]]
         return points
 
     def _scales(self, function: str, inputs: Sequence[Array]) -> list[Array]:
@@ -172,7 +174,7 @@ class _Derivatives:
 
     def _interpret(self, xs: Sequence[Array]) -> list[Array]:
         wide = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in xs]
-        return interpret(self._model, wide)
+        return interpret(self._model, [*wide, *self._state])[: len(self._outputs)]
 
     def _moved(self, xs: Sequence[Array], vs: Arrays, step: float) -> list[Array]:
         moved = {i: np.asarray(xs[i] + step * v.astype(np.float64)) for i, v in vs.items()}

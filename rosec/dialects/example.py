@@ -13,7 +13,10 @@ _KEY = "lib.example"
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """A real output is right within `relative * abs(wanted) + absolute`, and any other if equal."""
+    """A real output is right within `relative * abs(wanted) + absolute`, and any other if equal.
+
+    A model's states are its last inputs and outputs here.
+    """
 
     sizes: tuple[int, ...]
     inputs: tuple[Array, ...]
@@ -31,6 +34,10 @@ class Example:
         module.attributes[_KEY] = ArrayAttr(
             ArrayAttr(ArrayData(Blob(x)) for x in g) for g in groups
         )
+
+    @staticmethod
+    def is_on(module: ModuleOp) -> bool:
+        return _KEY in module.attributes
 
     @classmethod
     def taken_from(cls, module: ModuleOp) -> Self | None:

@@ -101,6 +101,7 @@ def _networks(model: Model, module: ModuleOp, options: Options) -> dict[str, Mod
     from rosec.dialects import make_context
     from rosec.dialects.interface import Interface
     from rosec.driver.empty_calls import empty_forms
+    from rosec.passes.nn.states import HELD
 
     def derived(function: str, module: ModuleOp) -> ModuleOp:
         if function != "run":
@@ -119,7 +120,25 @@ def _networks(model: Model, module: ModuleOp, options: Options) -> dict[str, Mod
         networks[function] = derived(function, module)
         for form in empty_forms(networks[function], partial(with_sizes, function)):
             networks["_without_".join([function, *Interface.of(form).empty])] = form
+    if options.parallel and Interface.of(module).states:
+        networks[HELD] = _for_threads(module)
     return networks
+
+
+def _for_threads(module: ModuleOp) -> ModuleOp:
+    from rosec.dialects import make_context
+    from rosec.dialects.interface import Interface
+    from rosec.passes.nn.derivatives.samples import batch_of
+    from rosec.passes.nn.states import held
+
+    batch = batch_of(make_context(), module)
+    if batch is None or batch != batch_of(make_context(), form := held(module)):
+        raise RosecError(
+            "--parallel needs a batch of independent samples that the next state does not depend "
+            "on; to run streams at once, give each a state of its own in your own threads"
+        )
+    replace(Interface.of(form), batch=batch).attach(form)
+    return form
 
 
 @contextmanager
@@ -137,13 +156,7 @@ def _without_warnings() -> Iterator[None]:
 def _check_state(module: ModuleOp, options: Options) -> None:
     from rosec.dialects.interface import Interface
 
-    wanted = {
-        "--batch": options.batch,
-        "--parallel": options.parallel,
-        "--offload": options.offload,
-        "--self-test": options.self_test,
-        "--derivatives": options.derivatives,
-    }
+    wanted = {"--batch": options.batch, "--offload": options.offload}
     if Interface.of(module).states and (option := next(filter(wanted.get, wanted), None)):
         remedy = "leave out --state" if options.state else "add --stateless"
         raise RosecError(

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -37,7 +38,11 @@ _MOST_LOOSENING = 8
 
 def example_of(module: ModuleOp, options: Options) -> Example:
     """For a module of `nn` operations."""
-    subject = Subject(with_integer_layers(module, options))
+    rounded = with_integer_layers(module, options)
+    stream = Subject(rounded)
+    # The test sets the state as it would an input, so that one call reaches all the weights.
+    replace(Interface.of(rounded), states=()).attach(rounded)
+    subject = Subject(rounded)
     interface, margins = subject.interface, cache(_margins)
     arguments = (*interface.inputs, *interface.outputs)
     if half := next((each for each in arguments if each.dtype == np.float16), None):
@@ -51,7 +56,9 @@ def example_of(module: ModuleOp, options: Options) -> Example:
 
     coverage = Coverage(subject, notices)
     if options.self_test_inputs:
-        calls = _given_calls(subject, options.self_test_inputs)
+        calls = _given_calls(stream, options.self_test_inputs)
+        if stream.next_state:
+            calls = [[*call.arguments] for call in stream.calls(calls)]
         _check_size(interface, sizes_of(interface, calls[0]))
         probe, reach = best_of((Probe(subject, [call]) for call in calls), coverage)
         kind, advice = "the given inputs", "give others"
@@ -143,12 +150,12 @@ def _given_calls(subject: Subject, named: Mapping[str, Array]) -> list[list[Arra
         Argument(
             x.name, x.dtype, tuple(n if isinstance(n, int) else index.render(n) for n in x.shape)
         )
-        for x in interface.inputs
+        for x in interface.inputs[: len(subject.inputs)]
     ]
     takes = _Inputs(arguments, next(iter(interface.dims), None))
     calls = fitted_calls(takes, in_order(takes, (), named))
     calls = [calls[at] for at in _spread(len(calls), _MOST_CANDIDATES)]
-    sizes = sizes_of(interface, calls[0])
+    sizes = sizes_of(interface, [*calls[0], *(first.array for first in interface.states)])
     if 0 in sizes.values():
         raise RosecError("--self-test-input was given no samples")
     axes = [subject.sample_axes(value) for value in subject.inputs]

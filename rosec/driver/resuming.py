@@ -15,6 +15,7 @@ from rosec.errors import RosecError, UsageError
 from rosec.options import DERIVATIVES, Options
 from rosec.passes import FormFunctions
 from rosec.passes.library.networks import linked
+from rosec.passes.nn.states import HELD
 
 
 def resume(path: Path, options: Options) -> tuple[ModuleOp, Options]:
@@ -59,6 +60,8 @@ def _beside(path: Path, interface: Interface, options: Options) -> dict[str, Dum
         dumps |= {
             key: own[key] for key in sorted(own, key=lambda key: (len(order[key]), order[key]))
         }
+    if options.parallel and (held := folder_of(path.parent, HELD) / path.name).is_file():
+        dumps[HELD] = Dump.read(held)
     return dumps
 
 

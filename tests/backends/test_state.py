@@ -115,11 +115,10 @@ def test_fortran_keeps_state_through_either_kind_of_real(tmp_path, compiler):
         (lstm(), {"state": {"h0": "x"}}, "no output 'x'"),
         (lstm(), {"state": {"h0": "y"}}, r"'y' is f32\[steps, 1, 1, 5\], so it cannot be fed back"),
         (lstm("n"), {"state": CARRIED}, "state has a fixed size.*--dim"),
-        (lstm(), {"state": CARRIED, "parallel": True}, "--parallel .* keeps state"),
+        (lstm(), {"state": CARRIED, "parallel": True}, "next state does not depend"),
         (SUMS, {"state": SUMS_STATE, "batch": True}, "--batch .* keeps state"),
-        (SUMS, {"state": SUMS_STATE, "derivatives": ("jvp",)}, "--derivatives .* keeps state"),
     ],
-    ids=["input", "output", "shape", "open", "parallel", "batch", "derivatives"],
+    ids=["input", "output", "shape", "open", "parallel", "batch"],
 )
 def test_state_that_cannot_be_kept_is_refused(model, options, complaint):
     with pytest.raises(RosecError, match=complaint):

@@ -197,6 +197,9 @@ class CPrinter(StructuredPrinter):
                 return Expression(f"!{name}", opposite=Expression(name))
             case lib.NullOp():
                 return Expression("NULL")
+            case lib.NewOp() if op.on_stack:
+                type = object_type(self.library, op.result.type.data)
+                self.line(f"{type} {self.name(op.result, 'x')}[1];")
             case lib.NewOp():
                 self.needs.add("malloc")
                 type, name = (

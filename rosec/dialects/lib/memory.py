@@ -239,6 +239,8 @@ class NewOp(Op):
     """An object on the heap, with no content. Without room, the function returns a status."""
 
     name = "lib.new"
+    on_stack = opt_attr_def(UnitAttr)
+    """For firmware, which has no heap. It then lasts until the function returns."""
     result = result_def(ObjectType)
     traits = traits_def(MemoryAllocEffect(), MemoryWriteEffect())
     assembly_format = "attr-dict `:` type($result)"

@@ -1,6 +1,6 @@
 """Builds the ways into a host's networks: the checks of a call, its threads, and its exports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from xdsl.context import Context
@@ -22,6 +22,7 @@ from rosec.passes.library.networks import Network, networks_of, retire
 from rosec.passes.library.staging import Plan, Span, Staging, free_size
 from rosec.passes.library.writer import Passed, Writer, actual
 from rosec.passes.loop.arithmetic.builder import Number
+from rosec.passes.nn.states import HELD
 
 _PURPOSE = """\
 Arrays are contiguous and row-major. An output may be exactly an input, and overlaps no other \
@@ -43,15 +44,16 @@ class AddEntries(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         networks = networks_of(op)
         entries = _Entries(op, networks, self.offload)
-        for network in (each for each in networks if not each.interface.empty):
-            self._check(network)
+        for network in (
+            each for each in networks if not each.interface.empty and each.kind != HELD
+        ):
+            self._check(network, entries.for_threads(network))
             ways = [network.kind]
             if network.kind == "run":
                 ways += ["run_parallel"] * self.parallel + ["run_device"] * self.offload
             for way in ways:
-                threads = (
-                    "Only one thread" if "state" in network.records else "Any number of threads"
-                )
+                has_state = "state" in network.records
+                threads = "One thread for each state" if has_state else "Any number of threads"
                 take = partial(entries.take, network, way, C)
                 export(op, network, way, _PURPOSE.format(threads), take)
                 has_reals = any(is_real(each.dtype) for each in network.interface.arguments)
@@ -62,11 +64,11 @@ class AddEntries(ModulePass):
                 entries.on_own_objects(network, Caller(real, "onnx")).add_role(f"rosenna {real}")
         retire(networks)
 
-    def _check(self, network: Network) -> None:
-        interface = network.interface
+    def _check(self, network: Network, for_threads: Network) -> None:
+        interface = for_threads.interface
         if len(network.buffers) != len(interface.arguments):
             raise RosecError("on a host, a network takes a buffer for each input and output")
-        if self.parallel and network.kind == "run" and network.batch is None:
+        if self.parallel and network.kind == "run" and for_threads.batch is None:
             raise RosecError(
                 f"--parallel cannot divide '{interface.batch}', which the model restricts"
                 if interface.batch
@@ -92,6 +94,10 @@ class _Entries:
         self._module, self._staging = module, Staging(module, is_for_device)
         self._forms = {(each.kind, frozenset(each.interface.empty)): each for each in networks}
         self._checked, self._with_own_weights = cache(self._check), cache(self._load_check)
+
+    def for_threads(self, network: Network) -> Network:
+        """What each thread runs on its samples. It advances no state."""
+        return self._forms.get((HELD, frozenset()), network) if network.kind == "run" else network
 
     def serve(self, network: Network, way: str, caller: Caller, role: str) -> None:
         """Mark the function for this caller, and the one that needs no weights passed."""
@@ -158,6 +164,7 @@ class _Entries:
             return self._launch(write, network, caller, plan, passed, way == "run_device")
 
         plan, may_divide = _in_place(network, arrays)
+        may_divide &= "state" not in network.records
         in_place = partial(run, plan, way if may_divide else network.kind) if plan.copied else None
         check_overlaps(write, arrays, len(network.interface.inputs), in_place)
         return write.finish(run(Plan(frozenset()), way))
@@ -172,7 +179,8 @@ class _Entries:
         on_device: bool,
     ) -> Number:
         """A device's thread takes one sample, and a host's an equal share."""
-        batch = network.batch
+        divided = self.for_threads(network)
+        batch = divided.batch
         assert batch is not None
         first: list[Passed] = [batch]
         if on_device:
@@ -180,12 +188,19 @@ class _Entries:
         else:
             with write.when(write.of(batch).equals(1)):
                 write.leave(write.call(self._staging.function(network, caller, plan), *passed))
-            callee, threads = self._share(network, caller, plan), write.value(lib.ThreadsOp())
+            callee, threads = self._share(divided, caller, plan), write.value(lib.ThreadsOp())
             share = (write.of(batch) - 1).apply("unchecked_div", write.number(threads)) + 1
             first = [(write.of(batch) - 1).apply("unchecked_div", share) + 1, share]
         launch = lib.LaunchOp(callee.symbol, [*map(actual, [*first, *passed])], lib.STATUS)
         launch.on_device = UnitAttr() if on_device else None
-        return write.number(write.value(launch))
+        status = write.number(write.value(launch))
+        if divided is network:
+            return status
+        # The next state depends on no sample, so running any one of them again advances it.
+        write.pass_on_failure(status)
+        advancing = replace(network, interface=divided.interface)
+        callee = self._staging.function(advancing, caller, Plan(plan.copied, Span.ONE))
+        return write.call(callee, 0, *passed)
 
     def _share(self, network: Network, caller: Caller, plan: Plan) -> lib.FuncOp:
         callee = self._staging.function(network, caller, Plan(plan.copied, Span.SOME))

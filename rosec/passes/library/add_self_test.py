@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
@@ -14,6 +14,8 @@ from rosec.dialects.example import Example
 from rosec.dialects.status import Status
 from rosec.dialects.types import BufferType
 from rosec.errors import UsageError
+from rosec.passes.library.exports import ON_STATE
+from rosec.passes.library.form_state import STATE, variables_to_fill
 from rosec.passes.library.writer import Writer
 from rosec.passes.loop.arithmetic.builder import Number
 
@@ -29,27 +31,62 @@ class AddSelfTest(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if (example := Example.taken_from(op)) is None:
             raise UsageError("--self-test needs the model itself, or IR that was dumped with it")
-        roles = lib.serving(op)
-        write = Writer(op, f"{lib.name_of(op)}_self_test", _PURPOSE, is_public=True)
-        inputs = [_stored(write, f"example_input_{n}", x) for n, x in enumerate(example.inputs)]
-        if "place run 0" in roles:
-            # In the arena, so that it needs no further RAM.
-            count = len(example.inputs) + len(example.outputs)
-            arrays: list[SSAValue] = [
-                write.invoke(roles[f"place run {at}"]).results[0] for at in range(count)
-            ]
-            for array, stored, values in zip(arrays, inputs, example.inputs, strict=False):
-                with write.loop(values.size) as at:
-                    write.store(write.load(stored, at), array, at)
+        roles, symbol = lib.serving(op), f"{lib.name_of(op)}_self_test"
+        is_firmware, has_state = "place run 0" in roles, ON_STATE in roles
+        write = Writer(op, symbol, _PURPOSE, is_public=True)
+        if not has_state:
+            _test(write, example, None)
+            write.finish().add_role("C self_test")
+            return
+        # A state of its own, so that a stream that is under way goes on undisturbed.
+        state = write.add(lib.NewOp(STATE))
+        state.result.name_hint, status = STATE, None
+        if is_firmware:
+            state.on_stack = UnitAttr()
+            _test(write, example, state.result)
         else:
-            types = [BufferType.of(_signed(y).dtype, [y.size]) for y in example.outputs]
-            arrays = inputs + write.allocate(
-                {f"y{n}": t for n, t in enumerate(types)}, on_heap=True
-            )
-        write.pass_on_failure(write.call(roles["C run"], *example.sizes, *arrays))
-        for number, got in enumerate(arrays[len(inputs) :]):
-            _compare(write, got, example, number)
-        write.finish().add_role("C self_test")
+            inner = Writer(op, "test_on_state")
+            _test(inner, example, inner.object(STATE, is_written=True))
+            status = write.call(inner.finish(), state.result)
+            write.add(lib.DeleteOp(state.result))
+        write.finish(status or Status.OK).add_role("C self_test")
+
+
+def _test(write: Writer, example: Example, state: SSAValue | None) -> None:
+    roles = lib.serving(write.module)
+    interface = roles["C run"].interface
+    assert interface is not None
+    takes, gives = len(interface.data.inputs), len(interface.data.outputs)
+    stored = [_stored(write, f"example_input_{n}", x) for n, x in enumerate(example.inputs)]
+
+    def fill(array: SSAValue, number: int) -> None:
+        with write.loop(example.inputs[number].size) as at:
+            write.store(write.load(stored[number], at), array, at)
+
+    if "place run 0" in roles:
+        # In the arena, so that it needs no further RAM.
+        places = (roles[f"place run {at}"] for at in range(takes + gives))
+        arrays: list[SSAValue] = [write.invoke(each).results[0] for each in places]
+        for number in range(takes):
+            fill(arrays[number], number)
+    else:
+        types = [BufferType.of(_signed(y).dtype, [y.size]) for y in example.outputs[:gives]]
+        outputs = write.allocate({f"y{n}": t for n, t in enumerate(types)}, on_heap=True)
+        arrays = stored[:takes] + outputs
+    results, objects = dict(enumerate(arrays[takes:])), []
+    if state is not None:
+        variables = variables_to_fill(write, state, lib.records_of(write.module)[STATE])
+        kept = (at for at, x in enumerate(example.inputs[takes:]) if x.size)
+        for at, variable in zip(kept, variables, strict=True):
+            fill(variable, takes + at)
+            results[gives + at] = variable
+        if roles[ON_STATE].linkage == lib.Linkage.PUBLIC:
+            objects.append(write.value(lib.NullOp(lib.ObjectType("weights"))))
+        objects.append(state)
+    run = roles["C run" if state is None else ON_STATE]
+    write.pass_on_failure(write.call(run, *objects, *example.sizes, *arrays))
+    for number, got in results.items():
+        _compare(write, got, example, number)
 
 
 def _signed(values: Array) -> Array:

@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from rosec.dialects import index, lib
 from rosec.dialects.base import Dims
+from rosec.dialects.example import Example
 from rosec.dialects.index import Dim
 from rosec.dialects.interface import InterfaceAttr
 from rosec.passes.library.aliasing import byte_count
@@ -18,6 +19,9 @@ from rosec.passes.loop.arithmetic.builder import Number
 
 Run = Callable[[dict[str, SSAValue]], Number]
 """Given some objects by their records, it calls the network with the library's own for the rest."""
+
+ON_STATE = "run on state"
+"""The role of what the self-test calls, with a state of its own."""
 
 PURPOSES = {
     "run_parallel": "The same, with the batch divided among threads. Link with -fopenmp.",
@@ -49,6 +53,15 @@ def export(
     given = [(record, objects[record]) for record in network.records]
     twin = write.finish(_each_or_own(write, take(write), given, {}))
     twin.interface = plain
+    if way == "run" and "state" in network.records and Example.is_on(module):
+        # A firmware's self-test is in a file of its own, and can call only what is exported.
+        (twin if ARENA in lib.records_of(module) else _on_state(module, take)).add_role(ON_STATE)
+
+
+def _on_state(module: ModuleOp, take: Callable[[Writer], Run]) -> lib.FuncOp:
+    write = Writer(module, "run_on_state")
+    state = write.object("state", is_written=True)
+    return write.finish(take(write)({"state": state}))
 
 
 def _scratch_bytes(module: ModuleOp, network: Network) -> Dim:

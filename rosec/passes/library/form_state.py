@@ -58,6 +58,14 @@ class FormState(ModulePass):
             _export(op, reset)
 
 
+def variables_to_fill(write: Inserter, state: SSAValue, record: lib.RecordOp) -> list[SSAValue]:
+    """Its variables in the model's order, for a caller that is about to fill them all."""
+    if _IS_STARTED in record.fields:
+        write.store(1, write.member(state, record, _IS_STARTED))
+    names = sorted(record.fields.keys() - {_IS_STARTED}, key=lambda x: int(x.rpartition("_")[2]))
+    return [write.member(state, record, name) for name in names]
+
+
 def _cleared(fields: list[lib.FieldOp]) -> lib.RecordOp:
     zeros = {x.field_name.data: np.zeros(x.count, x.type.dtype) for x in fields}
     zeros[_IS_STARTED] = np.zeros(1, np.int32)

@@ -26,11 +26,12 @@ def check_sizes(
     for size in sizes.values():
         write.exit_if(size < 0, Status.ERROR_SIZE)
     for name in sorted(sizes, key=lambda name: not empties_outputs(interface, name)):
-        if empties_outputs(interface, name):
-            write.exit_if(sizes[name] < 1, Status.OK)
-        elif name in without:
+        # Such a form may have no output but the next state.
+        if name in without:
             with write.when(sizes[name] < 1):
                 write.leave(without[name]())
+        elif empties_outputs(interface, name):
+            write.exit_if(sizes[name] < 1, Status.OK)
         else:
             write.exit_if(sizes[name] < 1, Status.ERROR_SHAPE)
     for name, room in _limits(network):

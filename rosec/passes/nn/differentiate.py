@@ -10,7 +10,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Region
 from xdsl.passes import ModulePass
 
-from rosec.building.builder import Builder, check, check_choice
+from rosec.building.builder import Builder, check_choice
 from rosec.dialects import index
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interface import Argument, Interface, entry_function
@@ -25,6 +25,7 @@ from rosec.passes.nn.derivatives.signature import extended, positions, renamed
 from rosec.passes.nn.derivatives.tangents import with_tangents
 from rosec.passes.nn.derivatives.transposition import transposed
 from rosec.passes.nn.guard_operands import GuardOperands
+from rosec.passes.nn.states import drop_next_state, restore_as_held
 
 _MOST_BYTES_WITHOUT_CACHES = 2048
 """Of a Jacobian's tensor in all directions, on a microcontroller or in a GPU's thread."""
@@ -46,12 +47,9 @@ class Differentiate(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         check_choice("the derivative", self.function, *DERIVATIVES)
-        model, interface = entry_function(op), Interface.of(op)
-        check(
-            not interface.states,
-            "a model that keeps state has no derivative; pass its state in and out as arguments",
-        )
-        by = positions(interface.inputs, self.by, "input")
+        # A derivative is that of one call's outputs, at a state that it leaves as it is.
+        before, model, interface = drop_next_state(op), entry_function(op), Interface.of(op)
+        by = positions(before.inputs[: len(before.inputs) - len(before.states)], self.by, "input")
         of = positions(interface.outputs, self.of, "output")
         if self.function == "jacobian":
             interface = replace(interface, batch=batch_of(ctx, op))
@@ -63,6 +61,7 @@ class Differentiate(ModulePass):
         types = types_of(block.args), types_of(yielded(block))
         rewriting.replace(model, FuncOp("run", types, Region(block)))
         replace(interface, requirements=builder.requirements).attach(op)
+        restore_as_held(op, before)
 
     def _derive(
         self, model: Block, interface: Interface, by: Sequence[int], of: Sequence[int]

@@ -6,7 +6,7 @@ builtin.module attributes {lib.name = "net", lib.example = [
   [#nn.array<[1.0, 2.0] : f32[2]>],
   [#nn.array<[3.0, 4.0] : f32[2]>, #nn.array<[1] : i64[1]>],
   [#nn.array<[0.5] : f32[]>, #nn.array<[false] : i1[]>]]} {
-  lib.func public @net_run(%n : !lib.size<n>, %x : !loop.buffer<f32[n]>, %y : !loop.buffer<f32[n]> written, %label : !loop.buffer<i64[1]> written) -> i32 attributes {roles = ["C run"]} {
+  lib.func public @net_run(%n : !lib.size<n>, %x : !loop.buffer<f32[n]>, %y : !loop.buffer<f32[n]> written, %label : !loop.buffer<i64[1]> written) -> i32 attributes {interface = #nn.interface<dims [n] inputs ["x" f32[n]] outputs ["y" f32[n], "label" i64[1]]>, roles = ["C run"]} {
     %ok = scalar.constant 0 : i32
     lib.return %ok : i32
   }
