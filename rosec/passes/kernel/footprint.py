@@ -132,6 +132,8 @@ class Footprint:
     traffic: tuple[Traffic, ...]
     widens: bool
     """Whether a reduction turns float32 into float64."""
+    replaceable_bytes: tuple[int, ...]
+    """For each axis of a dense layer, the size of the replaceable weights that it selects from."""
 
 
 def footprint_of(op: kernel.GenericOp) -> Footprint:
@@ -149,7 +151,13 @@ def footprint_of(op: kernel.GenericOp) -> Footprint:
         and (inner.operands[0].type, inner.result.type) == (f32, f64)
         for inner in reduced
     )
-    return Footprint(_work(op, varying), lane_bytes, tuple(_traffic(op, varying)), widens)
+    replaceable = [0] * len(op.axes)
+    for load in loads(op) if len(op.axes) <= 2 and op.reductions else ():
+        if nn.recipe_of(load.tensor) and is_packable(load) and len(varying[load.result]) == 1:
+            size = nominal(index.product(shape_of(load.tensor))) * dtype_of(load.tensor).itemsize
+            replaceable[min(varying[load.result])] += size
+    traffic = tuple(_traffic(op, varying))
+    return Footprint(_work(op, varying), lane_bytes, traffic, widens, tuple(replaceable))
 
 
 def _cost(op: Operation) -> int:

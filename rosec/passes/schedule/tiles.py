@@ -108,7 +108,17 @@ def options(footprint: Footprint, machine: Machine, resize: Resize = unchanged) 
             tile, cycles = _best_tile(work, machine, axis, width)
             cycles *= pairs * (1 if isinstance(extent, int) else _SHORT_CALLS)
             found.append(Option(tile, cycles, tuple(_accesses(footprint, work, tile))))
-    return found
+    return [each for each in found if _shares_panels(each.tile, footprint, machine)] or found
+
+
+def _shares_panels(tile: Tile, footprint: Footprint, machine: Machine) -> bool:
+    """Lanes across a large layer's outputs let all batch tiles read one copy of its weights.
+
+    That matters for replaceable ones: a program may have many sets, and packs each as it loads it.
+    """
+    if (axis := tile.lane_axis) is None or tile.width < machine.lanes(footprint.lane_bytes[axis]):
+        return False
+    return footprint.replaceable_bytes[axis] > machine.l1_bytes
 
 
 @lru_cache(maxsize=4096)
