@@ -129,6 +129,15 @@ def _call(
     passed = ", ".join([*arguments, "message", STATUS])
     if role == "init":
         procedure.line(f"call {callee}({passed})")
+    elif role != "set":
+        procedure.declarations.add(
+            f"{record_type(library, 'weights')}, allocatable, target", "fresh"
+        )
+        procedure.line(f"allocate (fresh, stat={STATUS})")
+        procedure.line(f"{STATUS} = {library.status_name(Status.ERROR_MEMORY)}")
+        procedure.line(f"if (allocated(fresh)) call {callee}(fresh, {passed})")
+        is_done = f"{STATUS} == {library.status_name(Status.OK)}"
+        procedure.line(f"if ({is_done}) call move_alloc(fresh, weights%set)")
     else:
         procedure.declarations.add("logical", "is_new")
         procedure.line("is_new = .not. allocated(weights%set)")

@@ -68,9 +68,10 @@ class FormWeights(ModulePass):
 
 
 def _add_functions(module: ModuleOp, layout: Layout) -> None:
-    checksums, messages, packing = Checksums(module), Messages(module), Packing(module, layout)
-    pack, unpack = packing.pack(checksums, messages), packing.unpack()
-    load, from_bytes = Reading(module, layout, checksums, messages).loaders(pack)
+    checksums, messages = Checksums(module), Messages(module)
+    packing = Packing(module, layout, checksums, messages)
+    pack, unpack = packing.pack(), packing.unpack()
+    load, from_bytes = Reading(module, layout, checksums, messages, packing).loaders()
     save = write_saver(module, layout, checksums, unpack)
     roles = {"set": pack, "get": unpack, "load": load, "from_bytes": from_bytes, "save": save}
     for role, function in roles.items():

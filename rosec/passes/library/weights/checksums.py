@@ -16,6 +16,7 @@ from rosec.passes.loop.arithmetic.builder import Number
 from rosec.weights_file import BLOCK_WORDS, MODULUS
 
 _LOW_WORD = 2**32 - 1
+_LANES = 16
 
 
 class Checksums:
@@ -41,14 +42,34 @@ class Checksums:
         count = write.size("count")
         values, sums = write.buffer("values", dtype, count), write.buffer("sums", INT64, 2, True)
 
-        def step(at: Dim, first: Number, second: Number) -> list[Number]:
-            bits = write.load(values, at).bitcast(np.dtype(f"i{dtype.itemsize}")).cast(INT64)
-            for word in (bits, bits >> 32)[: dtype.itemsize // 4]:
-                first += word & _LOW_WORD
-                second += first
-            return [first, second]
+        words, rows = dtype.itemsize // 4, count // _LANES
+        places = firsts, seconds = [write.local(x, INT64, _LANES) for x in ("firsts", "seconds")]
 
-        totals = write.fold(count, [write.load(sums, 0), write.load(sums, 1)], step)
+        def add(at: Dim, apart: int, first: Number, second: Number) -> list[Number]:
+            """The second sum gains the first once for each word up to the next one taken."""
+            bits = write.load(values, at).bitcast(np.dtype(f"i{dtype.itemsize}")).cast(INT64)
+            first += bits & _LOW_WORD
+            if words == 2:
+                high = (bits >> 32) & _LOW_WORD
+                first, second = first + high, second - high
+            return [first, second + first * (apart * words)]
+
+        with write.lanes(_LANES) as lane:
+            for place in places:
+                write.store(0, place, lane)
+        with write.loop(rows, "row") as row, write.lanes(_LANES) as lane:
+            totals = add(_LANES * row + lane, _LANES, *(write.load(x, lane) for x in places))
+            for total, place in zip(totals, places, strict=True):
+                write.store(total, place, lane)
+
+        def join(lane: Dim, first: Number, second: Number) -> list[Number]:
+            """A lane's words stand that much nearer to the end than those of lane 0."""
+            own = write.load(firsts, lane)
+            return [first + own, second + write.load(seconds, lane) - own * write.of(words * lane)]
+
+        first, second = write.load(sums, 0), write.load(sums, 1)
+        totals = write.fold(_LANES, [first, second + first * write.of(words * _LANES * rows)], join)
+        totals = write.fold(count % _LANES, totals, lambda at, *x: add(_LANES * rows + at, 1, *x))
         for position, total in enumerate(totals):
             write.store(total.apply("unchecked_rem", MODULUS), sums, position)
         block, most = write.finish(None), BLOCK_WORDS * 4 // dtype.itemsize

@@ -50,9 +50,16 @@ class Exports:
     def _init(self) -> None:
         write = Writer(self._module, "load_own_weights")
         path, message = write.buffer("path", np.int8, 1), self._messages.take(write)
-        write.pass_on_failure(self._call(write, "load", write.own(WEIGHTS), path, message))
-        write.store(True, self._is_loaded(write))
-        write.finish().add_role("init")
+        with write.when(~write.load(self._is_loaded(write))):
+            write.pass_on_failure(self._call(write, "load", write.own(WEIGHTS), path, message))
+            write.store(True, self._is_loaded(write))
+            write.leave(Status.OK)
+        fresh = write.value(lib.NewOp(WEIGHTS), "fresh")
+        status = self._call(write, "load", fresh, path, message)
+        with write.when(status.equals(Status.OK)):
+            self._layout.copy(write, fresh, write.own(WEIGHTS))
+        write.add(lib.DeleteOp(fresh))
+        write.finish(status).add_role("init")
         write = self._start(
             "init",
             "Loads the library's own weights, before the first run with them and never during "
@@ -76,7 +83,8 @@ class Exports:
         write = self._start(
             "weights_explain",
             f"The status of loading a file. Where there is more to say, such as a tensor and both "
-            f"its shapes, a message of {MESSAGE_BYTES} bytes says it, and is otherwise empty.",
+            f"its shapes or how to upgrade format 1, "
+            f"a message of {MESSAGE_BYTES} bytes says it, and is otherwise empty.",
         )
         path = write.buffer("path", np.int8, 1, c_type="char")
         write.store(0, message := self._messages.take(write, "char"))

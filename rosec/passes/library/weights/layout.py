@@ -15,7 +15,8 @@ from rosec.dialects.index import Dim
 from rosec.dialects.parameters import Computed, Given, Parameters, Picked, Recipe, covers, picked
 from rosec.dialects.syntax import DTYPE_NAMES, DType
 from rosec.dialects.types import BufferType, TensorType, dtype_of
-from rosec.passes.library.writer import INT64, Inserter
+from rosec.passes.library import libc
+from rosec.passes.library.writer import INT64, Inserter, Writer
 
 WEIGHTS = "weights"
 _STARTS = "starts"
@@ -80,6 +81,14 @@ class Layout:
             address = write.address(write.member(weights, self.record, DTYPE_NAMES[dtype]))
             skipped = ((0 - address) & lib.ALIGNMENT - 1) >> dtype.itemsize.bit_length() - 1
             write.store(skipped, starts, position)
+
+    def copy(self, write: Writer, source: SSAValue, target: SSAValue) -> None:
+        """Unlike a copy of its bytes, this keeps the contents on a cache line."""
+        self.align(write, target)
+        memmove, origins = libc.routine(write.module, "memmove"), self.pools(write, source)
+        for dtype, place in self.pools(write, target).items():
+            if length := self._ends[dtype] * dtype.itemsize:
+                write.invoke(memmove, lib.Actual(*place), lib.Actual(*origins[dtype]), length)
 
     def pools(self, write: Inserter, weights: SSAValue) -> dict[DType, tuple[SSAValue, Dim]]:
         """Each type's buffer, and where its contents start."""

@@ -20,11 +20,16 @@ from rosec.passes.library.weights.checksums import Checksums
 from rosec.passes.library.weights.layout import WEIGHTS, Layout
 from rosec.passes.library.weights.matching import table_types, write_matcher
 from rosec.passes.library.weights.messages import Messages, c_string
+from rosec.passes.library.weights.packing import Packing
 from rosec.passes.library.writer import INT64, Passed, Writer
+from rosec.passes.loop.arithmetic.builder import Number, select
 from rosec.weights_file import Header
 
-_CHUNK_BYTES = 16 * 1024
-"""Values are summed and moved while they are in the nearest cache."""
+_CHUNK_BYTES = 256 * 1024
+"""Values are summed while they are still in a near cache."""
+_STACK_BYTES = 16 * 1024
+"""Those of another type pass through so much of the stack."""
+_PURPOSE = "Fills a new set, which is of no use after a failure."
 _POSITION, _SUMS = 0, 1
 """The words of a cursor: how far it is in memory, and the two sums since the last seal."""
 
@@ -51,16 +56,25 @@ class _Source:
 
 class Reading:
     def __init__(
-        self, module: ModuleOp, layout: Layout, checksums: Checksums, messages: Messages
+        self,
+        module: ModuleOp,
+        layout: Layout,
+        checksums: Checksums,
+        messages: Messages,
+        packing: Packing,
     ) -> None:
-        self._module, self._layout = module, layout
+        self._module, self._layout, self._packing = module, layout, packing
+        offsets = np.array(layout.parameters.offsets, INT64)
+        # Each parameter is packed as it arrives. Unless they are needed again, they share one room.
+        self._offsets = offsets if packing.derive else 0 * offsets
+        self._room = int(offsets[-1] if packing.derive else np.diff(offsets).max(initial=0))
         self._checksums, self._messages = checksums, messages
         self._take = cache(self._write_take)
         self._check_seal = self._write_check_seal()
 
-    def loaders(self, pack: lib.FuncOp) -> tuple[lib.FuncOp, lib.FuncOp]:
-        """`(weights, path, message)` and `(weights, content, size, message)`"""
-        read, module = self._write_read(pack), self._module
+    def loaders(self) -> tuple[lib.FuncOp, lib.FuncOp]:
+        """`(weights, path, message)` and `(weights, content, size, message)`, for a new set."""
+        read, module = self._write_read(), self._module
         fopen, fclose = libc.routine(module, "fopen"), libc.routine(module, "fclose")
 
         def start(write: Writer) -> SSAValue:
@@ -69,7 +83,7 @@ class Reading:
                 write.store(0, cursor, at)
             return cursor
 
-        write = Writer(module, "load_weights", "A failure leaves the set as it was.")
+        write = Writer(module, "load_weights", _PURPOSE)
         weights, path = write.object(WEIGHTS, is_written=True), write.buffer("path", np.int8, 1)
         message, mode = self._messages.take(write), write.data("read_mode", c_string("rb"), "rb")
         file = write.invoke(fopen, path, mode).results[0]
@@ -78,7 +92,7 @@ class Reading:
         write.invoke(fclose, file)
         from_file = write.finish(status)
 
-        write = Writer(module, "decode_weights", "A failure leaves the set as it was.")
+        write = Writer(module, "decode_weights", _PURPOSE)
         weights = write.object(WEIGHTS, is_written=True)
         content = write.buffer("content", np.int8, index.size("size"))
         size, message = write.size("size"), self._messages.take(write)
@@ -117,14 +131,14 @@ class Reading:
             write.store(0, sums, at)
         return write.finish()
 
-    def _write_read(self, pack: lib.FuncOp) -> lib.FuncOp:
+    def _write_read(self) -> lib.FuncOp:
         parameters, flat_type = self._layout.parameters, self._layout.dtype
         read_directory, take = self._write_read_directory(), self._take(INT64)
         read_tensor = {dtype: self._write_read_tensor(dtype) for dtype in REALS}
         write = Writer(self._module, "read_weights")
         weights, source = write.object(WEIGHTS, is_written=True), _Source.taken(write)
         message, header = self._messages.take(write), write.local("header", INT64, len(Header))
-        arrays = {"parameters": BufferType.of(flat_type, parameters.offsets[-1:])}
+        arrays = {"parameters": BufferType.of(flat_type, [self._room])}
         flat, *tables = write.allocate(arrays | table_types(parameters), on_heap=True)
         is_short = ~write.call(take, *source.passed, len(Header), header).equals(Status.OK)
         write.exit_if(is_short, Status.ERROR_FORMAT)
@@ -139,11 +153,12 @@ class Reading:
         status = write.call(read_directory, *source.passed, words + 1, header, *tables, message)
         write.pass_on_failure(status)
         sources, counts = tables
+        self._layout.align(write, weights)
         with write.loop(len(parameters.uses), "tensor") as tensor:
             count = write.load(counts, tensor)
             for dtype, read in read_tensor.items():
                 with write.when((count > 0) & width.equals(dtype.itemsize)):
-                    status = write.call(read, *source.passed, count, tensor, sources, flat)
+                    status = write.call(read, weights, *source.passed, count, tensor, sources, flat)
                     write.pass_on_failure(status)
         write.pass_on_failure(write.call(self._check_seal, *source.passed))
         with write.when(write.is_null(source.file)):
@@ -152,7 +167,8 @@ class Reading:
         with write.when(~write.is_null(source.file)):
             more = write.call(libc.routine(self._module, "fread"), header, 1, 1, source.file)
             write.exit_if(more > 0, Status.ERROR_DAMAGED)
-        return write.finish(write.call(pack, weights, flat, message))
+        derive = self._packing.derive
+        return write.finish(write.call(derive, weights, flat, message) if derive else Status.OK)
 
     def _write_read_directory(self) -> lib.FuncOp:
         parameters, take = self._layout.parameters, self._take(INT64)
@@ -171,35 +187,47 @@ class Reading:
     def _write_read_tensor(self, dtype: DType) -> lib.FuncOp:
         """Into every parameter that the file has this tensor for."""
         parameters, take = self._layout.parameters, self._take(dtype)
-        convert, total = self._write_convert(dtype), parameters.offsets[-1]
+        wanted, total = self._layout.dtype, self._room
+        if dtype != wanted:
+            take = self._write_take_converted(dtype)
+        memmove, numbers = libc.routine(self._module, "memmove"), len(parameters.names)
         write = Writer(self._module, f"read_tensor_{dtype}")
+        weights = write.object(WEIGHTS, is_written=True)
         source, count, tensor = _Source.taken(write), write.size("count"), write.scalar("tensor")
         sources = write.argument("sources", table_types(parameters)["sources"])
-        flat = write.buffer("parameters", self._layout.dtype, total)
-        offsets = write.data("parameter_offsets", np.array(parameters.offsets, INT64))
-        values = write.local("values", dtype, most := _CHUNK_BYTES // dtype.itemsize)
+        flat = write.buffer("parameters", wanted, total)
+        offsets = write.data("parameter_offsets", self._offsets)
+
+        def find(number: Dim, last: Number) -> list[Number]:
+            is_its = write.load(sources, number).equals(tensor)
+            return [select(is_its, write.load(offsets, number), last)]
+
+        (last,) = write.fold(numbers, [write.constant(0)], find)
+        start = write.as_index(last, max(total, 1), "start")
+        most = (_CHUNK_BYTES if dtype == wanted else _STACK_BYTES) // dtype.itemsize
         with write.loop(index.ceil_divide(count, most), "chunk") as chunk:
-            length = index.minimum(count - most * chunk, most)
-            write.pass_on_failure(write.call(take, *source.passed, length, values))
-            with (
-                write.loop(len(parameters.names), "number") as number,
-                write.when(write.load(sources, number).equals(tensor)),
-            ):
-                start = write.as_index(write.load(offsets, number), max(total, 1)) + most * chunk
-                write.pass_on_failure(write.call(convert, length, values, lib.Actual(flat, start)))
+            length, place = index.minimum(count - most * chunk, most), start + most * chunk
+            write.pass_on_failure(write.call(take, *source.passed, length, lib.Actual(flat, place)))
+        with (
+            write.loop(numbers, "number") as number,
+            write.when(write.load(sources, number).equals(tensor)),
+        ):
+            values, offset = lib.Actual(flat, start), write.load(offsets, number)
+            write.invoke(self._packing.place, weights, write.of(number), values)
+            with write.when(offset < last):
+                copy = lib.Actual(flat, write.as_index(offset, max(total, 1)))
+                write.invoke(memmove, copy, values, count * wanted.itemsize)
         return write.finish()
 
-    def _write_convert(self, dtype: DType) -> lib.FuncOp:
-        write, wanted = Writer(self._module, f"keep_{dtype}"), self._layout.dtype
-        count = write.size("count")
-        source, target = write.buffer("x", dtype, count), write.buffer("y", wanted, count)
-        if dtype == wanted:
-            write.invoke(
-                libc.routine(self._module, "memmove"), target, source, count * dtype.itemsize
-            )
-            return write.finish()
+    def _write_take_converted(self, dtype: DType) -> lib.FuncOp:
+        take, wanted = self._take(dtype), self._layout.dtype
+        write = Writer(self._module, f"take_{dtype}_as_{wanted}")
+        source, count = _Source.taken(write), write.size("count")
+        target = write.buffer("target", wanted, count)
+        values = write.local("values", dtype, _STACK_BYTES // dtype.itemsize)
+        write.pass_on_failure(write.call(take, *source.passed, count, values))
         with write.loop(count) as at:
-            value = write.load(source, at)
+            value = write.load(values, at)
             if wanted.itemsize < dtype.itemsize:
                 write.exit_if(overflows_float32(value), Status.ERROR_RANGE)
             write.store(value.cast(wanted), target, at)

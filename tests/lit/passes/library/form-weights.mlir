@@ -17,8 +17,10 @@ func.func @run() attributes {interface = #nn.interface<dims [] inputs [] outputs
 }
 
 // The set is filled from a flat vector, by a function for each way of packing.
-// CHECK:      lib.func private @pack_weights(%weights : !lib.object<weights> written, %parameters : !loop.buffer<f32[2]>,
+// CHECK:      lib.func private @pack_parameter(
 // CHECK-COUNT-2: lib.call @pack_2
+// CHECK:      lib.func private @pack_weights(%weights : !lib.object<weights> written, %parameters : !loop.buffer<f32[2]>,
+// CHECK:        lib.call @pack_parameter(
 
 // Files go through the C library.
 // CHECK:      lib.func external @fopen(
