@@ -49,12 +49,18 @@ def chain(length: int) -> onnx.ModelProto:
     return network.model(2)
 
 
-def dense(widths: Sequence[int], activation: str = "Relu") -> onnx.ModelProto:
+def dense(
+    widths: Sequence[int], activation: str = "Relu", is_transposed: bool = False
+) -> onnx.ModelProto:
     network = _Network(widths[0])
     for layer, (inputs, outputs) in enumerate(pairwise(widths)):
         if layer:
             network.then(activation)
-        network.linear(inputs, outputs)
+        if is_transposed:
+            matrix = network.weights(outputs, inputs, fan_in=inputs)
+            network.then("Gemm", matrix, network.weights(outputs), transB=1)
+        else:
+            network.linear(inputs, outputs)
     return network.model(2)
 
 
