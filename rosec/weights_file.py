@@ -23,8 +23,8 @@ MOST_AXES = 64
 BLOCK_WORDS = 2**14
 """So many 32-bit words can be summed before the second sum has to be reduced."""
 UPGRADE = (
-    "it has format 1: write it again from its model with 'rosec weights', or upgrade it with "
-    "scripts/upgrade_weights.py; see 'Upgrading' in docs/weights.md"
+    "it has format 1: run 'rosec weights' on its model, or upgrade it with "
+    "scripts/upgrade_weights.py (see docs/weights.md)"
 )
 LONGEST_NAME = 100
 """Of a tensor, in a message."""
