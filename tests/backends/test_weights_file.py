@@ -1,17 +1,23 @@
 """A library takes a weights file of the same architecture, and nothing else."""
 
+import json
+import re
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
 from callers import HOSTS, affine, library, link, model, run
 from onnx import numpy_helper
 
-from rosec import api, weights_file
+from rosec import Function, api, weights_file
 from rosec.dialects.status import Status
+from rosec.driver.weights import file_of
 from rosec.errors import RosecError
 from rosec.harness.tools import find_tool, run_tool
+from rosec.targets.host import Llvm
 
+ROOT = Path(__file__).parents[2]
 CALLER = """
 int main(int count, char **paths) {
     const float x[2] = {1, 1};
@@ -31,7 +37,7 @@ WIDER = """g (float[batch, 3] x) => (float[batch, 2] y) <float[3, 2] w = {1, 2, 
 HEADER_WORDS = 8
 
 
-def weights_of(source, target="llvm", **options):
+def compiled_file(source, target="llvm", **options):
     options = api.Options(target, name="net", weights="file", **options)
     return api.compile_model(source, options).files["net.weights"]
 
@@ -65,7 +71,7 @@ def load(tmp_path, host):
 
 
 def test_the_bytes_are_those_that_the_manual_describes():
-    content = weights_of(affine())
+    content = file_of(affine())
     architecture = content[16:24]
     directory = struct.pack("<7q8s", 0, 5, 2, 7, 1, 2, 3, b"w")
     head = b"ROSECWTS" + struct.pack("<q8s5q", 2, architecture, 4, 1, 1, 8, 6) + directory
@@ -77,15 +83,15 @@ def test_the_bytes_are_those_that_the_manual_describes():
 
 def test_one_file_serves_every_target_processor_and_option():
     others = [
-        weights_of(affine(), "fortran", cpu="x86-64", layout="onnx"),
-        weights_of(affine(), "c", cpu="neoverse-n1", derivatives=["vjp"], dims={"batch": 3}),
-        weights_of(affine(), cpu="x86-64-v4", precision="f64", reproducible=True),
+        compiled_file(affine(), "fortran", cpu="x86-64", layout="onnx"),
+        compiled_file(affine(), "c", cpu="neoverse-n1", derivatives=["vjp"], dims={"batch": 3}),
+        compiled_file(affine(), cpu="x86-64-v4", precision="f64", reproducible=True),
     ]
-    assert others == [weights_of(affine())] * 3
+    assert others == [file_of(affine())] * 3
 
 
 def test_retrained_weights_load_and_a_failure_keeps_the_last(load):
-    first, retrained, foreign = map(weights_of, (affine(), affine(2), model(WIDER)))
+    first, retrained, foreign = map(file_of, (affine(), affine(2), model(WIDER)))
     shapes = "'w' is [2, 3] in the library, and [3, 2] in the file"
     assert load(None, foreign, first, retrained[:-1], foreign, retrained) == [
         (Status.ERROR_FILE, Status.ERROR_NOT_LOADED, 0, ""),
@@ -100,36 +106,77 @@ def test_retrained_weights_load_and_a_failure_keeps_the_last(load):
 def test_the_same_shapes_under_another_activation_are_another_model(load):
     other = model("""g (float[batch, 2] x) => (float[batch, 3] y)
         <float[2, 3] w = {1, 2, 3, 4, 5, 6}> { p = MatMul(x, w) y = Relu(p) }""")
-    ((status, _, _, message),) = load(weights_of(other))
+    ((status, _, _, message),) = load(file_of(other))
     assert (status, "other nodes" in message) == (Status.ERROR_OTHER_MODEL, True)
 
 
 def test_a_file_of_format_1_is_told_how_to_upgrade(load):
     ((status, _, _, message),) = load(b"ROSECWTS" + struct.pack("<q", 1) + bytes(112))
-    assert (status, "rosec weights" in message) == (Status.ERROR_FORMAT, True)
+    assert status == Status.ERROR_FORMAT
+    steps = re.findall(r"rosec weights|scripts/\S+", message)
+    page = (ROOT / re.search(r"docs/\S+\.md", message)[0]).read_text()
+    assert [step in page.partition("## Upgrading")[2] for step in steps] == [True, True]
+    assert (ROOT / steps[1]).is_file()
 
 
 def test_a_change_to_any_byte_is_seen(load):
-    good = weights_of(affine())
+    good = file_of(affine())
     changed = [good[:n] + bytes([good[n] ^ 0x80]) + good[n + 1 :] for n in range(len(good))]
     expected = [Status.ERROR_FORMAT] * 16 + [Status.ERROR_DAMAGED] * (len(good) - 16)
     assert [status for status, *_ in load(*changed)] == expected
 
 
 def test_another_length_or_order_is_seen(load):
-    good = weights_of(affine())
+    good = file_of(affine())
     head, data = good[:-40], good[-40:]
     files = [b"", good[:40], head, good[:-4], good + b"\0", head + data[4:8] + data[:4] + data[8:]]
     expected = [Status.ERROR_FORMAT] * 2 + [Status.ERROR_DAMAGED] * 4
     assert [status for status, *_ in load(*files)] == expected
 
 
-def test_the_sums_of_a_long_file_are_fletchers(check_model, host):
-    source = model("g (float[1, 200] x) => (float[1, 200] y) { y = MatMul(x, w) }")
-    matrix = -np.random.default_rng(0).random((200, 200), np.float32)
+def dense(shape, dtype=np.float32, seed=0):
+    """Stored as PyTorch does, so that packing transposes it."""
+    real = "float" if dtype == np.float32 else "double"
+    source = model(f"""g ({real}[batch, {shape[1]}] x) => ({real}[batch, {shape[0]}] y)
+        {{ y = Gemm <transB = 1> (x, w) }}""")
+    matrix = -np.random.default_rng(seed).random(shape, dtype)
     source.graph.initializer.append(numpy_helper.from_array(matrix, "w"))
-    assert weights_of(source).endswith(matrix.tobytes() + fletcher(matrix.tobytes()))
-    check_model(source, [np.ones((1, 200), np.float32)], host, weights="file")
+    return source, matrix
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_sums_of_a_long_file_are_fletchers(check_model, host, dtype):
+    source, matrix = dense((301, 227), dtype)
+    assert file_of(source).endswith(matrix.tobytes() + fletcher(matrix.tobytes()))
+    x = np.random.default_rng(1).random((1, 227), dtype)
+    check_model(source, [x], host, weights="file", dims={"batch": 1})
+
+
+def test_a_model_too_large_to_embed_takes_other_weights_and_keeps_one_copy(monkeypatch):
+    monkeypatch.setattr(Llvm, "most_embedded", 1000)
+    (fresh, _), (trained, matrix) = (dense((600, 500), seed=seed) for seed in (0, 1))
+    artifact = api.compile_model(fresh, "llvm")
+    assert json.loads(artifact.files["net.json"])["weight_bytes"] <= 1.25 * matrix.nbytes
+    x = np.random.default_rng(2).random((39, 500), np.float32)
+    y = Function(artifact).with_weights(trained)(x)
+    np.testing.assert_allclose(y, x.astype(np.float64) @ matrix.T, rtol=1e-5)
+
+
+def test_a_file_of_either_width_loads():
+    (narrow, _), (wide, matrix) = dense((70, 90)), dense((70, 90), np.float64, seed=1)
+    single, double = (api.jit(x, api.Options("llvm", weights="file")) for x in (narrow, wide))
+    rounded, unit = matrix.astype(np.float32), np.eye(90)
+    assert np.array_equal(single.with_weights({"w": matrix})(unit), rounded.T)
+    assert np.array_equal(double.with_weights({"w": rounded})(unit), rounded.T)
+
+
+def test_embedded_weights_bring_no_code_for_sets(target):
+    files = api.compile_model(affine(), api.Options(target)).files
+    text = b"".join(
+        files[name] for name in files if Path(name).suffix in (".c", ".h", ".f90", ".ll")
+    )
+    assert b"net_run" in text
+    assert re.findall(rb"net_weights_\w+|net_init|net_run_with|fopen|checksum", text) == []
 
 
 def two_layers(second):
@@ -149,7 +196,7 @@ def two_layers(second):
 def test_tensors_that_an_exporter_merged_may_differ_once_trained(load, untrained):
     trained = two_layers(("float[3] a = {2, 2, 2}, float[3] b = {1, 2, 3}", "y = Mul(q, b)"))
     source = two_layers(untrained)
-    results = load(weights_of(trained), weights_of(source), source=source)
+    results = load(file_of(trained), file_of(source), source=source)
     assert results == [(0, 0, 54, ""), (0, 0, 9, "")]
 
 
@@ -186,13 +233,13 @@ def test_no_length_in_a_file_is_trusted(tmp_path):
     folder = tmp_path / "net"
     api.compile_model(source, api.Options("c", name="net", weights="file")).write(folder)
     run_tool("make", [find_tool("make"), f"CFLAGS=-O1 {sanitizers}"], folder)
-    files = [*mutants(weights_of(source), 3000)]
+    files = [*mutants(file_of(source), 3000)]
     stream = b"".join(struct.pack("<q", len(each)) + each for each in files)
     caller = link([folder], FUZZED, *sanitizers.split())
     statuses = [*map(int, run_tool("the caller", [caller], stdin=stream).split())]
     refusals = {Status.ERROR_FORMAT, Status.ERROR_DAMAGED, Status.ERROR_OTHER_MODEL}
     assert (len(statuses), set(statuses)) == (len(files), {Status.OK, *refusals})
-    values = weights_file.decoded(weights_of(source)).flat(np.float32).tolist()
+    values = weights_file.decoded(file_of(source)).flat(np.float32).tolist()
     for content in files:
         try:
             assert weights_file.decoded(content).flat(np.float32).tolist() == values
