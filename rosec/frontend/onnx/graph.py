@@ -192,7 +192,9 @@ def _apply(
     halves = operator.wide and any(_has_type(value, np.float16) for value in inputs)
     arguments = _converted(inputs, np.float16, np.float32) if halves else inputs
     context = {"opset": opset, "outputs": len(node.output)}
-    keywords = {key: value for key, value in context.items() if key in operator.parameters}
+    keywords: dict[str, Any] = {
+        key: value for key, value in context.items() if key in operator.parameters
+    }
     with refusing(inputs, "attributes"):
         keywords.update({key: _attribute_value(value, scope) for key, value in attributes.items()})
         for key, attribute in learned_attributes(node).items():

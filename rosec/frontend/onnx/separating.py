@@ -43,11 +43,12 @@ class _Editor:
 
     def _add(self, name: str, like: TensorProto) -> TensorProto:
         graph = self._model.graph
-        graph.initializer.append(like)
-        graph.initializer[-1].name = name
+        added: TensorProto = graph.initializer.add()
+        added.CopyFrom(like)
+        added.name = name
         if self._model.ir_version < _OLDEST_IR_WITH_PLAIN_WEIGHTS:
             graph.input.append(helper.make_tensor_value_info(name, like.data_type, [*like.dims]))
-        return graph.initializer[-1]
+        return added
 
     def rename_in_subgraphs(self) -> None:
         """The two branches of an `If` may use one name for different things."""
@@ -157,7 +158,7 @@ def _owners(
 
 
 def _bias_count(node: NodeProto, weight: list[int]) -> int | None:
-    numbers = {each.name: each.i for each in node.attribute}
+    numbers: dict[str, int] = {each.name: each.i for each in node.attribute}
     match node.domain, node.op_type, weight:
         case "", "Conv", [filters, *_]:
             return filters
