@@ -10,7 +10,7 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
 from rosec.dialects.base import check
 from rosec.dialects.nn.base import TensorOp, broadcast_shapes
-from rosec.dialects.nn.sources import final_value
+from rosec.dialects.nn.sources import constant_value, final_value
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import TensorType, dtype_of, shape_of
 
@@ -89,6 +89,8 @@ class RequantizeOp(TensorOp):
         in_high_word = shifts is not None and bool((shifts > 31).all())
         if in_high_word and self.rounding.data != "even":
             y, dtype = self._in_32_bits(apply, constant, *operands), INT32
+        elif settings and self._saturates_early:
+            y, dtype = self._lifted_in_32_bits(apply, constant, *operands), INT32
         else:
             y, dtype = self._in_64_bits(apply, constant, settings[3:], *operands), INT64
         for at, function in enumerate(("unchecked_add", "max", "min")):
@@ -120,6 +122,43 @@ class RequantizeOp(TensorOp):
             nudge = apply("unchecked_mul", nudge, rounds_twice)
             half = apply("unchecked_add", half, nudge)
         return apply("unchecked_shr", apply("unchecked_add", product, half), shift)
+
+    @property
+    def _saturates_early(self) -> bool:
+        """Whether an input that no longer fits once shifted left is far outside the result's range.
+
+        So it is in any TensorFlow Lite layer, whose multipliers are 0 or have 30 bits and more.
+        """
+        multiplier, shift = constant_value(self.multiplier), constant_value(self.shift)
+        if multiplier is None or shift is None or self.type.dtype == INT32:
+            return False
+        is_large = (multiplier == 0) | (multiplier >= 2**20)
+        return self.rounding.data == "double" and bool(
+            ((shift > 31) | is_large & (shift > 1)).all()
+        )
+
+    def _lifted_in_32_bits(
+        self, apply: Callable[..., T], constant: Callable[[int, DType], T], *operands: T
+    ) -> T:
+        """For any shift. Below 32 it is made up to that, by moving the input left."""
+
+        def by(function: str, value: T, number: int) -> T:
+            return apply(function, value, constant(number, INT32))
+
+        x, multiplier, shift = operands
+        right = by("max", by("unchecked_sub", shift, 32), 0)
+        left = apply("unchecked_sub", by("unchecked_add", right, 32), shift)
+        most = apply("unchecked_shr", constant(2**31 - 1, INT32), left)
+        x = apply("min", apply("max", x, by("xor", most, -1)), most)
+        x = apply("unchecked_mul", x, apply("unchecked_shl", constant(1, INT32), left))
+        rounds_twice = by("unchecked_shr", shift, 5)
+        wide = (apply("cast", each, dtype=INT64) for each in (x, multiplier))
+        nudge = apply("cast", by("unchecked_shl", rounds_twice, 30), dtype=INT64)
+        product = apply("unchecked_add", apply("unchecked_mul", *wide), nudge)
+        y = apply("unchecked_shr", product, constant(31, INT64))
+        y = apply("unchecked_cast", y, dtype=INT32)
+        y = apply("unchecked_sub", y, apply("and", by("unchecked_shr", y, 31), rounds_twice))
+        return by("unchecked_shr", by("unchecked_add", apply("unchecked_shr", y, right), 1), 1)
 
     def _in_32_bits(
         self, apply: Callable[..., T], constant: Callable[[int, DType], T], *operands: T

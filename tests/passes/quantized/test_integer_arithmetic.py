@@ -9,7 +9,7 @@ from quantized_networks import Network, after, in_integers
 from xdsl.ir import Block
 
 from rosec.checking.reference import OnnxRuntime
-from rosec.dialects import nn
+from rosec.dialects import functions, nn
 from rosec.dialects.interpreter import Interpreter, interpret
 from rosec.dialects.types import TensorType
 from rosec.passes.nn.quantized.scaling import Scaling
@@ -29,6 +29,23 @@ def requantized(sums, scaling):
     operands = Block(arg_types=[TensorType.of(np.int32, [len(sums)])] * 3).args
     op = nn.RequantizeOp(*operands, scaling.rounding, scaling.zero, scaling.low, scaling.high)
     return Interpreter().run(op, [np.array(sums), scaling.multiplier, scaling.shift])[0].tolist()
+
+
+@pytest.mark.parametrize("rounding", ["even", "up", "double"])
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_requantize_gives_the_same_with_settings_that_it_loads(rounding, dtype):
+    def apply(function, *values, dtype=None):
+        return functions.compute(function, values, np.dtype(dtype or values[0].dtype))
+
+    dice, limits = np.random.default_rng(0), np.iinfo(dtype)
+    sums = dice.integers(-(2**31), 2**31, (4000, 1)) >> dice.integers(0, 32, (4000, 1))
+    sums = np.append(sums, [[-(2**31)], [2**31 - 1]], 0).astype(np.int32)
+    pairs = np.meshgrid([0, 2**20, 2**30, 1234567891, 2**31 - 1], range(2, 63))
+    arrays = [sums, *(each.ravel().astype(np.int32) for each in pairs)]
+    operands = (nn.ConstantOp(each).result for each in arrays)
+    op = nn.RequantizeOp(*operands, rounding, -100, limits.min, limits.max - 1, np.dtype(dtype))
+    loaded = op.formula(apply, np.array, *arrays, settings=[*np.array(op.settings, np.int32)])
+    assert np.array_equal(loaded, Interpreter().run(op, arrays)[0])
 
 
 @pytest.mark.parametrize("rounding", ["even", "up"])
