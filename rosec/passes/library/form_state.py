@@ -63,7 +63,7 @@ def variables_to_fill(write: Inserter, state: SSAValue, record: lib.RecordOp) ->
     if _IS_STARTED in record.fields:
         write.store(1, write.member(state, record, _IS_STARTED))
     names = sorted(record.fields.keys() - {_IS_STARTED}, key=lambda x: int(x.rpartition("_")[2]))
-    return [write.member(state, record, name) for name in names]
+    return [write.member(state, record, name) for name in reversed(names)]
 
 
 def _cleared(fields: list[lib.FieldOp]) -> lib.RecordOp:

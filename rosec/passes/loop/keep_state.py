@@ -18,7 +18,10 @@ from rosec.passes.rewriting import erase, forward, insert_before
 
 @dataclass(frozen=True)
 class KeepState(ModulePass):
-    """Turn each state's input and output into one variable. It needs `lower-to-loops` first."""
+    """Turn each state's input and output into one variable. It needs `lower-to-loops` first.
+
+    The variables open the function, the last state's first.
+    """
 
     name = "keep-state"
 
@@ -31,14 +34,12 @@ class KeepState(ModulePass):
         names = (argument.name for argument in interface.inputs[-count:])
         routines = {x.sym_name.data: x for x in op.ops if isinstance(x, func.FuncOp)}
         copiers = {name for name, each in routines.items() if _only_copies(each)}
-        start, advances = block.first_op, False
-        assert start is not None
-        variables = []
-        for first, name in zip(interface.states, names, strict=True):
+        advances = False
+        for (old, new), first, name in zip(pairs, interface.states, names, strict=True):
+            assert block.first_op is not None
             storage = loop.VariableOp if first.array.size else loop.ConstantOp
-            variables.append(insert_before(start, storage(first.array)))
-            variables[-1].location = named(name)
-        for (old, new), variable in zip(pairs, variables, strict=True):
+            variable = insert_before(block.first_op, storage(first.array))
+            variable.location = named(name)
             old.replace_all_uses_with(variable.results[0])
             advances |= _keep(block, variable.results[0], new, copiers)
             block.erase_arg(old)
