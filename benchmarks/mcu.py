@@ -77,6 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.mcu", description=__doc__)
     parser.add_argument("paths", type=Path, nargs="+", help="folders of cases, and model files")
     parser.add_argument("--cpu", choices=BOARDS, default="cortex-m33")
+    parser.add_argument("--weights", choices=("embed", "file"), default="embed")
     parser.add_argument("--only", nargs="+", default=["*"], metavar="GLOB")
     args = parser.parse_args()
     models = {
@@ -89,7 +90,7 @@ def main() -> None:
     print(f"{args.cpu} under QEMU: instructions are counted, and are not cycles. Sizes in bytes.\n")
     print(f"| {' | '.join(_HEADINGS)} |\n|---|{'--:|' * (len(_HEADINGS) - 1)}")
     for name, path in models.items():
-        row = measure(path, Options("mcu", name="net", cpu=args.cpu))
+        row = measure(path, Options("mcu", name="net", cpu=args.cpu, weights=args.weights))
         print(f"| {name} | {' | '.join(f'{number:,}' for number in row)} |", flush=True)
 
 

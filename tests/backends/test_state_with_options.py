@@ -144,3 +144,11 @@ def test_a_state_takes_no_more_ram_than_passing_it_in_and_out():
         return sum(json.loads(files["net.json"])[key] for key in ("arena_bytes", "state_bytes"))
 
     assert ram(state={f"old{n}": f"new{n}" for n in range(4)}) <= ram()
+
+
+def test_a_macro_places_the_own_state_of_firmware(tmp_path):
+    api.compile_model(FORCED, api.Options("mcu", state=FORCED_STATE)).write(tmp_path)
+    placement = '-DNET_STATE_PLACEMENT=__attribute__((section(".retained")))'
+    run_tool("gcc", [find_tool("arm-none-eabi-gcc"), "-c", placement, "net.c"], tmp_path)
+    sections = run_tool("size", [find_tool("arm-none-eabi-size"), "-A", "net.o"], tmp_path).split()
+    assert int(sections[sections.index(b".retained") + 1]) == 12
