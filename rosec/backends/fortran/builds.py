@@ -26,7 +26,7 @@ def _choice_of_flags(library: Library) -> Iterator[str]:
     def stop(variable: str, *cause: str) -> str:
         return f"{variable} = $(error {_no_flag_for(*cause)}; choose another FC or set {variable})"
 
-    for number, compiler in enumerate(compilers(library.machine)):
+    for number, compiler in enumerate(compilers(library)):
         yield f"{'else ' * (number > 0)}ifneq ($(findstring {compiler.signature},$(FC_VERSION)),)"
         if offload and offload not in compiler.offload:
             yield stop("REQUIRED", f"--offload={offload}", compiler.signature)
@@ -102,7 +102,7 @@ def cmake_lists(library: Library, sources: list[str]) -> str:
     def stop(*cause: str) -> str:
         return f'  message(FATAL_ERROR "{name}: {_no_flag_for(*cause)}")'
 
-    for number, compiler in enumerate(compilers(library.machine)):
+    for number, compiler in enumerate(compilers(library)):
         lines.append(
             f'{"else" * (number > 0)}if(CMAKE_Fortran_COMPILER_ID STREQUAL "{compiler.cmake_id}")'
         )

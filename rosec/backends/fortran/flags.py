@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rosec.backends.fortran.generic import has_many_arguments
 from rosec.backends.library import Library
 from rosec.backends.tuning import (
     AGAINST_FAST_MATH,
@@ -32,13 +33,22 @@ class Compiler:
         return [*self.against_bugs, *[self.reproducible] * library.options.reproducible]
 
 
-def compilers(machine: Machine) -> list[Compiler]:
+_FOR_MANY_ARGUMENTS = {
+    "Each argument would get its own copy of the loops that convert it.": "-fno-inline-functions",
+    "GCC would compare each argument's descriptor with every other's.": (
+        "--param=sccvn-max-alias-queries-per-access=30 --param=dse-max-alias-queries-per-store=16"
+    )
+}
+
+
+def compilers(library: Library) -> list[Compiler]:
+    machine, is_long = library.machine, any(map(has_many_arguments, library.ways.values()))
     untested = "The flags for this compiler have not been tested."
     return [
         Compiler(
             "GNU Fortran",
             "GNU",
-            gcc_flags(machine),
+            gcc_flags(machine) | (_FOR_MANY_ARGUMENTS if is_long else {}),
             "-fopenmp",
             # The standard include is what declares glibc's vector forms of sin, cos and pow.
             f"-fno-fast-math {GCC_BLENDS} -ffp-contract=off -nostdinc",

@@ -19,6 +19,9 @@ from rosec.dialects.syntax import DType
 from rosec.errors import RosecError
 
 _HIGHEST_RANK = 15
+_MOST_BRANCHES = 12
+"""gfortran's time grows with the square of the branches and descriptors in a procedure. With more
+arguments than this, one branch tests all their shapes, and no specific passes them to another."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,16 @@ class _Form:
     """Each of the model's sizes, in terms of those in `shapes`."""
 
 
+def has_many_arguments(interface: Interface) -> bool:
+    return len(interface.arguments) > _MOST_BRANCHES
+
+
 def run_generic(library: Library, way: str) -> Generic:
     """With a state of the caller's, a call writes nothing else and is pure."""
     generic, interface = Generic(library, f"{library.name}_{way}"), library.ways[way]
     reals = [real for real in REALS if f"{way} {real}" in library.roles]
+    if is_long := has_many_arguments(interface):
+        generic.helpers.append(_misfit_describer(library, way))
     for real in reals:
         prefix = f"{way}_{spelling.kind(real)}" if len(reals) > 1 else way
         is_pure = not library.roles[f"{way} {real}"].impure
@@ -43,11 +52,26 @@ def run_generic(library: Library, way: str) -> Generic:
             for has_state in (False, True)[: 1 + ("state" in library.records)]:
                 takes_all = has_state or "state" not in library.records
                 name = f"{prefix}_{form.label}" + "_given" * has_state
-                procedure = generic.start(name, is_pure and takes_all)
-                _Specific(generic, interface, form, procedure).fill(
-                    f"{way} {real}", real, has_state
-                )
-    return generic.finish()
+                for is_wide in (False, True)[: 1 + is_long]:
+                    procedure = generic.start(name + "_w" * is_wide, is_pure and takes_all)
+                    specific = _Specific(generic, interface, form, procedure)
+                    specific.fill(f"{way} {real}", real, has_state, is_wide)
+    return generic if is_long else generic.finish()
+
+
+def _misfit_describer(library: Library, way: str) -> Procedure:
+    interface, reasons = library.ways[way], []
+    for argument in interface.arguments:
+        extents = (argument.shape[axis] for axis in declared_axes(library, argument))
+        shape = library.extents_text(interface, extents)
+        reasons.append(comment_text(f"{argument.name}: the shape must be ({shape})"))
+    procedure = Procedure(library.scope.claim(f"describe_{way}_misfit"))
+    procedure.dummy(f"{INDEX}, value", "position")
+    procedure.dummy("character(*), intent(out)", "reason")
+    with procedure.nested("select case (position)", "end select"):
+        for position, reason in enumerate(reasons, 1):
+            procedure.line(f"case ({position}); reason = {string(reason)}")
+    return procedure
 
 
 def declared_axes(library: Library, argument: Argument) -> list[int]:
@@ -120,10 +144,10 @@ class _Specific:
         self._scope = Namespace(outer=self._library.scope)
         self._size_names: dict[str, str] = {}
 
-    def fill(self, role: str, real: DType, has_state: bool) -> None:
+    def fill(self, role: str, real: DType, has_state: bool, is_wide: bool) -> None:
         library, procedure, count = self._library, self._procedure, len(self._interface.inputs)
         passed = [self._declare(position, real) for position in range(len(self._names))]
-        self._generic.take_stat(procedure)
+        self._generic.take_stat(procedure, is_wide)
         if library.has_weights_file:
             attributes = f"type({library.name}_weights), intent(in), optional, target"
             procedure.dummy(attributes, library.object_name("weights"))
@@ -135,11 +159,9 @@ class _Specific:
         inputs, outputs = range(count), range(count, len(self._names))
         sources = [self._read_sizes(position) for position in inputs]
         sizes = [spelling.typed_size(dim, self._size_names) for dim in self._form.sizes.values()]
-        for position in inputs:
-            self._check_shape(position, sources[position])
+        self._check_shapes(dict(enumerate(sources)))
         self._check_requirements()
-        for position in outputs:
-            self._check_shape(position, set())
+        self._check_shapes({position: set() for position in outputs})
         extents = (dim for shape in self._form.shapes for dim in shape)
         if any(
             isinstance(atom, index.Quotient)
@@ -208,10 +230,37 @@ class _Specific:
                 axes.add(axis)
         return axes
 
+    def _needed(self, position: int) -> list[str]:
+        return [spelling.size_expression(d, self._size_names) for d in self._form.shapes[position]]
+
+    def _check_shapes(self, known_axes: dict[int, set[int]]) -> None:
+        if not has_many_arguments(self._interface):
+            for position, axes in known_axes.items():
+                self._check_shape(position, axes)
+            return
+        procedure = self._procedure
+        procedure.declarations.add(INDEX, "misfit")
+        procedure.declarations.add("character(200)", "misfit_reason")
+        procedure.line("misfit = 0")
+        for position, axes in known_axes.items():
+            gaps = " + ".join(
+                f"abs({self._extent(position, axis)} - ({extent}))"
+                for axis, extent in enumerate(self._needed(position))
+                if axis not in axes
+            )
+            if gaps:
+                procedure.line(f"misfit = max(misfit, {position + 1} * min({gaps}, 1_int64))")
+        with procedure.leaving_if("misfit /= 0"):
+            procedure.call(self._generic.helpers[0].name, ["misfit", "misfit_reason"])
+            self._refuse("misfit_reason")
+
+    def _refuse(self, reason: str) -> None:
+        status = f"int({self._library.status_name(Status.ERROR_SHAPE)}, int32)"
+        subject = string(self._generic.name)
+        self._generic.fail(self._procedure, "report_failure", status, subject, reason)
+
     def _check_shape(self, position: int, known_axes: set[int]) -> None:
-        extents = [
-            spelling.size_expression(d, self._size_names) for d in self._form.shapes[position]
-        ]
+        extents = self._needed(position)
         tests = [
             f"{self._extent(position, axis)} /= {extent}"
             for axis, extent in enumerate(extents)
@@ -226,7 +275,7 @@ class _Specific:
                 f"[{INDEX} :: {', '.join(extents)}]",
             )
             subject = string(f"{self._generic.name}: {name}")
-            self._procedure.call("report_shape", [subject, given, needed, "stat", "errmsg"])
+            self._generic.fail(self._procedure, "report_shape", subject, given, needed)
 
     @property
     def _margins(self) -> list[Dim]:
@@ -239,6 +288,4 @@ class _Specific:
         for requirement, margin in zip(self._interface.requirements, self._margins, strict=True):
             is_unmet = f"{spelling.typed_size(margin, self._size_names)} < 0"
             with self._procedure.leaving_if(" .and. ".join([*is_filled, is_unmet])):
-                texts = string(self._generic.name), string(comment_text(requirement.reason))
-                status = f"int({self._library.status_name(Status.ERROR_SHAPE)}, int32)"
-                self._procedure.call("report_failure", [status, *texts, "stat", "errmsg"])
+                self._refuse(string(comment_text(requirement.reason)))

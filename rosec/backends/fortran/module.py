@@ -18,7 +18,7 @@ from rosec.dialects.status import Status
 
 def sources(library: Library) -> dict[str, str]:
     generics = [*(run_generic(library, way) for way in library.ways), *objects.generics(library)]
-    procedures = [specific for generic in generics for specific in generic.specifics]
+    procedures = [each for generic in generics for each in (*generic.specifics, *generic.helpers)]
     procedures += (FortranPrinter(library, each).procedure() for each in library.top_down)
     needs = {name for procedure in procedures for name in procedure.needs}
     records, numbers = (
