@@ -99,9 +99,10 @@ def test_sizes_are_the_nearest_that_the_model_takes(body, weights, sizes):
 
 def test_the_self_test_is_the_same_each_time_and_small():
     first, second = (example(models.flux_and_tendency()) for _ in range(2))
-    assert all(map(np.array_equal, first.arrays + first.absolute, second.arrays + second.absolute))
+    arrays = ((*each.inputs, *each.outputs, *each.absolute) for each in (first, second))
+    assert all(map(np.array_equal, *arrays))
     ((flux, tendency),) = first.absolute
-    assert tendency < 1e-11 and 1e-3 < flux <= 1e-4 * abs(first.arrays[1]).max() / 4
+    assert tendency < 1e-11 and 1e-3 < flux <= 1e-4 * abs(first.outputs[0]).max() / 4
     wide = model("g (float[1, 64] x) => (float[1, 300] y) { y = MatMul(x, w) }", w=(64, 300))
     assert example(wide, "mcu").absolute[0].shape == ()
 
@@ -109,12 +110,12 @@ def test_the_self_test_is_the_same_each_time_and_small():
 def test_the_self_test_takes_the_users_samples():
     samples = np.float32(MEAN + SPREAD * np.random.default_rng(0).standard_normal((9000, 3)))
     few = example(models.kelvins(), self_test_inputs={"x": samples[:5]})
-    assert few.sizes == (5,) and np.array_equal(few.arrays[0], samples[:5])
+    assert few.sizes == (5,) and np.array_equal(few.inputs[0], samples[:5])
     assert example(models.kelvins(), self_test_inputs={"x": samples}).sizes == (67,)
     # Firmware takes one, and zeros would saturate it.
     given = {"x": [np.zeros(3), samples[0]]}
     assert np.array_equal(
-        example(models.kelvins(), "mcu", self_test_inputs=given).arrays[0], samples[:1]
+        example(models.kelvins(), "mcu", self_test_inputs=given).inputs[0], samples[:1]
     )
 
 

@@ -26,6 +26,8 @@ def build_library(target, artifacts, folder):
     for artifact in artifacts:
         artifact.write(folder / artifact.name)
     command = [find_tool(tool), "-O0", "-pipe", "-shared", "-fPIC", *folder.glob(f"*/{pattern}")]
+    # What a module asks for under --reproducible.
+    command += ["-ffp-contract=off", "-nostdinc"] * (target == "fortran")
     run_tool(tool, [*command, "-lm", "-o", "library.so"], folder)
     return folder / "library.so"
 

@@ -53,7 +53,10 @@ _WITHIN_DOMAIN: dict[str, Callable[[Array], Array]] = {
     "acosh": np.cosh,
 }
 _WITH_A_CONSTANT = ("add", "sub", "mul", "div", "min", "max", "pow")
-_PASSED_THROUGH = {*_INVERSES, *_WITHIN_DOMAIN, *_WITH_A_CONSTANT, "cast", "select"}
+_PASSED_THROUGH = {
+    *(*_INVERSES, *_WITHIN_DOMAIN, *_WITH_A_CONSTANT),
+    *("cast", "select", "checked_index"),
+}
 
 
 @dataclass(frozen=True)
@@ -227,6 +230,9 @@ class Ranges:
             elif function in _WITHIN_DOMAIN:
                 wish = wish or self._around(shape, 0, 1, _GUESS)
                 self._give(step, at, wish.mapped(_WITHIN_DOMAIN[function], _DOMAIN))
+            elif function == "checked_index":
+                extent = int(step.operands[2].min())
+                self._give(step, 0, self._spanning(shape, 0, extent - 1, _INDEX + 1 / (extent + 1)))
             elif function == "select":
                 if wish and at:
                     is_chosen = step.operands[0] == (at == 1)
