@@ -54,14 +54,15 @@ assert ctype errno features fenv inttypes limits locale math setjmp signal stdar
 stdint stdio stdlib string strings time unistd wchar
 i386 imaginary linux math_errhandling noreturn signgam stderr stdin stdout unix
 int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t intptr_t uintptr_t size_t
-fclose fopen fread free fwrite malloc memmove remove rename strlen
+fclose fopen fread free fwrite malloc memcpy memmove remove rename strlen
 """
 _C_MATH = (*LIBRARY, "copysign", "fabs", "fmod", "pow")
 
 # Declared by the back ends themselves.
 _SUPPORT = """
 stat errmsg run_status not_needed omp_get_max_threads scratch_arena scratch_block
-own_loading own_state own_weights loading_record weights_record wide_stat plain_stat misfit misfit_reason
+own_loading own_state own_weights loading_record weights_record wide_stat
+plain_stat misfit misfit_reason
 c_abort c_fclose c_fopen c_fread c_free c_fwrite c_malloc c_memmove c_remove c_rename c_strlen
 address_of aligned_start allocated thread_count byte_distance c_string
 report_failure report_shape report_status report_message

@@ -110,7 +110,7 @@ def test_the_only_ram_is_an_arena_of_the_stated_size(tmp_path):
     stated = re.search(r"NET_ARENA_BYTES (\d+)", (tmp_path / "net.h").read_text())[1]
     ram = [(name, int(rest[1])) for name, kind, *rest in symbols if kind in "bBdDC"]
     assert ram == [("scratch_arena", int(stated))]
-    assert {name for name, kind, *_ in symbols if kind == "U"} == {"memmove"}
+    assert {name for name, kind, *_ in symbols if kind == "U"} == {"memcpy"}
     assert all(name.startswith("net_") for name, kind, *_ in symbols if kind == "T")
 
 

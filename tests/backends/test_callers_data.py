@@ -215,3 +215,50 @@ def test_a_graph_without_edges_and_a_sum_over_nothing_have_their_values(check_mo
     x, nothing = np.float32([[1, 2], [3, 4]]), np.zeros((0, 2), np.int64)
     check_model(model(MESSAGES), [x, nothing[:, 0], nothing], way, expected=[x], exact=True)
     check_model(model(SUMMED), [x[:, :0]], way, expected=[np.ones((2, 1), np.float32)], exact=True)
+
+
+@on_compilers
+def test_fortran_checks_the_shapes_of_many_arguments(tmp_path, compiler):
+    fortran_library(tmp_path, many(7), compiler)
+    xs, ys = ([f"{name}(:, :, {n})" for n in range(1, 8)] for name in "xy")
+
+    def called(xs=xs, ys=ys, stat="stat"):
+        return "call net_run({})".format(", &\n".join([*xs, *ys, stat, "message"]))
+
+    call(
+        tmp_path,
+        compiler,
+        f"""\
+  real(real64) :: x(2, 40, 7), y(2, 40, 7)
+  integer(int64) :: wide
+  integer :: i
+  x = reshape([(real(i, real64)**2, i = 1, size(x))], shape(x))
+  {called(stat="wide")}
+  call check(wide == NET_OK .and. all(nint(y) == nint(x - cshift(x, 1, 3))), "the numbers")
+  {called(xs=[*xs[:3], "x(:, 2:, 4)", *xs[4:]])}
+  call check(stat == NET_ERROR_SHAPE, "an input")
+  call check(message == "net_run: x3: the shape must be (2, batch)", message)
+  {called(ys=[*ys[:6], "y(:1, :, 7)"], stat="wide")}
+  call check(wide == NET_ERROR_SHAPE .and. index(message, "y6: the shape") > 0, message)""",
+    )
+
+
+def test_firmware_passes_one_place_in_the_arena_for_the_other(tmp_path):
+    run(
+        firmware(
+            tmp_path,
+            model(ROTATE),
+            CHECK_ROTATED
+            + """
+int main(void) {
+    fill();
+    memcpy(net_output_0(), cells, 3000 * sizeof(float));
+    CHECK(net_run(net_output_0(), net_output_0()) == NET_OK);
+    memcpy(cells, net_output_0(), 3000 * sizeof(float));
+    check_stepped_once(1000);
+    const int status = net_run(net_input_0() + (net_input_0() < net_output_0() ? 1 : -1), cells);
+    CHECK(status == NET_ERROR_OVERLAP);
+}""",
+            dims={"batch": 1000},
+        )
+    )

@@ -56,6 +56,9 @@ class CPrinter(StructuredPrinter):
         self.block(body_of(function))
         unused = (self.names[each] for each in function.args if each not in self.mentioned)
         storage = "" if function.linkage == lib.Linkage.PUBLIC else "static "
+        if function.no_inline:
+            self.needs.add("ROSEC_NO_INLINE")
+            storage += "ROSEC_NO_INLINE "
         head = storage + result_type(library, function) + library.symbols[function.symbol]
         signature = c_signature(head, [*map(self._parameter, function.args)])
         comment = c_comment(purpose_of(function)) if storage else []

@@ -32,6 +32,13 @@ static inline int64_t as_index(int64_t x) {
 #else
 #define ROSEC_LANES
 #endif""",
+    "ROSEC_NO_INLINE": """\
+/* Inlined, the layers would share their registers with the checks of a call. */
+#ifdef __GNUC__
+#define ROSEC_NO_INLINE __attribute__((noinline))
+#else
+#define ROSEC_NO_INLINE
+#endif""",
     "ROSEC_PARALLEL": """\
 #ifdef _OPENMP
 #define ROSEC_PARALLEL(directive) _Pragma(#directive)

@@ -37,7 +37,11 @@ _FOR_MANY_ARGUMENTS = {
     "Each argument would get its own copy of the loops that convert it.": "-fno-inline-functions",
     "GCC would compare each argument's descriptor with every other's.": (
         "--param=sccvn-max-alias-queries-per-access=30 --param=dse-max-alias-queries-per-store=16"
-    )
+    ),
+    "These would take minutes over procedures that only pass the arguments on.": (
+        "-fno-gcse -fno-gcse-after-reload -fno-code-hoisting -fno-dse -fno-schedule-insns2 "
+        "--param=ira-max-conflict-table-size=1 --param=max-cselib-memory-locations=20"
+    ),
 }
 
 

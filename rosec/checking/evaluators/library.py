@@ -237,6 +237,7 @@ def _succeeds(action: Callable[..., object]) -> Callable[..., Any]:
 
 _LIBC: Mapping[str, Callable[..., Any]] = {
     "memmove": _memmove,
+    "memcpy": _memmove,
     "strlen": lambda text: len(_text(text)),
     "fopen": _fopen,
     "fclose": lambda file: np.int32(file.close() or 0),

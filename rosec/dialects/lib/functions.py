@@ -118,6 +118,8 @@ class FuncOp(Op):
     """What a kernel computes. Its location has the nodes that it comes from."""
     impure = opt_attr_def(UnitAttr)
     """It has an effect that its arguments do not show."""
+    no_inline = opt_attr_def(UnitAttr)
+    """Its callers' values would take registers from its loops."""
     # An external function has no terminator.
     traits = traits_def(IsolatedFromAbove(), SymbolOpInterface(), NoTerminator())
 

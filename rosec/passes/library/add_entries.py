@@ -1,5 +1,6 @@
 """Builds the ways into a host's networks: the checks of a call, its threads, and its exports."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -15,7 +16,7 @@ from rosec.dialects.interface import Argument
 from rosec.dialects.status import Status
 from rosec.errors import RosecError
 from rosec.machine import KIB, STACK_SCRATCH_LIMIT
-from rosec.passes.library.aliasing import byte_count, check_overlaps, may_be_same, pairs_of
+from rosec.passes.library.aliasing import byte_count, check_overlaps, may_be_same
 from rosec.passes.library.exports import Run, export
 from rosec.passes.library.guards import check_sizes
 from rosec.passes.library.networks import Network, networks_of, retire
@@ -223,12 +224,19 @@ def _in_place(network: Network, arrays: list[SSAValue]) -> tuple[Plan, bool]:
     by then. What all samples share is read before the first chunk, or written after the last.
     """
     arguments, inputs = network.interface.arguments, len(network.interface.inputs)
-    pairs = [(a, b) for a, b in pairs_of(arrays, inputs) if a < inputs]
+    # One argument stands for all that are like it, so that the pairs are few.
+    alike = defaultdict(list)
+    for at, array in enumerate(arrays):
+        alike[at < inputs, array.type, _cut(arguments[at], network.batch)].append(at)
+    groups = {group[0]: group for group in alike.values()}
+    pairs = [(a, b) for a in groups for b in groups if a < inputs <= b]
     pairs = [(a, b) for a, b in pairs if may_be_same(arrays[a], arrays[b])]
     cuts = {at: _cut(arguments[at], network.batch) for pair in pairs for at in pair}
-    copied = {at for at, cut in cuts.items() if at < inputs or cut is None}
+    copied = [groups[at] for at, cut in cuts.items() if at < inputs or cut is None]
     is_even = all(None in (cuts[a], cuts[b]) or cuts[a] == cuts[b] for a, b in pairs)
-    return Plan(frozenset(copied), in_chunks=is_even), is_even and None not in cuts.values()
+    return Plan(
+        frozenset().union(*copied), in_chunks=is_even
+    ), is_even and None not in cuts.values()
 
 
 def _cut(argument: Argument, batch: Dim | None) -> tuple[Dim, Dim] | None:

@@ -1,10 +1,10 @@
 """Builds the ways into networks whose inputs and outputs lie in a static arena."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
@@ -55,6 +55,7 @@ class AddFirmwareEntries(ModulePass):
             places = _places(network)
             for position, place in enumerate(places):
                 _accessor(op, network, position, place)
+            network.function.no_inline = UnitAttr()
             callee = _copying(op, network, places)
             export(op, network, network.kind, _PURPOSE, partial(_for_c, network, places, callee))
         retire(networks)
@@ -136,14 +137,17 @@ def _copying(module: ModuleOp, network: Network, places: list[loop.ViewOp]) -> l
         if record == WEIGHTS:
             write.exit_if(write.is_null(object), Status.ERROR_NOT_LOADED)
     views = [_view(write, place) for place in places]
-    _check_overlaps(write, arrays, views, len(network.interface.inputs))
+    # Most firmware has memcpy already, and memmove would cost it some 250 bytes.
+    slides = len(places) == 2 and _overlap_in_part(*places)
+    _check_overlaps(write, arrays, views, len(network.interface.inputs), slides)
+    copier = "memmove" if slides else "memcpy"
 
     def copy(is_input: bool) -> None:
         for position, (array, view) in enumerate(zip(arrays, views, strict=True)):
             if network.is_input(position) == is_input and byte_count(view) != 0:
-                with write.when(_is_elsewhere(write, array, view)):
+                with write.when(~write.distance(view, array).equals(0)):
                     ends = (view, array) if is_input else (array, view)
-                    write.invoke(libc.routine(module, "memmove"), *ends, byte_count(view))
+                    write.invoke(libc.routine(module, copier), *ends, byte_count(view))
 
     copy(is_input=True)
     write.pass_on_failure(write.call(network.function, *objects))
@@ -151,35 +155,43 @@ def _copying(module: ModuleOp, network: Network, places: list[loop.ViewOp]) -> l
     return write.finish()
 
 
-def _is_elsewhere(write: Writer, array: SSAValue, place: SSAValue) -> Number:
-    return ~write.distance(place, array).equals(0)
+def _overlap_in_part(one: loop.ViewOp, other: loop.ViewOp) -> bool:
+    """Passing one place for the other, as a step in time does, then moves an array over itself."""
+    gap, size = one.indices[0] - other.indices[0], type_of(one.result).size
+    assert isinstance(gap, int) and isinstance(size, int)
+    return may_be_same(one.result, other.result) and 0 < abs(gap) < size
 
 
 def _check_overlaps(
-    write: Writer, arrays: list[SSAValue], views: list[SSAValue], inputs: int
+    write: Writer, arrays: list[SSAValue], views: list[SSAValue], inputs: int, may_slide: bool
 ) -> None:
     """Places in the arena overlap by design, so an array that is in its own is left out."""
     places, arena = dict(zip(arrays, views, strict=True)), lib.records_of(write.module)[ARENA]
+    distance_of = cache(write.distance)
+
+    def is_elsewhere(array: SSAValue, place: SSAValue) -> Number:
+        return ~distance_of(place, array).equals(0)
 
     def touches(origin: SSAValue, length: Dim, array: SSAValue) -> Number:
-        distance, before = write.distance(origin, array), byte_count(array)
+        distance, before = distance_of(origin, array), byte_count(array)
         assert isinstance(length, int) and isinstance(before, int)
         return (distance < length) & (distance > -before)
 
-    # Among several, the copy of one could overwrite another that lies astray in the arena.
     for side in (arrays[:inputs], arrays[inputs:]):
-        for array in (each for each in side if len(side) > 1 and byte_count(each) != 0):
-            start = write.member(write.own(ARENA), arena, next(iter(arena.fields)))
-            is_astray = touches(start, arena.bytes, array) & _is_elsewhere(
-                write, array, places[array]
-            )
+        for array in (each for each in side if byte_count(each) != 0):
+            if len(side) > 1:  # The copy of one could overwrite another that lies in the arena.
+                start = write.member(write.own(ARENA), arena, next(iter(arena.fields)))
+                is_near = touches(start, arena.bytes, array)
+            elif may_slide or type_of(array).size == 1:
+                continue
+            else:
+                is_near = touches(places[array], byte_count(array), array)
+            is_astray = is_near & is_elsewhere(array, places[array])
             write.exit_if(is_astray, Status.ERROR_OVERLAP)
 
     def extent_of(array: SSAValue) -> Extent:
         whole = Extent.of(write, array)
-        return Extent(
-            whole.start, select(_is_elsewhere(write, array, places[array]), whole.length, 0)
-        )
+        return Extent(whole.start, select(is_elsewhere(array, places[array]), whole.length, 0))
 
     if len(pairs := pairs_of(arrays, inputs)) > MOST_PAIRS:
         search(write, arrays, inputs, extent_of)
@@ -189,5 +201,5 @@ def _check_overlaps(
         if earlier in arrays[:inputs] and may_be_same(earlier, output):
             if type_of(output).size == 1:
                 continue  # Aligned as they are, two single elements are one or apart.
-            clashes &= _is_elsewhere(write, output, earlier)
-        write.exit_if(clashes & _is_elsewhere(write, output, places[output]), Status.ERROR_OVERLAP)
+            clashes &= is_elsewhere(output, earlier)
+        write.exit_if(clashes & is_elsewhere(output, places[output]), Status.ERROR_OVERLAP)

@@ -18,7 +18,7 @@ from rosec.dialects.types import BufferType, IndexType, expression, type_of
 from rosec.errors import NotLoweredError, RosecError
 from rosec.passes.levels import Level
 from rosec.passes.library.networks import NETWORK
-from rosec.passes.library.writer import Inserter, free_symbol
+from rosec.passes.library.writer import Inserter, free_symbol, symbols_in
 from rosec.passes.rewriting import erase, replace
 
 
@@ -35,7 +35,7 @@ class FormFunctions(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         Interface.of(op).attach(op)
         op.attributes["lib.name"] = StringAttr(self.library)
-        symbols: dict[str, str] = {}
+        symbols, taken = dict[str, str](), symbols_in(op)
         kernels: list[func.FuncOp] = []
         for old in [each for each in op.ops if isinstance(each, func.FuncOp)]:
             if not isinstance(interface := old.attributes.get("interface"), InterfaceAttr):
@@ -45,12 +45,13 @@ class FormFunctions(ModulePass):
             for kernel in kernels:
                 # `kernel_` stands before a name that begins with a digit, as `layer_` does here.
                 stem = re.sub(r"^kernel_(?=\d)", "", kernel.sym_name.data)
-                symbols[kernel.sym_name.data] = symbol = free_symbol(op, f"layer_{stem}")
+                symbols[kernel.sym_name.data] = symbol = free_symbol(taken, f"layer_{stem}")
+                taken.add(symbol)
                 new = _convert(kernel, symbol, interface.data, symbols, is_network=False)
                 new.attributes |= kernel.attributes
             kernels.clear()
             kind = old.sym_name.data.partition("_without_")[0]
-            symbol = free_symbol(op, f"{old.sym_name.data}_layers")
+            symbol = free_symbol(taken, f"{old.sym_name.data}_layers")
             network = _convert(old, symbol, interface.data, symbols, is_network=True)
             network.interface, network.location = interface, named("The network, layer by layer.")
             network.add_role(" ".join([NETWORK, kind, *interface.data.empty]))

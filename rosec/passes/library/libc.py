@@ -18,6 +18,7 @@ _STREAM: _Argument = FILE, lib.Parameter(True)
 
 _SIGNATURES: dict[str, tuple[Attribute | None, dict[str, _Argument]]] = {
     "memmove": (None, {"target": _TARGET, "source": _SOURCE, "bytes": _COUNT}),
+    "memcpy": (None, {"target": _TARGET, "source": _SOURCE, "bytes": _COUNT}),
     "strlen": (i64, {"text": _TEXT}),
     "fopen": (FILE, {"path": _TEXT, "mode": _TEXT}),
     "fclose": (i32, {"file": _STREAM}),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
@@ -57,7 +58,7 @@ class Network:
     def sizes(self) -> list[Dim]:
         return [*map(index.size, self.interface.dims)]
 
-    @property
+    @cached_property
     def buffers(self) -> list[SSAValue]:
         return [each for each in self.function.args if isinstance(each.type, BufferType)]
 
@@ -71,7 +72,7 @@ class Network:
         types = (each.type for each in self.function.args)
         return [type.data for type in types if isinstance(type, lib.ObjectType)]
 
-    @property
+    @cached_property
     def batch(self) -> Dim | None:
         """The size along which a call can be divided into smaller ones."""
         batch = Size(self.interface.batch or "")

@@ -15,7 +15,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from rosec.dialects import index, lib
+from rosec.dialects import index, lib, loop
 from rosec.dialects.callers import Caller
 from rosec.dialects.index import Dim, Shape, Size
 from rosec.dialects.status import Status
@@ -110,28 +110,23 @@ class Staging:
         def part(position: int, samples: Dim) -> Shape:
             return tuple(samples if batch and n == batch else n for n in arguments[position].shape)
 
-        def types(samples: Dim) -> dict[str, BufferType]:
-            return {
-                f"{arguments[at].name}_copy{at}": BufferType.of(
-                    dtype_of(network.buffers[at]), [index.product(part(at, samples))]
-                )
+        def types(samples: Dim) -> list[BufferType]:
+            return [
+                BufferType.of(dtype_of(network.buffers[at]), [index.product(part(at, samples))])
                 for at in sorted(plan.copied)
-            }
+            ]
 
         def fits(samples: Dim) -> bool:
-            needed = index.total(
-                each.size * each.dtype.itemsize for each in types(samples).values()
-            )
+            needed = index.total(each.size * each.dtype.itemsize for each in types(samples))
             return isinstance(needed, int) and needed <= _STACK_BYTES
 
         most: Dim = total
         if plan.in_chunks and total != 1:
             steps = range(_STACK_BYTES, 0, -_SAMPLES_A_STEP)
             most = 1 if self._is_for_device else _largest(steps, fits) or _SAMPLES_A_STEP
-        room = most if fits(most) else index.minimum(most, total)
-        copies = dict(
-            zip(sorted(plan.copied), write.allocate(types(room), not fits(room)), strict=True)
-        )
+        room = most if fits(most) or (plan.in_chunks and fits(1)) else index.minimum(most, total)
+        views = _pooled(write, types(room), on_heap=not fits(room))
+        copies = dict(zip(sorted(plan.copied), views, strict=True))
         sampled = {at for at, each in enumerate(arguments) if batch and batch in each.shape}
 
         def copy(positions: set[int], is_input: bool, first: Dim, samples: Dim) -> None:
@@ -212,6 +207,21 @@ class Staging:
                 write.exit_if(found > 0, Status.ERROR_RANGE)
             self._written[key] = write.finish()
         return self._written[key]
+
+
+def _pooled(write: Writer, types: list[BufferType], on_heap: bool) -> list[SSAValue]:
+    """Views of an array for each element type. A compiler takes long over hundreds of arrays."""
+    ends, starts = dict[DType, Dim](), list[Dim]()
+    for each in types:
+        line = lib.ALIGNMENT // each.dtype.itemsize
+        starts.append(ends.get(each.dtype, 0))
+        ends[each.dtype] = starts[-1] + line * index.ceil_divide(each.size, line)
+    wanted = {f"{dtype}_copies": BufferType.of(dtype, [end]) for dtype, end in ends.items()}
+    pools = dict(zip(ends, write.allocate(wanted, on_heap), strict=True))
+    return [
+        write.value(loop.ViewOp(pools[each.dtype], start, each.size))
+        for each, start in zip(types, starts, strict=True)
+    ]
 
 
 def _largest(falling: range, holds: Callable[[Dim], bool]) -> int | None:

@@ -1,12 +1,13 @@
 """Writing a function of the library in Python's own syntax, from top to bottom."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from rosec.dialects import index, lib, loop, scalar
@@ -24,11 +25,13 @@ Passed: TypeAlias = SSAValue | lib.Actual | Number | Dim
 INT64 = np.dtype(np.int64)
 
 
-def free_symbol(module: ModuleOp, wish: str) -> str:
-    taken = {str(op.properties.get("sym_name")).strip('"') for op in module.ops}
-    return next(
-        s for n in range(len(taken) + 1) if (s := wish + f"_{n + 1}" * (n > 0)) not in taken
-    )
+def symbols_in(module: ModuleOp) -> set[str]:
+    names = (op.properties.get("sym_name") for op in module.ops)
+    return {name.data for name in names if isinstance(name, StringAttr)}
+
+
+def free_symbol(taken: Container[str], wish: str) -> str:
+    return next(s for n in itertools.count(1) if (s := wish + f"_{n}" * (n > 1)) not in taken)
 
 
 def _without_wrapping(name: str, operands: Sequence[Number], dtype: DType) -> Number | None:
@@ -224,7 +227,7 @@ class Writer(Inserter):
 
     def data(self, hint: str, array: ArrayLike, purpose: str = "") -> SSAValue:
         """A new constant of the library."""
-        constant = lib.ConstantOp(free_symbol(self.module, hint), array)
+        constant = lib.ConstantOp(free_symbol(symbols_in(self.module), hint), array)
         constant.location = named(purpose)
         self.module.body.block.add_op(constant)
         return self.value(lib.GetOp(constant))
@@ -234,7 +237,10 @@ class Writer(Inserter):
             result = self.constant(result, np.int32)
         value = result.value if isinstance(result, Number) else result
         self._end.operands = [] if value is None else [value]
-        symbol, returns = free_symbol(self.module, self._symbol), value.type if value else None
+        symbol, returns = (
+            free_symbol(symbols_in(self.module), self._symbol),
+            value.type if value else None,
+        )
         assert symbol == self._symbol or self._linkage != lib.Linkage.PUBLIC, f"{symbol} is taken"
         function = lib.FuncOp(symbol, self._block, returns, self._linkage, self._parameters)
         function.location = named(self._purpose)

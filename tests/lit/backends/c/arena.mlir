@@ -26,7 +26,7 @@ func.func @scale(%x: !loop.buffer<i8[2]>, %unread: !loop.buffer<f32[1]>, %w: !lo
   func.return
 }
 
-// CHECK:      static int run_layers(void) {
+// CHECK:      static ROSEC_NO_INLINE int run_layers(void) {
 // CHECK-NEXT:   layer_scale(scratch_arena.i8, w_constant, &scratch_arena.f32[2]);
 // CHECK-NEXT:   return NET_OK;
 
@@ -37,9 +37,9 @@ func.func @scale(%x: !loop.buffer<i8[2]>, %unread: !loop.buffer<f32[1]>, %w: !lo
 // CHECK-NEXT:   return scratch_arena.f32;
 // CHECK:      float *net_output_0(void) {
 // CHECK-NEXT:   return &scratch_arena.f32[2];
-// CHECK:        memmove(scratch_arena.i8, pixels, (size_t)2);
+// CHECK:        memcpy(scratch_arena.i8, pixels, (size_t)2);
 // CHECK:        run_layers();
-// CHECK:        memmove(result_2, &scratch_arena.f32[2], (size_t)8);
+// CHECK:        memcpy(result_2, &scratch_arena.f32[2], (size_t)8);
 // CHECK:      int net_run(const uint8_t *pixels, const float *empty, float *result_2) {
 // CHECK-NEXT:   (void)empty;
 // CHECK-NEXT:   return run_in_arena({{.*}}(const int8_t *)pixels{{.*}}, result_2);

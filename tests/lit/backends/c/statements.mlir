@@ -34,7 +34,7 @@ func.func @indices(%y: !loop.buffer<i64[4]>) {
   func.return
 }
 
-// CHECK-LABEL: static int run_layers(
+// CHECK-LABEL: static ROSEC_NO_INLINE int run_layers(
 func.func @run() attributes {interface = #nn.interface<dims [] inputs ["go" i1[1]] outputs ["y" i64[4]]>} {
   %flags = loop.pool : i1[1]
   %numbers = loop.pool : i64[4]

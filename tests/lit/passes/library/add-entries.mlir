@@ -7,7 +7,8 @@ func.func @run(%x: !loop.buffer<f32[3*n]>, %y: !loop.buffer<f32[3*n]>) attribute
 
 // When the output is the input, the network reads a copy, of as many samples as the stack holds.
 // CHECK-LABEL: lib.func private @run_staged(
-// CHECK-NEXT:    %[[COPY:.*]] = lib.allocate stack : f32[8160]
+// CHECK-NEXT:    %[[POOL:.*]] = lib.allocate stack : f32[8160]
+// CHECK-NEXT:    %[[COPY:.*]] = loop.view %[[POOL]][0]
 // CHECK-NEXT:    loop.for %chunk < floordiv(n + 2719, 2720) {
 // CHECK-NEXT:      lib.call @copy_array([min(2720, n - 2720*%chunk)], %x[8160*%chunk], %[[COPY]])
 // CHECK-NEXT:      lib.call @run_layers([min(2720, n - 2720*%chunk)], %[[COPY]], %y[8160*%chunk])

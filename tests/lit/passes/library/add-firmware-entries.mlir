@@ -22,11 +22,11 @@ func.func @run() attributes {interface = #nn.interface<dims [] inputs ["x" ui8[4
 // CHECK:         lib.exit_if {{.*}} ERROR_OVERLAP
 // CHECK:         lib.distance %[[X]], %x
 // CHECK:         loop.if
-// CHECK-NEXT:      lib.call @memmove(%[[X]], %x, [4])
+// CHECK-NEXT:      lib.call @memcpy(%[[X]], %x, [4])
 // CHECK:         lib.call @run_layers()
 // CHECK:         lib.distance %[[Y]], %y
 // CHECK:         loop.if
-// CHECK-NEXT:      lib.call @memmove(%y, %[[Y]], [8])
+// CHECK-NEXT:      lib.call @memcpy(%y, %[[Y]], [8])
 
 // CHECK:       lib.func public @net_run(%x : !loop.buffer<i8[4]> as "uint8_t", %y : !loop.buffer<f32[2]> written)
 // CHECK-NEXT:    lib.call @run_in_arena(%x, %y)
