@@ -75,8 +75,9 @@ def test_an_inner_batch_shared_arrays_and_threads(tmp_path, layout):
           call check(all(twice == 2 * k) .and. all(negated == -shift), "the others")
         end do"""
     call(tmp_path, "gfortran", body, "-fopenmp")
-    copies = re.findall(r"allocate \((x_copy.*)", (tmp_path / "net.f90").read_text())
-    assert any("min(32_int64, batch)" in copy for copy in copies)
+    # A chunk is 32 samples of x and of y, beside the two arrays that all samples share.
+    ends = re.findall(r"allocate \(float32_copies\(0:(\d+)\)", (tmp_path / "net.f90").read_text())
+    assert 2 * 32 * 900 < max(map(int, ends)) < 2 * 33 * 900 + 2 * 600
 
 
 def test_threads_take_a_leading_batch_of_the_other_kind(tmp_path):

@@ -78,8 +78,8 @@ def _file(
     sections = [
         "\n".join([*c_comment(*library.provenance), f'#include "{library.name}.h"']),
         "\n".join(f"#include <{name}.h>" for name in sorted(headers)),
-        *opening,
         before,
+        *opening,
         *(definition for name, definition in (HELPERS | SUPPORT).items() if name in needs),
         *texts,
         after,

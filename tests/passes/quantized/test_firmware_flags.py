@@ -149,4 +149,5 @@ def test_the_compiler_reports_all_of_the_stack(tmp_path):
     reported = {function: int(size) for function, size in frames}
     around = 16  # the frames of the driver's call and of its wrapper
     _, cost = program.measure(inputs)
-    assert cost.stack_bytes <= reported["net_run"] + reported["rosec_sum_pairs"] + around
+    chain = ("net_run", "run_layers", "rosec_sum_pairs")
+    assert cost.stack_bytes <= sum(reported[function] for function in chain) + around

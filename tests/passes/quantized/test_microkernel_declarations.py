@@ -70,7 +70,8 @@ def examples():
     """Microkernels, with all that each reads."""
     first, last = QuickScale(1_500_000_001, 9, 3, True), QuickScale(2**30 + 77, 2**17, 18, False)
     written = [
-        AddScaled(301, 2**20, 5 * 2**20, 2**22, -(2**24), -4, first, last, -100, 127),
+        add := AddScaled(301, 2**20, 5 * 2**20, 2**22, -(2**24), -4, first, last, -100, 127),
+        replace(add, is_swapped=True),
         ConvF32(Window(Axis(5, 3, 3, 2, 1, 1), Axis(4, 5, 2, 1, 2, 2), 3, 0), 6, True),
         ConvF32(Window(Axis(1, 1), Axis(9, 7, 3), 5, 0), 4, False),
         *(DenseF32(7, 40), DenseF32(1, 4), AddF32(9, True), AddF32(9, False), Slide(13)),
