@@ -36,6 +36,9 @@ def gcc_flags(machine: Machine) -> dict[str, str]:
         "Short copies stay vector moves, and layers stay apart so that the build is quick.": (
             "-fno-tree-loop-distribute-patterns -fno-inline-functions-called-once"
         ),
+        "Inlined in the loop over samples, a layer would first copy its weights to the stack.": (
+            "--param=large-stack-frame-growth=0"
+        ),
     }
 
 

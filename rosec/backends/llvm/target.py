@@ -15,7 +15,10 @@ _X86_LEVELS = {
 }
 _LINUX_TRIPLES = {"x86_64": "x86_64-pc-linux-gnu", "aarch64": "aarch64-unknown-linux-gnu"}
 
-_PASSES = ("simplify_cfg", "loop_unroll", "sroa", "instruction_combine", "simplify_cfg")
+_PASSES = (
+    *("simplify_cfg", "loop_unroll", "sroa", "instruction_combine", "simplify_cfg"),
+    "tail_call_elimination",
+)
 """The loops come scheduled, so these give the speed of `-O2` in half the time."""
 
 

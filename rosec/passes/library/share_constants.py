@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 
 from rosec.dialects import lib, loop
 from rosec.dialects.base import named, source_name
+from rosec.passes.library.writer import free_symbol, symbols_in
 from rosec.passes.rewriting import identifier, replace
 
 
@@ -20,16 +21,11 @@ class ShareConstants(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         shared: dict[Hashable, lib.ConstantOp] = {}
-        taken = {
-            *lib.functions_of(op),
-            *(c.sym_name.data for c in op.ops if isinstance(c, lib.ConstantOp)),
-        }
+        taken = symbols_in(op)
         for old in [each for each in op.walk() if isinstance(each, loop.ConstantOp)]:
             assert old.recipe is None, "form-weights comes first"
             if (key := (old.location, old.data)) not in shared:
-                stem = symbol = f"w_{identifier(source_name(old), 'constant')}"
-                while symbol in taken:
-                    symbol = f"{stem}_{len(taken)}" if symbol == stem else f"{symbol}_"
+                symbol = free_symbol(taken, identifier(f"w {source_name(old) or 'constant'}", "w"))
                 taken.add(symbol)
                 shared[key] = lib.ConstantOp(symbol, old.data.array)
                 parts = source_name(old), old.note.data if old.note else ""

@@ -1,7 +1,6 @@
 """The exponential, and the functions that are made of it."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,42 +14,18 @@ _LN2_HEAD, _LN2_TAIL = 0.693145751953125, 1.4286068203094173e-06
 """The head has 15 bits, so its product with any exponent is exact."""
 
 
-@dataclass(frozen=True)
-class _Whole:
-    """A whole number as `scaled * unit`, where the unit is a power of two."""
-
-    scaled: Number
-    unit: float = 1.0
-
-    def __mul__(self, factor: float) -> Number:
-        return self.scaled * (self.unit * factor)
-
-
-def _nearest_power(x: Number, step: float, shift: int = 0) -> tuple[_Whole, Number]:
+def _nearest_power(x: Number, step: float, shift: int = 0) -> tuple[Number, Number]:
     """The whole n nearest to `x / step`, and `2^(n + shift)`.
 
     The sum holds n in its last bits, already biased as an exponent. NaN needs no care here, as it
-    would in a conversion to an integer. If the addend were simply subtracted again, fast-math would
-    cancel it, and the rounding with it. So n comes back by way of integers, at about the same cost.
+    would in a conversion to an integer. Fast-math would cancel the addend, and so the rounding.
     """
-    digits, bias = fraction_bits(x), np.finfo(x.dtype).maxexp - 1 + shift
-    addend = 1.5 * 2.0**digits + bias
-    total = x * (1 / step) + addend
-    exponent = bits_of(total) << digits
-    if x.dtype == np.float32:
-        n = _Whole((exponent.cast(x.dtype) - bias * 2.0**digits).fence(), 2.0**-digits)
-    else:
-        # Before AVX-512, vectors of int64 do not convert.
-        n = _Whole(_through_bits(_through_bits(total) - addend))
-    return n, exponent.bitcast(x.dtype)
+    addend = 1.5 * 2.0 ** fraction_bits(x) + np.finfo(x.dtype).maxexp - 1 + shift
+    total = (x * (1 / step) + addend).fence()
+    return (total - addend).fence(), (bits_of(total) << fraction_bits(x)).bitcast(x.dtype)
 
 
-def _through_bits(x: Number) -> Number:
-    """Clears a bit in the middle of the fraction, which the caller knows to be clear already."""
-    return (bits_of(x) & ~(1 << 20)).bitcast(x.dtype)
-
-
-def _less_doublings(x: Number, n: _Whole, count: int) -> Number:
+def _less_doublings(x: Number, n: Number, count: int) -> Number:
     """x - n count log(2)"""
     return (x - n * (count * _LN2_HEAD)).fence() - n * (count * _LN2_TAIL)
 
