@@ -1,5 +1,6 @@
 """`rosec`: picks the command, and reads its arguments."""
 
+import atexit
 import gc
 import sys
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = command.make_parser().parse_intermixed_args(words)
     # IR is many small objects that live to the end; at the default rate they are scanned in vain.
     gc.set_threshold(100_000, 10, 10)
+    atexit.register(gc.freeze)
 
     def execute() -> None:
         options = options_from(args, args.target)
