@@ -1,6 +1,6 @@
 # Every target makes the virtual environment that it needs.
 #
-#   make demo          compile, run, check and time the example on all three targets
+#   make demo          compile, run, check and time the example for fortran, llvm and mcu
 #   make test          pytest and lit
 #   make lint          ruff, the direction of imports, and mypy
 #   make bench         speed beside other runtimes, on the .onnx files in WORKLOADS
@@ -8,7 +8,7 @@
 #   make bench-derivatives   the cost of derivatives, beside torch.func
 #   make scale         how compile time and memory grow with the model
 #   make models        the tally of the test models in MODELS
-#   make fuzz          1,000 random graphs on all three targets, against ONNX Runtime
+#   make fuzz          1,000 random graphs on fortran, llvm and mcu, against ONNX Runtime
 #   make compilers     generated code under each compiler and flag of tests/compilers/
 #   make conformance   the tally of ONNX's operator cases; writes docs/operators.md
 #

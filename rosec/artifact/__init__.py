@@ -1,12 +1,15 @@
 """What rosec writes. It replaces or deletes only what it can prove that it wrote."""
 
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rosec.artifact.folders import superseded, with_digests
+from rosec.artifact.folders import archived, superseded, with_digests
 from rosec.artifact.replacing import replace_files
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,4 +30,8 @@ class Artifact:
         that linked it would give the old model's numbers. Any other file that is in the way, an
         edited one too, raises `RosecError`.
         """
-        replace_files(Path(folder), self.files, superseded(Path(folder), self.name, self.files))
+        going = superseded(path := Path(folder), self.name, self.files)
+        kept = archived(path, self.name, going)
+        replace_files(path, {**self.files, **kept}, going)
+        for name in kept:
+            _log.warning("the files of version 0.1.0 are kept in %s", path / name)

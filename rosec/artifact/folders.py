@@ -2,10 +2,12 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any, Self
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from rosec.artifact import products
 from rosec.artifact.replacing import (
@@ -133,3 +135,16 @@ def _why_unlisted(path: Path) -> str:
     if path.is_symlink() or not path.is_file():
         return why_not_plain(path)
     return f"{FOREIGN}, or the manifest that lists it is gone"
+
+
+def archived(folder: Path, name: str, going: Collection[str]) -> dict[str, bytes]:
+    """Without digests an edit may go unseen, and weights may outlive their model. So they stay."""
+    earlier = _Compilation.read(folder / f"{name}.json")
+    if earlier is None or _DIGESTS in earlier.fields:
+        return {}
+    if os.path.lexists(path := folder / f"{name}-0.1.0.zip"):
+        refuse({path: "is where the files of version 0.1.0 would be kept"})
+    with ZipFile(content := BytesIO(), "w", ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for each in filter(earlier.lists, map(folder.joinpath, sorted(going))):
+            archive.write(each, each.name)
+    return {path.name: content.getvalue()}

@@ -19,7 +19,7 @@ from rosec.machine import Machine
 from rosec.options import Options
 from rosec.version import __version__
 
-_OF_FORTRAN = ("weights", "state", "onnx_real32", "onnx_real64")
+_OF_FORTRAN = ("weights", "state", "state_bytes", "parameters", "onnx_real32", "onnx_real64")
 _LONGEST_COMMENT = 2000
 _LONGEST_SYMBOL = 50
 """With a prefix and a number, it is within Fortran's 63 characters."""

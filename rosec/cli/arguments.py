@@ -91,7 +91,8 @@ def add_code_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup
     group.add_argument(
         "--derivatives",
         type=_listed,
-        default=(),
+        action="extend",
+        default=[],
         metavar=",".join(DERIVATIVES),
         help="generate some of these functions too",
     )

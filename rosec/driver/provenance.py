@@ -18,6 +18,7 @@ _FLAGS = {
     "shapes": "shape",
     "disabled_passes": "disable-pass",
     "winograd": "no-winograd",
+    "self_test_inputs": "self-test-input",
 }
 _WITHOUT_EFFECT = ("name", "dump_ir")
 

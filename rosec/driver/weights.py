@@ -24,7 +24,12 @@ _log = logging.getLogger("rosec")
 
 def file_of(model: Model) -> bytes:
     """`NAME.weights`, as any compilation for a host writes it."""
-    return weights_file.encoded(parameters_of(model))
+    if not (parameters := parameters_of(model)).tensors:
+        raise RosecError(
+            "the model has no real parameters for a file to hold; quantised weights are part of a "
+            "host's code, and --target=mcu writes them as an image"
+        )
+    return weights_file.encoded(parameters)
 
 
 def image_of(model: Model, options: Options) -> bytes:

@@ -210,6 +210,16 @@ SUMMED = """g (float[batch, items] x) => (float[batch, 1] y) <int64[1] axes = {1
     { sum = ReduceSum(x, axes) y = Add(sum, one) }"""
 
 
+def test_a_graph_may_lack_its_nodes_only_if_it_lacks_its_edges():
+    text = """g (float[nodes] x, int64[edges] i) => (float[edges] y, float total)
+        { y = Gather(x, i)  total = ReduceSum<keepdims = 0>(x) }"""
+    function = api.jit(model(text))
+    y, total = function(np.zeros(0), np.zeros(0, int))
+    assert y.shape == (0,) and total == 0
+    with pytest.raises(RosecError, match="do not suit"):
+        function(np.zeros(0), np.zeros(1, int))
+
+
 @pytest.mark.parametrize("way", ["fortran", "jit", "c", "mcu-host"])
 def test_a_graph_without_edges_and_a_sum_over_nothing_have_their_values(check_model, way):
     x, nothing = np.float32([[1, 2], [3, 4]]), np.zeros((0, 2), np.int64)

@@ -123,3 +123,10 @@ def test_only_its_own_results_are_replaced(rosec):
     for output in ("new.onnx", "own.weights"):
         result = rosec("weights", "new.onnx", "--from", "own.weights", "-o", output)
         assert "is an input of this command" in result.err
+
+
+def test_a_model_without_real_parameters_gets_no_empty_file(rosec):
+    text = "g (int32[2] x) => (int32[2] y) <int32[2] w = {3, 4}> { y = Mul(x, w) }"
+    onnx.save(onnx.parser.parse_model('<ir_version: 8, opset_import: ["" : 17]>' + text), "q.onnx")
+    result = rosec("weights", "q.onnx", "-o", "q.weights")
+    assert result.status == 1 and "--target=mcu" in result.err and not Path("q.weights").exists()

@@ -67,22 +67,26 @@ def test_cmake_outranks_a_solvers_fast_math(tmp_path):
         assert words[words.index(flag) + 1] == "[disabled]"
 
 
-def test_cmake_gives_firmware_its_self_test(tmp_path):
+@pytest.mark.parametrize(
+    ("target", "language", "main"),
+    [("mcu", "C", "main.c"), ("mcu", "CXX", "main.cpp"), ("c", "C", "main.c")],
+)
+def test_cmake_gives_a_program_its_self_test(tmp_path, target, language, main):
     program = tmp_path / "rosec"
     program.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m rosec.cli.main "$@"\n')
     program.chmod(0o755)
     onnx.save(MODEL, tmp_path / "net.onnx")
-    (tmp_path / "main.c").write_text('#include "net.h"\nint main(void) { return net_self_test(); }')
-    (tmp_path / "CMakeLists.txt").write_text("""
+    (tmp_path / main).write_text('#include "net.h"\nint main(void) { return net_self_test(); }')
+    (tmp_path / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.18)
-        project(firmware C)
+        project(firmware {language})
         find_package(rosec REQUIRED)
-        rosec_add_model(net MODEL net.onnx TARGET mcu OPTIONS --self-test)
-        add_executable(main main.c)
-        target_link_libraries(main net::net)
+        rosec_add_model(net MODEL net.onnx TARGET {target} OPTIONS --self-test)
+        add_executable(m {main})
+        target_link_libraries(m net::net)
     """)
     cmake(tmp_path, f"-Drosec_DIR={rosec.__path__[0]}/cmake", f"-DROSEC_EXECUTABLE={program}")
-    run_tool("the self-test", [tmp_path / "build" / "main"])
+    run_tool("the self-test", [tmp_path / "build" / "m"])
 
 
 @pytest.fixture

@@ -55,6 +55,8 @@ QUICK = [
     *rows("gfortran", f"-Ofast {UNMASKED}", traps),
     *rows("gfortran flang", "-Ofast -flto", solver),
     *rows("gfortran flang", f"-O2 {NATIVE}", refuses_other_bits),
+    *rows("c-gcc c-clang", f"-O3 {NATIVE}", same_bits),
+    *rows("c-gcc c-clang", "-O2 -ffast-math", refuses_other_bits),
     *rows("gcc", f"-Ofast -flto {NATIVE}", *MATH),
     *rows("clang", "-O2 -ffast-math", *MATH),
     *rows("arm-gcc", "-Ofast -flto", network, *LAYERS),

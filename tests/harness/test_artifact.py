@@ -2,6 +2,7 @@
 
 import json
 import os
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -143,9 +144,19 @@ def released(tmp_path):
     return tmp_path
 
 
-def test_a_folder_without_digests_is_known_by_its_marks(released):
+def test_a_folder_without_digests_is_known_by_its_marks_and_kept(released, caplog):
+    before = contents(released)
     artifact("Net.f90").write(released)
+    with zipfile.ZipFile(kept := released / "Net-0.1.0.zip") as archive:
+        assert {name: archive.read(name) for name in archive.namelist()} == before
+    assert str(kept) in caplog.text
+    kept.unlink()
     assert contents(released) == artifact("Net.f90").files
+
+
+def test_an_earlier_archive_is_not_replaced(released):
+    (released / "Net-0.1.0.zip").write_text("mine")
+    check_refused(artifact("Net.f90"), released, "Net-0.1.0.zip is where")
 
 
 @pytest.mark.parametrize("name", WITHOUT_DIGESTS)

@@ -75,7 +75,7 @@ def cmake_lists(library: Library) -> str:
 
     safeguards = [_REPRODUCIBLE] * library.options.reproducible
     settings = f"""\
-target_link_libraries({name} INTERFACE m)
+target_link_libraries({name} INTERFACE -lm)
 
 # The Makefile gives the reason for each flag.
 if(CMAKE_C_COMPILER_ID MATCHES "Clang|IntelLLVM")

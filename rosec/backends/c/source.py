@@ -29,6 +29,15 @@ _AGAINST_A_CLANG_BUG = (
 #pragma clang attribute pop
 #endif""",
 )
+_REPRODUCIBLE = """\
+/* The same bits at any batch size need sums in order, and no fused multiply-add. */
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)
+#error "--reproducible needs the flags of `make flags`, which turn fast-math off"
+#elif defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("fp-contract=off")
+#else
+#pragma STDC FP_CONTRACT OFF
+#endif"""
 _AS_CPP = """\
 /* C++ lacks restrict, and had designators only as an extension before 2020. */
 #ifdef __cplusplus
@@ -52,6 +61,7 @@ def sources(library: Library, style: Style, apart: Collection[lib.FuncOp] = ()) 
     includes = [f'#include "{name}"' for name in (*included(library), *[data] * bool(numbers))]
     opening = [
         _AGAINST_A_GCC_BUG,
+        _REPRODUCIBLE * library.options.reproducible,
         _AS_CPP,
         _placement(library, style),
         "\n".join(includes),

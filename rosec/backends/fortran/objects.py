@@ -23,6 +23,9 @@ def public_names(library: Library) -> list[str]:
 
 
 def definitions(library: Library) -> Iterator[str]:
+    if "state" in library.records:
+        size = f"{library.name.upper()}_STATE_BYTES = {library.state_bytes}"
+        yield from ("", f"integer, parameter, public :: {size}")
     if parameters := library.interface.parameters:
         count = spelling.widened(str(parameters.offsets[-1]))
         yield from (
@@ -64,7 +67,7 @@ def _weights(library: Library) -> Iterator[Generic]:
         return generic, add(generic, suffix, intent)
 
     def add(generic: Generic, wish: str, intent: str) -> Procedure:
-        procedure = generic.start(f"{wish}_in_fortran")
+        procedure = generic.start(f"{wish}_f90")
         if intent:
             procedure.dummy(f"type({library.name}_weights), intent({intent}), target", "weights")
         return procedure

@@ -23,5 +23,5 @@ clean:
 
 
 def cmake_lists(library: Library) -> str:
-    libm = f"target_link_libraries({library.name} INTERFACE m)\n"
+    libm = f"target_link_libraries({library.name} INTERFACE -lm)\n"
     return packaging.cmake_lists(library, "C", [f"{library.name}.o"], libm)

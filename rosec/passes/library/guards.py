@@ -25,7 +25,8 @@ def check_sizes(
     sizes = {name: write.of(index.size(name)) for name in interface.dims}
     for size in sizes.values():
         write.exit_if(size < 0, Status.ERROR_SIZE)
-    for name in sorted(sizes, key=lambda name: not empties_outputs(interface, name)):
+    # A size that may not be 0 alone, as a graph's nodes, may be once another is, as its edges.
+    for name in sorted(sizes, key=lambda n: (not empties_outputs(interface, n), n not in without)):
         # Such a form may have no output but the next state.
         if name in without:
             with write.when(sizes[name] < 1):

@@ -28,7 +28,7 @@ class ShareConstants(ModulePass):
                 symbol = free_symbol(taken, identifier(f"w {source_name(old) or 'constant'}", "w"))
                 taken.add(symbol)
                 shared[key] = lib.ConstantOp(symbol, old.data.array)
-                parts = source_name(old), old.note.data if old.note else ""
+                parts = source_name(old) or "Derived", old.note.data if old.note else ""
                 shared[key].location = named(": ".join(filter(None, parts)))
                 shared[key].of_model = UnitAttr()
                 op.body.block.add_op(shared[key])

@@ -15,6 +15,10 @@ from rosec.passes.loop.arithmetic.builder import Number, select
 _DIGITS = 19
 
 
+def text_constant(write: Writer, hint: str, text: str) -> SSAValue:
+    return write.data(hint, c_string(text), f'The characters "{text}", and a zero.')
+
+
 def c_string(text: str) -> Array:
     return np.frombuffer(text.encode("ascii", "backslashreplace") + b"\0", np.int8)
 
@@ -37,7 +41,7 @@ class Messages:
     def say(self, write: Writer, message: SSAValue, *parts: str | Number) -> None:
         for part in parts:
             if isinstance(part, str):
-                write.invoke(self.append, message, write.data("text", c_string(part), part))
+                write.invoke(self.append, message, text_constant(write, "text", part))
             else:
                 write.invoke(self.append_number, message, part)
 

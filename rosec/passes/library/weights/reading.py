@@ -19,7 +19,7 @@ from rosec.passes.library.staging import overflows_float32
 from rosec.passes.library.weights.checksums import Checksums
 from rosec.passes.library.weights.layout import WEIGHTS, Layout
 from rosec.passes.library.weights.matching import table_types, write_matcher
-from rosec.passes.library.weights.messages import Messages, c_string
+from rosec.passes.library.weights.messages import Messages, text_constant
 from rosec.passes.library.weights.packing import Packing
 from rosec.passes.library.writer import INT64, Passed, Writer
 from rosec.passes.loop.arithmetic.builder import Number, select
@@ -85,7 +85,7 @@ class Reading:
 
         write = Writer(module, "load_weights", _PURPOSE)
         weights, path = write.object(WEIGHTS, is_written=True), write.buffer("path", np.int8, 1)
-        message, mode = self._messages.take(write), write.data("read_mode", c_string("rb"), "rb")
+        message, mode = self._messages.take(write), text_constant(write, "read_mode", "rb")
         file = write.invoke(fopen, path, mode).results[0]
         write.exit_if(write.is_null(file), Status.ERROR_FILE)
         status = write.call(read, weights, file, 1, path, start(write), message)

@@ -10,7 +10,7 @@ from rosec.dialects.types import BufferType
 from rosec.passes.library import libc
 from rosec.passes.library.weights.checksums import Checksums
 from rosec.passes.library.weights.layout import WEIGHTS, Layout
-from rosec.passes.library.weights.messages import c_string
+from rosec.passes.library.weights.messages import c_string, text_constant
 from rosec.passes.library.writer import INT64, Writer
 
 _LONGEST_PATH = 4096
@@ -39,7 +39,7 @@ def write_saver(
     write.invoke(
         memmove, lib.Actual(partial, end), write.data("suffix", suffix, _SUFFIX), suffix.size
     )
-    mode = write.data("write_mode", c_string("wbx"), "wbx")
+    mode = text_constant(write, "write_mode", "wbx")
     with write.loop(_ATTEMPTS, "attempt") as attempt:
         for place, digit in enumerate((attempt // 10, attempt % 10), len(_SUFFIX) - 2):
             write.store(write.of(digit + ord("0")).unchecked_cast(np.int8), partial, end + place)
