@@ -76,6 +76,7 @@ THE_REST = [
     *rows("gfortran-16 flang-22", f"-Ofast {NATIVE}", *MATH),
     *rows(IFX, ["", "-Ofast -xHost", "-Ofast -ipo"], *MATH),
     *rows(IFX, ["-fp-model=precise", "-fp-model=fast=2", "-fno-fast-math -assume minus0"], *MATH),
+    *rows(IFX, "-fp-model=consistent -assume minus0", *MATH),
     # Parts of fast-math, and a flag that takes it back.
     *rows(GFORTRAN, f"-O3 {NATIVE} -funsafe-math-optimizations -fno-protect-parens", *MATH),
     *rows(FLANG, f"-O3 {NATIVE} -fassociative-math -freciprocal-math -fno-signed-zeros", *MATH),

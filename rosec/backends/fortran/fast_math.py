@@ -40,7 +40,8 @@ integer, parameter :: relaxed_at = max( &
     index(build_flags, " @", back=.true.), &
     index(build_flags, "--config", back=.true.))
 integer, parameter :: restored_at = max( &
-    index(build_flags, "-fno-fast-math", back=.true.), &
+    ! ifx accepts this flag and stays in fast-math.
+    merge(0, index(build_flags, "-fno-fast-math", back=.true.), is_ifx), &
     index(build_flags, "-fp-model=precise", back=.true.), &
     index(build_flags, "-fp-model=consistent", back=.true.), &
     index(build_flags, "-Kieee", back=.true.), &
