@@ -20,6 +20,7 @@ MODE ?= peers
 COMPILERS ?= build/compilers
 WORKLOADS ?= $(firstword $(wildcard ../shared/workloads) examples)
 MODELS ?= $(wildcard ../shared/models)
+HARDER = $(if $(filter peers,$(MODE)$(ONLY)),$(wildcard $(WORKLOADS)/harder))
 PUBLIC := qlknn_7_11 ecmwf_orographic_drag ecmwf_cyclone_unet
 
 # The tests start Python hundreds of times, and each start would compile all of rosec again.
@@ -62,6 +63,7 @@ bench: $(VENV)/peers
 	@scripts/system-tools.sh $(HOST_TOOLS) $(if $(filter flang,$(MODE)),flang-19)
 	$(BIN)/python -m benchmarks.speed "$(WORKLOADS)" --mode=$(MODE) \
 		--also $(wildcard $(PUBLIC:%=$(MODELS)/public/%/model.onnx)) $(OPTIONS)
+	$(if $(HARDER),$(BIN)/python -m benchmarks.speed "$(HARDER)" --folder=build/bench/harder $(OPTIONS))
 
 bench-mcu: $(VENV)/extra-verify
 	$(if $(MODELS),,$(error name the folder of test models: make bench-mcu MODELS=DIR))

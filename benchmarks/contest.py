@@ -12,6 +12,9 @@ from rosec.harness.arrays import Array
 from rosec.harness.compare import Rule, compare
 from rosec.harness.manifest import Manifest
 
+_STEPS = 3.5
+"""Each runtime breaks a quantised layer's ties its own way, and later layers spread that."""
+
 
 class Contender(Protocol):
     def run(self, inputs: Sequence[Array]) -> list[Array]: ...
@@ -35,8 +38,9 @@ def faults(
 ) -> dict[str, str]:
     """What is wrong with each contender that fails, or differs from the unoptimised graph."""
     feed = {each.name: array for each, array in zip(manifest.inputs, inputs, strict=True)}
-    wanted = OnnxRuntime(onnx.load(model)).run(feed)
-    names, rule = [output.name for output in manifest.outputs], Rule(floats_may_change_type=True)
+    wanted = OnnxRuntime(proto := onnx.load(model)).run(feed)
+    names = [output.name for output in manifest.outputs]
+    rule = Rule(floats_may_change_type=True, allowed_error=_STEPS * _last_step(proto.graph))
     found = {}
     for name, contender in contenders.items():
         try:
@@ -46,6 +50,13 @@ def faults(
         if fault:
             found[name] = fault
     return found
+
+
+def _last_step(graph: onnx.GraphProto) -> float:
+    """Between two values of the last tensor that is quantised, or 0."""
+    scales = [node.input[1] for node in graph.node if node.op_type == "QuantizeLinear"]
+    found = (each for each in graph.initializer if [each.name] == scales[-1:])
+    return max((float(onnx.numpy_helper.to_array(each).max()) for each in found), default=0.0)
 
 
 def best_times(

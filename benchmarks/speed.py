@@ -19,7 +19,7 @@ from benchmarks.networks import OTHER_SHAPES
 from benchmarks.onnxruntime_peer import ONNX_RUNTIME, OnnxRuntimePeer
 from benchmarks.python_peers import PythonPeer, load_openvino, load_torch
 from benchmarks.results import Results, Row
-from benchmarks.workloads import Workload, files_in, flops_of
+from benchmarks.workloads import OPEN_EXTENT, Workload, files_in, flops_of
 from rosec.cli.arguments import positive
 from rosec.cli.errors import exit_status
 from rosec.errors import RosecError, UsageError
@@ -123,7 +123,7 @@ def _measure(
     manifest = next(iter(programs.values())).manifest
     batched = (plan.batch_sizes or [workload.batch]) if manifest.batch else []
     for batch in dict.fromkeys([1, *batched]):
-        inputs = random_inputs(manifest, batch)
+        inputs = random_inputs(manifest, batch, other_extent=OPEN_EXTENT)
         contenders: dict[str, Contender] = {
             name: peer.contender(workload.model, manifest, inputs)
             for name, peer in peers.items()

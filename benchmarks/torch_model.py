@@ -78,6 +78,8 @@ def _apply(operator: str, operands: list[Any], settings: dict[str, Any]) -> Any:
     match operator:
         case "Constant":
             return _tensor(settings["value"])
+        case "LeakyRelu":
+            return functional.leaky_relu(x, settings.get("alpha", 0.01))
         case "Shape":
             return torch.tensor([int(extent) for extent in x.shape])
         case "ConstantOfShape":

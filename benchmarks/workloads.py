@@ -19,8 +19,12 @@ BATCH_SIZES = {
     "column": 256,
     "field": 8,
     "transformer": 64,
+    **{"mlp_wide": 512, "les_3d": 4, "open_field": 2, "separable": 8, "mesh": 4, "radiation": 32},
+    **{"attention": 8, "forest": 4_096, "boosted": 4_096, "mlp_int8": 1_024, "field_int8": 8},
 }
 """As the peers were first measured. Other models get about `_BATCH_FLOPS` of work a call."""
+OPEN_EXTENT = 192
+"""For each symbolic dimension but the batch, as of a solver's tile."""
 _BATCH_FLOPS = 2e8
 _BATCH_RANGE = (2, 4096)
 
@@ -50,8 +54,9 @@ def files_in(paths: Sequence[Path]) -> Iterator[tuple[str, Path]]:
 def flops_of(model: onnx.ModelProto) -> int:
     graph = model.graph
     for value in graph.input:
-        for extent in value.type.tensor_type.shape.dim:
-            extent.dim_value = extent.dim_value or 1
+        for axis, extent in enumerate(value.type.tensor_type.shape.dim):
+            is_tile = axis > 1 and value.type.tensor_type.shape.dim[0].dim_value == 1
+            extent.dim_value = extent.dim_value or (OPEN_EXTENT if is_tile else 1)
     del graph.value_info[:]
     graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
     shapes = {tensor.name: [*tensor.dims] for tensor in graph.initializer}

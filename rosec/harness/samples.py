@@ -25,14 +25,16 @@ def affordable_batch(manifest: Manifest, wanted: int) -> int:
     return min(wanted, max(2, BATCH_BYTES // max(1, sample_bytes)))
 
 
-def random_inputs(manifest: Manifest, batch: int, seed: int = 0) -> list[Array]:
+def random_inputs(
+    manifest: Manifest, batch: int, seed: int = 0, other_extent: int = OTHER_EXTENT
+) -> list[Array]:
     generator = np.random.default_rng(seed)
-    dims = _dims(manifest, batch)
+    dims = _dims(manifest, batch, other_extent)
     return [_random(generator, each, each.shape_for(dims)) for each in manifest.inputs]
 
 
-def _dims(manifest: Manifest, batch: int) -> dict[str, int]:
-    return {name: batch if name == manifest.batch else OTHER_EXTENT for name in manifest.dims}
+def _dims(manifest: Manifest, batch: int, other_extent: int = OTHER_EXTENT) -> dict[str, int]:
+    return {name: batch if name == manifest.batch else other_extent for name in manifest.dims}
 
 
 def _random(generator: np.random.Generator, argument: Argument, shape: tuple[int, ...]) -> Array:
