@@ -11,6 +11,9 @@ KIB = 1024
 STACK_SCRATCH_LIMIT = 64 * KIB
 """A host call keeps this much scratch on the stack, and allocates anything larger."""
 
+DOT_FEATURES = {"x86_64": ("avxvnni", "avx512vnni", "avx512bf16"), "aarch64": ("dotprod", "bf16")}
+"""LLVM's names for the extensions with dot products of bytes or of bfloat16."""
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -31,6 +34,8 @@ class Machine:
     """Arm's instructions on two halves of a word, which only microkernels use."""
     has_helium: bool = False
     """Arm's vector extension for Cortex-M, which only microkernels use."""
+    dot_features: tuple[str, ...] = ()
+    """Those of `DOT_FEATURES` that it has."""
 
     @property
     def processor(self) -> str:
@@ -49,7 +54,8 @@ class Machine:
         return max(1, self.vector_bytes // element_bytes)
 
 
-def _family(template: Machine, names: str) -> dict[str, Machine]:
+def _family(template: Machine, names: str, dot_features: str = "") -> dict[str, Machine]:
+    template = replace(template, dot_features=tuple(dot_features.split()))
     return {name: replace(template, cpu=name) for name in names.split()}
 
 
@@ -62,9 +68,15 @@ _SCALAR_FPU = Machine("", "thumb", vector_bytes=0, registers=32, chains=2, has_d
 
 MACHINES = {
     **_family(_SSE, "x86-64 x86-64-v2"),
-    **_family(_AVX2, "x86-64-v3 haswell broadwell skylake alderlake znver2 znver3"),
-    **_family(_AVX512, "x86-64-v4 skylake-avx512 cascadelake icelake-server sapphirerapids znver4"),
-    **_family(_NEON, "cortex-a72 cortex-a76 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2"),
+    **_family(_AVX2, "x86-64-v3 haswell broadwell skylake znver2 znver3"),
+    **_family(_AVX2, "alderlake", "avxvnni"),
+    **_family(_AVX512, "x86-64-v4 skylake-avx512"),
+    **_family(_AVX512, "cascadelake icelake-server", "avx512vnni"),
+    **_family(_AVX512, "sapphirerapids", "avxvnni avx512vnni avx512bf16"),
+    **_family(_AVX512, "znver4", "avx512vnni avx512bf16"),
+    **_family(_NEON, "cortex-a72"),
+    **_family(_NEON, "cortex-a76 neoverse-n1", "dotprod"),
+    **_family(_NEON, "neoverse-n2 neoverse-v1 neoverse-v2", "dotprod bf16"),
     **_family(_SOFT_FLOAT, "cortex-m0 cortex-m3"),
     **_family(_SCALAR_FPU, "cortex-m4 cortex-m7 cortex-m33"),
     **_family(replace(_SCALAR_FPU, has_helium=True), "cortex-m55"),
@@ -82,19 +94,20 @@ def host_architecture() -> str:
 @cache
 def _native() -> Machine:
     # Imported here so that naming a processor does not load LLVM.
-    from llvmlite.binding import get_host_cpu_features
+    from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 
     arch = host_architecture()
     if sys.byteorder != "little":
         raise UsageError(f"this {arch} machine is big-endian, and rosec's code is little-endian")
     if arch == "aarch64":
-        return replace(_NEON, cpu="native")
+        # LLVM reports few of an Arm core's features, so they go by its name.
+        return replace(MACHINES.get(get_host_cpu_name(), _NEON), cpu="native")
     if arch != "x86_64":
         # The smallest tiles of any host fit whatever registers it has.
         return replace(_SSE, cpu="native", arch=arch)
     features = get_host_cpu_features()
     family = _AVX512 if features.get("avx512vl") else _AVX2 if features.get("avx2") else _SSE
-    return replace(family, cpu="native")
+    return replace(family, cpu="native", dot_features=(*filter(features.get, DOT_FEATURES[arch]),))
 
 
 def machine_for(cpu: str) -> Machine:
