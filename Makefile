@@ -59,7 +59,8 @@ lint: $(VENV)/extra-lint $(VENV)/extra-test
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
-bench: $(VENV)/peers
+bench: export PATH := $(PATH):$(abspath $(COMPILERS))/ifx/bin
+bench: $(VENV)/peers $(if $(filter ifx,$(MODE)),$(COMPILERS)/ifx/installed)
 	@scripts/system-tools.sh $(HOST_TOOLS) $(if $(filter flang,$(MODE)),flang-19)
 	$(BIN)/python -m benchmarks.speed "$(WORKLOADS)" --mode=$(MODE) \
 		--also $(wildcard $(PUBLIC:%=$(MODELS)/public/%/model.onnx)) $(OPTIONS)

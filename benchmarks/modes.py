@@ -40,13 +40,15 @@ def _on_threads(threads: int) -> Callable[[Variant], Variant]:
 
 
 def plan_for(mode: str, usual: Variants, peers: Sequence[str]) -> Plan:
+    fortran = {name: each for name, each in usual.items() if each.options.target == "fortran"}
     match mode:
         case "batches":
             return Plan(usual, batch_sizes=(*range(2, 16), 17, 33, 49, 100))
         case "float64":
             return _changed(usual, {"float64": lambda each: each.having(precision="f64")})
+        case "ifx":
+            return _changed(fortran, {"ifx": lambda each: replace(each, fc="ifx")})
         case "flang":
-            fortran = {name: v for name, v in usual.items() if v.options.target == "fortran"}
             return _changed(fortran, {"flang": lambda each: each.having(fortran_compiler="flang")})
         case "winograd":
             return _changed(usual, {"direct": lambda each: each.having(winograd=False)})
@@ -62,6 +64,7 @@ MODES = {
     "batches": "batches of 2 to 15 and ragged ones, beside single samples",
     "float64": "--precision=f64 beside float32",
     "flang": "flang beside gfortran",
+    "ifx": "ifx beside gfortran",
     "winograd": "--no-winograd beside the default",
     "parallel": "--parallel on 2, 4, ... threads beside one",
 }

@@ -49,6 +49,25 @@ def chain(length: int) -> onnx.ModelProto:
     return network.model(2)
 
 
+def stump() -> onnx.ModelProto:
+    """One tree with one test."""
+    network = _Network(4)
+    nodes = {"treeids": [0] * 3, "nodeids": [0, 1, 2], "featureids": [0] * 3, "values": [0.0] * 3}
+    nodes |= {"truenodeids": [1, 0, 0], "falsenodeids": [2, 0, 0]}
+    leaves = {"treeids": [0, 0], "nodeids": [1, 2], "ids": [0, 0], "weights": [0.0, 1.0]}
+    network.then(
+        "TreeEnsembleRegressor",
+        domain="ai.onnx.ml",
+        n_targets=1,
+        nodes_modes=["BRANCH_LEQ", "LEAF", "LEAF"],
+        **{f"nodes_{name}": column for name, column in nodes.items()},
+        **{f"target_{name}": column for name, column in leaves.items()},
+    )
+    model = network.model(2)
+    model.opset_import.add(domain="ai.onnx.ml", version=3)
+    return model
+
+
 def dense(
     widths: Sequence[int], activation: str = "Relu", is_transposed: bool = False
 ) -> onnx.ModelProto:

@@ -1,18 +1,20 @@
-"""OpenVINO and PyTorch as contenders, each in a process that may crash without harm.
+"""The peers that are called from Python, each in a process that may crash without harm.
 
-They are called from Python, so only batches are timed. The time of the same call on a model that
-does next to nothing is subtracted, which also forgives them their own fixed cost.
+Only batches are timed. The time of the same call on a model that does next to nothing is
+subtracted, which also forgives them their own fixed cost.
 """
 
 import math
 import multiprocessing
+import os
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -66,6 +68,68 @@ def load_torch(model: onnx.ModelProto, inputs: Sequence[Array]) -> tuple[Call, C
     return lambda: module(*tensors), lambda: [each.numpy() for each in module(*tensors)]
 
 
+def load_xla(model: onnx.ModelProto, inputs: Sequence[Array]) -> tuple[Call, Call]:
+    # XLA sizes its pool of threads by the processors that it may use.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    import jax
+
+    from benchmarks.jax_model import jitted_function
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    function, arrays = jitted_function(model), jax.device_put(inputs)
+
+    def run() -> Any:
+        return jax.block_until_ready(function(*arrays))
+
+    return run, lambda: [np.asarray(each) for each in run()]
+
+
+def load_iree(model: onnx.ModelProto, inputs: Sequence[Array]) -> tuple[Call, Call]:
+    from iree import compiler, runtime
+    from iree.compiler.tools.import_onnx import __main__ as importer
+
+    for value, array in zip(model.graph.input, inputs, strict=True):
+        for extent, size in zip(value.type.tensor_type.shape.dim, array.shape, strict=True):
+            extent.dim_value = size
+    del model.graph.value_info[:]
+    for value in model.graph.output:
+        for extent in value.type.tensor_type.shape.dim:
+            extent.Clear()
+    model.graph.name = "network"
+    with TemporaryDirectory() as folder:
+        source, imported = f"{folder}/model.onnx", f"{folder}/model.mlir"
+        onnx.save(model, source)
+        importer.main(importer.parse_arguments([source, "-o", imported]))
+        flags = ["--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3", "--iree-opt-data-tiling"]
+        binary = compiler.compile_file(imported, target_backends=["llvm-cpu"], extra_args=flags)
+    config = runtime.Config("local-sync")
+    context = runtime.SystemContext(config=config)
+    context.add_vm_module(runtime.VmModule.copy_buffer(context.instance, binary))
+    function = context.modules.module["network"]
+    arrays = [runtime.asdevicearray(config.device, array) for array in inputs]
+
+    def outputs() -> list[Array]:
+        results = function(*arrays)
+        return [np.array(each) for each in (results if isinstance(results, tuple) else [results])]
+
+    return lambda: function(*arrays), outputs
+
+
+def load_tl2cgen(model: onnx.ModelProto, inputs: Sequence[Array]) -> tuple[Call, Call]:
+    import tl2cgen
+
+    from benchmarks.treelite_model import ensemble_of
+
+    (samples,) = inputs
+    with TemporaryDirectory() as folder:
+        library = f"{folder}/trees.so"
+        ensemble = ensemble_of(model, samples.shape[1])
+        tl2cgen.export_lib(ensemble, "gcc", library, options=["-march=native"])
+        predictor = tl2cgen.Predictor(library, nthread=1)
+    matrix = tl2cgen.DMatrix(samples)
+    return lambda: predictor.predict(matrix), lambda: [predictor.predict(matrix)[:, 0]]
+
+
 def _best_call(run: Call, seconds: float) -> float:
     best, deadline = math.inf, time.perf_counter() + seconds
     while best == math.inf or time.perf_counter() < deadline:
@@ -77,7 +141,10 @@ def _best_call(run: Call, seconds: float) -> float:
 
 @cache
 def _overhead(loader: Loader) -> float:
-    return _best_call(loader(networks.chain(1), [np.ones((1, 4), np.float32)])[0], 0.1)
+    model = networks.stump() if loader is load_tl2cgen else networks.chain(1)
+    run, _ = loader(model, [np.ones((1, 4), np.float32)])
+    run()
+    return _best_call(run, 0.1)
 
 
 _loaded: list[Call] = []
@@ -117,8 +184,8 @@ class PythonPeer:
         try:
             return self._worker.submit(function, self._loader, *arguments).result()
         except Exception as error:  # whatever another runtime raises, or its death
-            self._worker.shutdown()
-            self._worker = None
+            if isinstance(error, BrokenExecutor):
+                self._worker = None
             raise RosecError(f"{type(error).__name__}: {error}") from error
 
 

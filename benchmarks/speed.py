@@ -17,7 +17,14 @@ from benchmarks.contest import Contender, Peer
 from benchmarks.modes import MODES, Plan, plan_for
 from benchmarks.networks import OTHER_SHAPES
 from benchmarks.onnxruntime_peer import ONNX_RUNTIME, OnnxRuntimePeer
-from benchmarks.python_peers import PythonPeer, load_openvino, load_torch
+from benchmarks.python_peers import (
+    PythonPeer,
+    load_iree,
+    load_openvino,
+    load_tl2cgen,
+    load_torch,
+    load_xla,
+)
 from benchmarks.results import Results, Row
 from benchmarks.workloads import OPEN_EXTENT, Workload, files_in, flops_of
 from rosec.cli.arguments import positive
@@ -33,6 +40,9 @@ PEERS: dict[str, Callable[[Path], Peer]] = {
     ONNX_RUNTIME: OnnxRuntimePeer,
     "OpenVINO": lambda _: PythonPeer("OpenVINO", "openvino", load_openvino),
     "PyTorch": lambda _: PythonPeer("PyTorch", "torch", load_torch),
+    "IREE": lambda _: PythonPeer("IREE", "iree-base-compiler", load_iree),
+    "XLA": lambda _: PythonPeer("XLA", "jaxlib", load_xla),
+    "tl2cgen": lambda _: PythonPeer("tl2cgen", "tl2cgen", load_tl2cgen),
 }
 
 
@@ -93,12 +103,12 @@ def _workloads(args: argparse.Namespace) -> list[Workload]:
 
 def _build_all(workloads: Sequence[Workload], plan: Plan, folder: Path) -> list[str]:
     failures = []
-    distinct = {variant.folder_name: variant.options for variant in plan.variants.values()}
+    distinct = {variant.folder_name: variant for variant in plan.variants.values()}
     for workload in workloads:
         print(f"building {workload.name}", file=sys.stderr)
-        for name, options in distinct.items():
+        for name, variant in distinct.items():
             try:
-                builds.build(workload.model, options, folder / workload.name / name)
+                builds.build(workload.model, variant, folder / workload.name / name)
             except RosecError as error:
                 failures.append(f"{workload.name}, {name}: {error}")
     return failures

@@ -31,7 +31,7 @@ def _name(row: Row) -> str:
 
 def _time(row: Row, contender: str) -> str:
     value = row.nanoseconds.get(contender)
-    return "failed" if value is None else f"{value:,.{1 if value < 100 else 0}f}"
+    return "-" if value is None else f"{value:,.{1 if value < 100 else 0}f}"
 
 
 def _times(ratio: float | None) -> str:
@@ -53,7 +53,7 @@ def against_peers(results: Results, variants: Sequence[str], peers: Sequence[str
     summary = []
     for batched, style in STYLES.items():
         rows = results.at(batched)
-        shown = peers if batched else [ONNX_RUNTIME]
+        shown = [peer for peer in peers if any(peer in row.nanoseconds for row in rows)]
         headings = [f"{style}, ns a sample", *["Batch"] * batched, *shown]
         yield table(
             [*headings, *(heading for each in variants for heading in (each, "Gain"))],
@@ -70,11 +70,8 @@ def against_peers(results: Results, variants: Sequence[str], peers: Sequence[str
         ]
     yield table(["Gain", "Geometric mean", "Worst"], summary)
     yield f"A gain in the tables of times is over {ONNX_RUNTIME}, called through its C API."
-    if others := [peer for peer in peers if peer != ONNX_RUNTIME]:
-        yield (
-            f"{' and '.join(others)} are called from Python, and the measured cost of an empty call"
-            " is subtracted."
-        )
+    if len(peers) > 1:
+        yield "The other peers are called from Python, less the measured cost of an empty call."
     yield table(
         [
             "Workload, target",

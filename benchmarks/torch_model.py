@@ -12,32 +12,19 @@ import onnx
 import torch
 from torch.nn import functional
 
+from benchmarks.eager import graph_function, slices
+
 _DIRECT = {
     **{name: getattr(torch, name.lower()) for name in ("Add", "Sub", "Mul", "Div", "MatMul")},
-    **{name: getattr(torch, name.lower()) for name in ("Relu", "Tanh", "Sigmoid", "Clip")},
+    **{name: getattr(torch, name.lower()) for name in ("Relu", "Tanh", "Sigmoid", "Clip", "Erf")},
     "Gelu": functional.gelu,
+    "HardSwish": functional.hardswish,
     "Identity": lambda x: x,
 }
 
 
 def eager_function(model: onnx.ModelProto) -> Callable[..., tuple[Any, ...]]:
-    graph = model.graph
-    constants = {tensor.name: _tensor(tensor) for tensor in graph.initializer}
-    names = [value.name for value in graph.input if value.name not in constants]
-    steps = [
-        (node, {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute})
-        for node in _with_linear_layers(graph, {*constants})
-    ]
-
-    def forward(*arguments: Any) -> tuple[Any, ...]:
-        values = {"": None, **constants, **dict(zip(names, arguments, strict=True))}
-        for node, settings in steps:
-            results = _apply(node.op_type, [values[name] for name in node.input], settings)
-            several = results if isinstance(results, tuple) else (results,)
-            values.update(zip(node.output, several, strict=False))
-        return tuple(values[output.name] for output in graph.output)
-
-    return forward
+    return graph_function(model, _apply, torch.from_numpy)
 
 
 def frozen_module(model: onnx.ModelProto, inputs: Sequence[Any]) -> Any:
@@ -48,27 +35,6 @@ def frozen_module(model: onnx.ModelProto, inputs: Sequence[Any]) -> Any:
         return torch.jit.freeze(torch.jit.trace(module, tuple(inputs), check_trace=False))
 
 
-def _with_linear_layers(graph: onnx.GraphProto, constants: set[str]) -> list[onnx.NodeProto]:
-    """An exporter splits a linear layer into MatMul and Add; PyTorch runs it as one."""
-    products = {node.output[0]: node for node in graph.node if node.op_type == "MatMul"}
-
-    def joined(node: onnx.NodeProto) -> onnx.NodeProto:
-        if node.op_type == "Add":
-            for product, bias in (node.input, node.input[::-1]):
-                if product in products and {bias, products[product].input[1]} <= constants:
-                    inputs = [*products[product].input, bias]
-                    return onnx.helper.make_node("Gemm", inputs, node.output)
-        return node
-
-    nodes = [joined(node) for node in graph.node]
-    read = {name for node in nodes for name in node.input} | {each.name for each in graph.output}
-    return [node for node in nodes if not read.isdisjoint(node.output)]
-
-
-def _tensor(tensor: onnx.TensorProto) -> Any:
-    return torch.from_numpy(onnx.numpy_helper.to_array(tensor).copy())
-
-
 def _apply(operator: str, operands: list[Any], settings: dict[str, Any]) -> Any:
     if operator in _DIRECT:
         return _DIRECT[operator](*operands)
@@ -77,13 +43,13 @@ def _apply(operator: str, operands: list[Any], settings: dict[str, Any]) -> Any:
     axis = settings.get("axis")
     match operator:
         case "Constant":
-            return _tensor(settings["value"])
+            return settings["value"]
         case "LeakyRelu":
             return functional.leaky_relu(x, settings.get("alpha", 0.01))
         case "Shape":
             return torch.tensor([int(extent) for extent in x.shape])
         case "ConstantOfShape":
-            return _tensor(settings["value"]).expand(x.tolist()).contiguous()
+            return settings["value"].expand(x.tolist()).contiguous()
         case "Gemm":
             return functional.linear(x, second if settings.get("transB") else second.T, third)
         case "Conv" | "ConvTranspose":
@@ -100,6 +66,14 @@ def _apply(operator: str, operands: list[Any], settings: dict[str, Any]) -> Any:
             return x.softmax(-1 if axis is None else axis)
         case "LSTM" | "GRU":
             return _recurrent(operator, operands)
+        case "ReduceMean":
+            return x.mean(second.tolist(), keepdim=bool(settings.get("keepdims", 1)))
+        case "Expand":
+            return x.expand(torch.broadcast_shapes(x.shape, second.tolist()))
+        case "ScatterElements" if settings.get("reduction") == b"add":
+            return x.scatter_add(axis or 0, second, third)
+        case "Slice":
+            return x[slices(x.dim(), *(each.tolist() for each in operands[1:]))]
         case "Flatten":
             return x.flatten(1)
         case "Reshape":
@@ -116,6 +90,8 @@ def _apply(operator: str, operands: list[Any], settings: dict[str, Any]) -> Any:
             return x.split(second.tolist(), axis)
         case "Gather" if second.dim() == 0:
             return x.select(axis or 0, int(second))
+        case "Gather" if second.dim() == 1:
+            return x.index_select(axis or 0, second)
     raise NotImplementedError(f"the benchmark has no PyTorch form of {operator}")
 
 
@@ -123,10 +99,13 @@ def _recurrent(cell: str, operands: list[Any]) -> Any:
     x, weights, recurrence, biases, _, *states = operands
     # ONNX's gates are i, o, f, c and z, r, h; PyTorch's are i, f, c, o and r, z, h.
     order = [0, 2, 3, 1] if cell == "LSTM" else [1, 0, 2]
+    directions = len(weights)
     parameters = [
         torch.cat([each.chunk(len(order))[gate] for gate in order])
-        for each in (weights[0], recurrence[0], *biases[0].chunk(2))
+        for way in range(directions)
+        for each in (weights[way], recurrence[way], *biases[way].chunk(2))
     ]
-    one_layer_with_biases = (True, 1, 0.0, False, False, False)
+    one_layer_with_biases = (True, 1, 0.0, False, directions == 2, False)
     run, state = (torch.lstm, states) if cell == "LSTM" else (torch.gru, states[0])
-    return run(x, state, parameters, *one_layer_with_biases)[0].unsqueeze(1)
+    steps = run(x, state, parameters, *one_layer_with_biases)[0]
+    return steps.unflatten(2, (directions, -1)).transpose(1, 2)
