@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rosec.errors import RosecError
 from rosec.harness.arrays import Array
-from rosec.harness.manifest import Argument
+from rosec.harness.manifest import Argument, Manifest
 from rosec.text import listed
+
+_Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+_MOST_REMEMBERED = 256
 
 
 class Takes(Protocol):
@@ -21,6 +24,43 @@ class Takes(Protocol):
 
     @property
     def batch(self) -> str | None: ...
+
+
+class Fitter:
+    """Makes the arguments of calls. It checks each combination of shapes once.
+
+    For a small model, that check takes far longer than the call.
+    """
+
+    def __init__(self, manifest: Manifest) -> None:
+        self._manifest, self._inputs = manifest, manifest.inputs
+        self._names = dict.fromkeys(argument.name for argument in manifest.inputs).keys()
+        self._dtypes = [output.dtype for output in manifest.outputs]
+        self._accepted: dict[_Shapes, tuple[list[int], _Shapes]] = {}
+        """For the inputs' shapes, the sizes and the outputs' shapes."""
+
+    def arguments(
+        self, arrays: Sequence[ArrayLike], named: Mapping[str, ArrayLike] | None
+    ) -> tuple[list[int], list[Array], list[Array]]:
+        """The sizes, the inputs as the code reads them, and room for the outputs."""
+        if named and not len(arrays) and named.keys() == self._names:
+            arrays = [named[argument.name] for argument in self._inputs]
+        elif named or len(arrays) != len(self._inputs):
+            arrays = in_order(self._manifest, arrays, named or {})
+        inputs = [*map(_contiguous, self._inputs, arrays)]
+        given = tuple([array.shape for array in inputs])
+        dims, shapes = self._accepted.get(given) or self._accept(given, inputs)
+        return dims, inputs, [*map(np.empty, shapes, self._dtypes)]
+
+    def _accept(self, given: _Shapes, inputs: list[Array]) -> tuple[list[int], _Shapes]:
+        whole, lacking = fitted(self._manifest, inputs)
+        call = self._manifest.call_with(whole)
+        outputs = zip(self._manifest.outputs, call.outputs, strict=True)
+        found = call.dims, tuple(without_axis(*pair, lacking).shape for pair in outputs)
+        if len(self._accepted) >= _MOST_REMEMBERED:
+            self._accepted.clear()
+        self._accepted[given] = found
+        return found
 
 
 def in_order(
@@ -103,6 +143,13 @@ def _fits(shape: tuple[int, ...], argument: Argument) -> bool:
         return False
     pairs = zip(shape, argument.shape, strict=True)
     return all(isinstance(extent, str) or size == extent for size, extent in pairs)
+
+
+def _contiguous(argument: Argument, value: ArrayLike) -> Array:
+    # A subclass may be masked.
+    if type(value) is np.ndarray and value.dtype == argument.dtype and value.flags.c_contiguous:
+        return value
+    return np.asarray(_numbers(argument, value), order="C")
 
 
 def _numbers(argument: Argument, value: ArrayLike) -> Array:

@@ -25,9 +25,11 @@ class Function:
     """What `jit` returns. Threads may call it at once, unless the model keeps state."""
 
     def __init__(self, artifact: Artifact, function: str = "run") -> None:
+        from rosec.harness.fitting import Fitter
         from rosec.harness.jit import JitProgram
 
         self._artifact, self._program = artifact, JitProgram(artifact, function)
+        self._fitter = Fitter(self._program.manifest)
 
     @property
     def inputs(self) -> tuple[Argument, ...]:
@@ -47,12 +49,7 @@ class Function:
         self, arrays: Sequence[ArrayLike] = (), named: Mapping[str, ArrayLike] | None = None
     ) -> list[Array]:
         """All outputs, for inputs in the graph's order and further inputs by name."""
-        from rosec.harness.fitting import fitted, in_order, without_axis
-
-        manifest = self._program.manifest
-        inputs, lacking = fitted(manifest, in_order(manifest, arrays, named or {}))
-        pairs = zip(self.outputs, self._program.step(inputs), strict=True)
-        return [without_axis(argument, array, lacking) for argument, array in pairs]
+        return self._program.invoke(*self._fitter.arguments(arrays, named))
 
     def reset(self) -> None:
         """Put any state that persists between calls back to its first values."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
+import numpy as np
 
 from rosec.artifact import Artifact
 from rosec.dialects.status import MESSAGE_BYTES
@@ -25,6 +26,19 @@ def _linker() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.create_lljit_compiler(suppress_errors=True)
+
+
+@cache
+def _unwritten(dtype: np.dtype[Any]) -> Array:
+    return np.full(dtype.itemsize, UNWRITTEN, np.uint8).view(dtype).reshape(())
+
+
+def _address(array: Array) -> int:
+    """`array.ctypes` takes three times as long, but also serves read-only and empty arrays."""
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return array.ctypes.data
 
 
 class JitProgram(Program):
@@ -44,6 +58,9 @@ class JitProgram(Program):
             self._library = builder.link(_linker(), f"model{next(_library_numbers)}")
         except RuntimeError as error:
             raise ExecutionError(f"{manifest.name}.o did not link: {error}") from error
+        types: list[Any] = [ctypes.c_int64] * len(manifest.dims)
+        types += [ctypes.c_void_p] * (len(manifest.inputs) + len(manifest.outputs))
+        self._function = ctypes.CFUNCTYPE(ctypes.c_int, *types)(self._library[manifest.symbol])
         if manifest.weights_file:
             self._load_weights(artifact.files[manifest.weights_file])
 
@@ -58,13 +75,14 @@ class JitProgram(Program):
     def step(self, inputs: Sequence[Array]) -> list[Array]:
         """One call, with the state that the last one left."""
         call = self.manifest.call_with(inputs)
-        for output in call.outputs:
-            ctypes.memset(output.ctypes.data, UNWRITTEN, output.nbytes)
-        addresses = [array.ctypes.data for array in (*call.inputs, *call.outputs)]
-        types = [ctypes.c_int64] * len(call.dims) + [ctypes.c_void_p] * len(addresses)
-        function = ctypes.CFUNCTYPE(ctypes.c_int, *types)(self._library[self.manifest.symbol])
-        self._check_status(function(*call.dims, *addresses))
-        return call.outputs
+        return self.invoke(call.dims, call.inputs, call.outputs)
+
+    def invoke(self, dims: list[int], inputs: list[Array], outputs: list[Array]) -> list[Array]:
+        """Fill the outputs. The code gets only addresses, so the arrays have to be checked."""
+        for output in outputs:
+            output.fill(_unwritten(output.dtype))
+        self._check_status(self._function(*dims, *map(_address, inputs + outputs)))
+        return outputs
 
     def _load_weights(self, weights: bytes) -> None:
         def call(suffix: str, *arguments: object) -> int:

@@ -49,6 +49,21 @@ def test_several_outputs_are_a_tuple_in_the_order_of_the_graph(sums):
     np.testing.assert_array_equal(y, (2 * X + 1) * X)
 
 
+def test_shapes_that_were_seen_before_get_the_same_treatment(sums):
+    x = X.astype(np.float32)
+    fixed = x.copy()
+    fixed.flags.writeable = False
+    swapped = x.astype(x.dtype.newbyteorder())
+    for given in (x, fixed, np.asfortranarray(x), x[::-1], swapped, X, x[0], x[:0], x[0], x):
+        y, following = sums(total=given + 1, x=given)
+        assert y.shape == given.shape
+        np.testing.assert_array_equal(y, (2 * given + 1) * given)
+        assert not np.shares_memory(following, sums(given, given)[1])
+    for wrong, message in ((np.ma.masked_equal(x, 2), "masked"), (X * 1e300, "too large")):
+        with pytest.raises(RosecError, match=message):
+            sums(x, wrong)
+
+
 def test_threads_share_a_function(sums):
     arrays = [np.full((5000, 2), value, np.float32) for value in range(32)]
     with ThreadPoolExecutor(4) as threads:
