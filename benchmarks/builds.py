@@ -1,12 +1,10 @@
 """Compiling and building a workload into a folder that a later run can time."""
 
 import json
-import os
 import shutil
 import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from unittest.mock import patch
 
 from benchmarks.compiling import NAME, compile_with_cost
 from rosec.harness.host import HostProgram, build_for_host, driver_command
@@ -21,14 +19,12 @@ class Variant:
 
     options: Options
     threads: int = 1
-    fc: str = ""
-    """The Fortran compiler's command, where it is not the one that the options name."""
 
     @property
     def folder_name(self) -> str:
         options = self.options
         words = [options.target, options.cpu, options.fortran_compiler, options.precision]
-        words += [self.fc, "parallel" * options.parallel, "direct" * (not options.winograd)]
+        words += ["parallel" * options.parallel, "direct" * (not options.winograd)]
         return "-".join(filter(None, words))
 
     def having(self, **changes: object) -> "Variant":
@@ -45,15 +41,13 @@ class Cost:
     """With the weights, wherever they lie."""
 
 
-def build(model: Path, variant: Variant, folder: Path) -> None:
-    options = variant.options
+def build(model: Path, options: Options, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     compilation, output = compile_with_cost(model, options), folder / "output"
     compilation.artifact.write(output)
     manifest = _manifest(output)
     start = time.perf_counter()
-    with patch.dict(os.environ, {"FC": variant.fc} if variant.fc else {}):
-        build_for_host(manifest, output, folder, options, Checks())
+    build_for_host(manifest, output, folder, options, Checks())
     seconds = time.perf_counter() - start
     shipped = [output / f"lib{NAME}.a", *output.glob("*.weights")]
     size = sum(path.stat().st_size for path in shipped)

@@ -40,16 +40,14 @@ def _on_threads(threads: int) -> Callable[[Variant], Variant]:
 
 
 def plan_for(mode: str, usual: Variants, peers: Sequence[str]) -> Plan:
-    fortran = {name: each for name, each in usual.items() if each.options.target == "fortran"}
     match mode:
         case "batches":
             return Plan(usual, batch_sizes=(*range(2, 16), 17, 33, 49, 100))
         case "float64":
             return _changed(usual, {"float64": lambda each: each.having(precision="f64")})
-        case "ifx":
-            return _changed(fortran, {"ifx": lambda each: replace(each, fc="ifx")})
-        case "flang":
-            return _changed(fortran, {"flang": lambda each: each.having(fortran_compiler="flang")})
+        case "flang" | "ifx":
+            fortran = {name: v for name, v in usual.items() if v.options.target == "fortran"}
+            return _changed(fortran, {mode: lambda each: each.having(fortran_compiler=mode)})
         case "winograd":
             return _changed(usual, {"direct": lambda each: each.having(winograd=False)})
         case "parallel":

@@ -103,12 +103,12 @@ def _workloads(args: argparse.Namespace) -> list[Workload]:
 
 def _build_all(workloads: Sequence[Workload], plan: Plan, folder: Path) -> list[str]:
     failures = []
-    distinct = {variant.folder_name: variant for variant in plan.variants.values()}
+    distinct = {variant.folder_name: variant.options for variant in plan.variants.values()}
     for workload in workloads:
         print(f"building {workload.name}", file=sys.stderr)
-        for name, variant in distinct.items():
+        for name, options in distinct.items():
             try:
-                builds.build(workload.model, variant, folder / workload.name / name)
+                builds.build(workload.model, options, folder / workload.name / name)
             except RosecError as error:
                 failures.append(f"{workload.name}, {name}: {error}")
     return failures
@@ -152,7 +152,7 @@ def _measure(
 def _time_all(workloads: Sequence[Workload], plan: Plan, args: argparse.Namespace) -> Results:
     peers = {name: PEERS[name](args.folder) for name in plan.peers}
     fortran = (v.options for v in plan.variants.values() if v.options.target == "fortran")
-    compilers = {"flang" if each.fortran_compiler == "flang" else "gfortran" for each in fortran}
+    compilers = {each.fortran_compiler.replace("generic", "gfortran") for each in fortran}
     results = Results([hardware.processor(), *map(hardware.version_of, sorted(compilers))])
     results.setting += [peer.description for peer in peers.values()]
     meter = hardware.PeakMeter(args.folder)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 TARGETS = ("fortran", "mcu", "llvm", "c")
-FORTRAN_COMPILERS = ("gfortran", "flang", "generic")
+FORTRAN_COMPILERS = ("gfortran", "flang", "ifx", "generic")
 PRECISIONS = ("f32", "f64")
 LAYOUTS = ("reversed", "onnx")
 COMPATIBILITIES = ("rosenna",)

@@ -192,11 +192,14 @@ def _fortran_library(
 
 
 def _fortran_compiler(machine: Machine, options: Options) -> list[str]:
-    if options.fortran_compiler != "flang":
+    name = options.fortran_compiler
+    if name in ("gfortran", "generic"):
         return find_command("aarch64-gfortran" if is_emulated(machine) else "gfortran")
     if is_emulated(machine):
-        raise UsageError("Fortran for another architecture is built by gfortran, and not by flang")
-    return find_command("flang", fallback_variable="FC")
+        raise UsageError(
+            f"Fortran for another architecture is built by gfortran, and not by {name}"
+        )
+    return find_command(name, fallback_variable="FC")
 
 
 _BUILDS = {

@@ -22,6 +22,7 @@ _TOOLS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "cc": ("CC", "gcc", ("cc", "gcc", "clang")),
     "gfortran": ("FC", "gfortran", ("gfortran",)),
     "flang": ("FLANG", "flang-19", ("flang", "flang-new", "flang-new-19")),
+    "ifx": ("IFX", "", ("ifx",)),
     "clang": ("CLANG", "clang-19", ("clang-19", "clang")),
     "arm-none-eabi-gcc": ("ARM_CC", "gcc-arm-none-eabi", ("arm-none-eabi-gcc",)),
     "arm-none-eabi-size": ("ARM_SIZE", "binutils-arm-none-eabi", ("arm-none-eabi-size",)),
@@ -53,7 +54,8 @@ def find_command(tool: str, fallback_variable: str = "") -> list[str]:
     for name in names:
         if found := shutil.which(name):
             return [found]
-    raise MissingToolError(f"{tool} is not installed (Debian: apt-get install {package})")
+    advice = f" (Debian: apt-get install {package})" if package else ""
+    raise MissingToolError(f"{tool} is not installed{advice}")
 
 
 def find_tool(tool: str) -> str:

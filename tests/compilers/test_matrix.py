@@ -96,6 +96,8 @@ THE_REST = [
     *rows(f"{FLANG} {IFX}", "-O3", network, fortran_compiler="gfortran"),
     *rows(FORTRAN, ["-O3", "-Ofast"], network, fortran_compiler="generic"),
     *rows(f"{GFORTRAN} {IFX}", ["-O3", "-Ofast"], *MATH, fortran_compiler="flang"),
+    *rows(IFX, [MAKEFILE, "-Ofast"], *MATH, solver, fortran_compiler="ifx"),
+    *rows(FORTRAN, "-O3 -fopenmp", network, fortran_compiler="ifx"),
     *rows(HOST_C, [*LEVELS, f"-O3 -ffast-math {NATIVE}", "-O2 -ffast-math -flto"], *EVERYTHING),
     *rows(HOST_C, ["-O2 -funsafe-math-optimizations", "-O2 -ffinite-math-only"], *MATH),
     *rows(ARM_C, ["-O0", "-O1", "-Os", "-O2", "-O3 -ffast-math"], *EVERYTHING),

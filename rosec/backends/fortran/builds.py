@@ -10,6 +10,7 @@ from rosec.backends.library import Library
 _DEFAULT_COMPILERS = {
     "gfortran": "gfortran",
     "generic": "gfortran",
+    "ifx": "ifx",
     "flang": "$(firstword $(foreach name,flang flang-new flang-new-19,"
     "$(shell command -v $(name))) flang)",
 }

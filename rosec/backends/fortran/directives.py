@@ -1,14 +1,26 @@
 """The comments that compilers act on."""
 
+import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-LANES = {
-    # Unrolled first, a short loop would never reach the vectoriser.
-    "gfortran": ("!GCC$ unroll 1", "!GCC$ ivdep"),
-    "flang": ("!DIR$ VECTOR ALWAYS",),
-    "generic": (),
-}
-"""Before a loop over lanes, by `--fortran-compiler`."""
+_CLAUSE_WIDTH = 72
+
+
+def before_lanes(compiler: str, assigned: Iterable[str]) -> list[str]:
+    """For a loop over lanes that assigns these variables, by `--fortran-compiler`."""
+    match compiler:
+        case "gfortran":
+            # Unrolled first, a short loop would never reach the vectoriser.
+            return ["!GCC$ unroll 1", "!GCC$ ivdep"]
+        case "flang":
+            return ["!DIR$ VECTOR ALWAYS"]
+        case "ifx":
+            # Nothing else makes it vectorise a loop that holds another. It needs no -qopenmp.
+            names = ", ".join(assigned)
+            *lines, last = textwrap.wrap("simd" + f" private({names})" * bool(names), _CLAUSE_WIDTH)
+            return [*(f"!$omp {line} &" for line in lines), f"!$omp {last}"]
+    return []
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from rosec.backends.fortran import spelling
 from rosec.backends.fortran.declarations import STATUS, declare_dummy, declare_nullable, record_type
-from rosec.backends.fortran.directives import LANES, OFFLOAD
+from rosec.backends.fortran.directives import OFFLOAD, before_lanes
 from rosec.backends.fortran.spelling import INDEX
 from rosec.backends.fortran.text import INDENT, Procedure
 from rosec.backends.library import Library, purpose_of
@@ -40,6 +40,8 @@ class FortranPrinter(StructuredPrinter):
         self._procedure = Procedure(procedure_name(library, function), purpose, kind)
         self._starts: dict[SSAValue, Variable] = {}
         """Where the aligned contents of a scratch array begin."""
+        self._locals: list[str] = []
+        """In the order of their definitions."""
 
     def procedure(self) -> Procedure:
         function, procedure = self.function, self._procedure
@@ -135,6 +137,7 @@ class FortranPrinter(StructuredPrinter):
 
     def define(self, name: str, like: SSAValue, value: Expression, varies: bool = False) -> None:
         self._procedure.declarations.add(_type(like), name)
+        self._locals.append(name)
         self.assign(name, value)
 
     def assign(self, name: str, value: Expression) -> None:
@@ -144,10 +147,14 @@ class FortranPrinter(StructuredPrinter):
     def counted_loop(self, op: loop.ForOp | loop.LanesOp) -> Iterator[None]:
         counter = self.names[op.index]
         self._procedure.declarations.add(INDEX, counter)
-        for directive in LANES[self._compiler] if isinstance(op, loop.LanesOp) else ():
-            self.line(directive)
+        self._locals.append(counter)
+        first_line, first_local = len(self.lines), len(self._locals)
         with self.nested(f"do {counter} = 0, {self.dim(extent_of(op.index) - 1)}", "end do"):
             yield
+        if isinstance(op, loop.LanesOp):
+            directives = before_lanes(self._compiler, dict.fromkeys(self._locals[first_local:]))
+            margin = self.indent * self._depth
+            self.lines[first_line:first_line] = (margin + line for line in directives)
 
     def conditional(self, op: loop.WhileOp | loop.IfOp) -> None:
         if isinstance(op, loop.WhileOp):
