@@ -12,7 +12,7 @@ from rosec.driver.compilation import import_module
 from rosec.driver.example import with_integer_layers
 from rosec.driver.probing.coverage import BlindSpots, Coverage
 from rosec.driver.probing.probe import SAFETY, Probe, feature_margins
-from rosec.driver.probing.rounding import is_exact
+from rosec.driver.probing.rounding import is_exact, rounds
 from rosec.driver.probing.subject import Stream, Subject
 from rosec.frontend import Model
 from rosec.harness.arrays import Array
@@ -41,7 +41,8 @@ class Judge:
     ) -> None:
         """Stored outputs come with a rule, which has to be met whatever else is right."""
         self._module, self._options = import_module(model, options), options
-        self.subject = Subject(self._module, batch_position(manifest))
+        self._batch = batch_position(manifest)
+        self.subject = Subject(self._module, self._batch)
         rule = stored or Rule()
         self._is_final = stored is not None or is_exact(self.subject)
         """Whether the reference cannot be the one that is off."""
@@ -60,6 +61,7 @@ class Judge:
         """For each call. The model is interpreted only if the scales of the features do not do."""
         probe = cache(lambda: Probe(self.subject, stream, self.coarsest))
         exact = cache(lambda: Probe(self._as_compiled, stream))
+        shaken = cache(lambda: Probe(self._with_inexact_constants, stream, self.coarsest))
         for call, (outputs, want) in enumerate(zip(got, wanted, strict=True)):
             loose = self._verdict(outputs, want, None)
             is_settled = self._is_final and not loose.comparison.passed
@@ -80,7 +82,11 @@ class Judge:
                 continue
             settled = [*map(_settled, nearest, want, probe().deviations_of_a_runtime[call])]
             overruled = sum(map(np.count_nonzero, map(difference, settled, want)))
-            yield self._verdict(outputs, settled, margins)._replace(overruled=int(overruled))
+            verdict = self._verdict(outputs, settled, margins)
+            if not verdict.comparison.passed:
+                # Only margins widen, since noise on constants also breaks a Resize's ties.
+                verdict = self._verdict(outputs, settled, shaken().margins(call))
+            yield verdict._replace(overruled=int(overruled))
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -107,6 +113,11 @@ class Judge:
     ) -> Verdict:
         rule = replace(self.rule, margins=margins)
         return Verdict(compare(self._names, got, want, rule), want, rule)
+
+    @cached_property
+    def _with_inexact_constants(self) -> Subject:
+        """A reference computes windows and roots of unity in its own precision."""
+        return Subject(self._module, self._batch, also_varies=rounds)
 
     @cached_property
     def _as_compiled(self) -> Subject:

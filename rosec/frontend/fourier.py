@@ -11,7 +11,8 @@ import numpy as np
 
 from rosec.building import limits
 from rosec.building.builder import check, current
-from rosec.building.tensor import Tensor, apply, concat, constant, contract, grid, scalar, stack
+from rosec.building.tensor import Tensor, apply, concat, contract, emit, grid, scalar, stack
+from rosec.dialects import nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.index import Dim
 from rosec.frontend import known
@@ -58,7 +59,9 @@ def _parts(numbers: Array, axis: int) -> Array:
 
 def _table(numbers: Array, like: Tensor) -> Tensor:
     current().reserve(numbers.size * like.dtype.itemsize)
-    return constant(numbers, like.dtype)
+    table = nn.ConstantOp(numbers.astype(like.dtype))
+    table.note = nn.FOURIER_TABLE
+    return emit(table)
 
 
 def _product(x: Tensor, matrix: Tensor) -> Tensor:

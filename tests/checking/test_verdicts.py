@@ -94,6 +94,19 @@ def test_the_reference_may_be_the_inexact_one(verify, monkeypatch):
     assert verify(TAIL, "--input=x.npy", "--no-diagnosis").status == 1
 
 
+def test_a_zero_that_the_reference_only_rounds_to_is_right(verify, monkeypatch):
+    source = model(
+        "g (float[1, 10, 1] x) => (float[1, 6, 2] y) { y = DFT<axis = 1, onesided = 1>(x) }"
+    )
+    x = np.arange(10.0).reshape(1, 10, 1)
+    spectrum = np.fft.rfft(x, axis=1)
+    y = np.concatenate([spectrum.real, spectrum.imag], -1)
+    y[0, 5, 1] = 2e-6
+    assert verify(source, write_case(x, y)).status == 0
+    plant.in_onnx_operator(monkeypatch, "DFT", lambda y: y + 5e-4)
+    assert verify(source, "--data=case", "--no-diagnosis").status == 1
+
+
 def shift_the_bias(module):
     for op in module.walk():
         if isinstance(op, nn.ConstantOp) and (op.data.array == -14).all():

@@ -19,6 +19,7 @@ from rosec.dialects.nn.movement import (
 )
 from rosec.dialects.nn.quantized import RequantizeOp
 from rosec.dialects.nn.sources import (
+    FOURIER_TABLE,
     ConstantOp,
     IndexOp,
     IotaOp,
@@ -32,6 +33,7 @@ from rosec.dialects.parameters import RecipeAttr
 from rosec.dialects.types import TensorType
 
 __all__ = [
+    "FOURIER_TABLE",
     "NN",
     "BroadcastOp",
     "ConcatOp",

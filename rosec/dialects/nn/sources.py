@@ -39,6 +39,9 @@ from rosec.dialects.parameters import (
 )
 from rosec.dialects.types import IndexType, TensorType, tensor_type_of
 
+FOURIER_TABLE = StringAttr("roots of unity")
+"""The note on a constant whose error is absolute: its zeros are sines, which others round."""
+
 
 @irdl_op_definition
 class ConstantOp(TensorOp):

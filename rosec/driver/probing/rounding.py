@@ -60,12 +60,14 @@ def deviations(
 
 def is_exact(subject: Subject) -> bool:
     """Whether it does no floating-point arithmetic on its inputs."""
-    return not any(_rounds(op) for op in subject.body.walk() if subject.varying & {*op.results})
+    return not any(rounds(op) for op in subject.body.walk() if subject.varying & {*op.results})
 
 
-def _rounds(op: Operation) -> bool:
+def rounds(op: Operation) -> bool:
     if not op.results or op.regions or dtype_of(op.results[0]).kind != "f":
         return False
+    if isinstance(op, nn.ConstantOp):
+        return op.note == nn.FOURIER_TABLE
     if isinstance(op, nn.MapOp | nn.ReduceOp | nn.PoolOp | nn.ScatterOp):
         source, result = dtype_of(op.operands[0]), dtype_of(op.results[0])
         narrows = op.function.data == "cast" and source.kind == "f" and source > result
@@ -82,8 +84,11 @@ class _Noise:
     of_a_runtime: bool
 
     def __call__(self, op: Operation, operands: list[Array], compute: Compute) -> list[Array]:
-        if not _rounds(op):
+        if not rounds(op):
             return compute(operands)
+        if isinstance(op, nn.ConstantOp):
+            table = op.data.array
+            return [self._moved(table, _APPROXIMATION_ULPS * np.finfo(self._type(table)).eps)]
         function = op.function.data if isinstance(op, nn.MapOp) else "add"
         with np.errstate(all="ignore"):
             if function in _EXACT_ON_INTEGERS and all(map(_is_whole, operands)):

@@ -38,7 +38,11 @@ class Call:
 
 class Subject:
     def __init__(
-        self, module: ModuleOp, batch: int = 0, watched: Sequence[SSAValue] | None = None
+        self,
+        module: ModuleOp,
+        batch: int = 0,
+        watched: Sequence[SSAValue] | None = None,
+        also_varies: Callable[[Operation], bool] = lambda op: False,
     ) -> None:
         """For a module of `nn` operations. `watched` values stand in for its outputs.
 
@@ -55,7 +59,7 @@ class Subject:
         """All but what is computed from constants and sizes alone."""
         for op in self.body.walk():
             self.varying.update(x for region in op.regions for x in region.block.args)
-            if op.regions or not self.varying.isdisjoint(op.operands):
+            if op.regions or also_varies(op) or not self.varying.isdisjoint(op.operands):
                 self.varying.update(op.results)
         self.work = 0
         """So far, roughly in nanoseconds. A search that is limited by it can be repeated."""
