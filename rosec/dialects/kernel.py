@@ -34,7 +34,7 @@ from xdsl.traits import (
 )
 from xdsl.utils.str_enum import StrEnum
 
-from rosec.dialects import base, functions, nn, syntax
+from rosec.dialects import base, functions, index, nn, syntax
 from rosec.dialects.base import CountedLoop, Dims, IndexedOp, Op, YieldLike, body_of, check, yielded
 from rosec.dialects.index import Dim
 from rosec.dialects.microkernel import CallLike, Microkernel, MicrokernelAttr
@@ -47,6 +47,7 @@ from rosec.dialects.types import (
     extent_of,
     shape_of,
     type_of,
+    variable,
 )
 
 
@@ -165,7 +166,11 @@ class GenericOp(Op):
         for axis, role in zip(self.axes, self.roles, strict=True):
             in_registers = role in (Role.UNROLLED, Role.LANES)
             check(isinstance(extent_of(axis), int) or not in_registers, f"{role} axes are fixed")
-            check(self.store.function.data == "set" or not in_registers, "tiles only set elements")
+            may_combine = not in_registers or (role == Role.LANES and self._keeps_apart(axis))
+            check(
+                self.store.function.data == "set" or may_combine,
+                "tiles only set elements, unless each lane has its own",
+            )
         check(self.store.value.type == SCALAR_TYPES[dtype_of(self.result)], "wrong element type")
         self.store.check_indices(shape_of(self.result))
         if self.into is None:
@@ -173,6 +178,14 @@ class GenericOp(Op):
         else:
             check(self.into.type == self.result.type, "the result has the type of `into`")
             check(_is_consumed(self.into), "`into` is updated in place, so it has one use")
+
+    def _keeps_apart(self, axis: SSAValue) -> bool:
+        """Whether points that differ only along an axis store to different elements."""
+        return any(
+            index.stride(dim, variable(axis)) == 1
+            and set(index.symbols(dim)) <= set(map(variable, self.axes))
+            for dim in self.store.indices
+        )
 
     def print(self, printer: Printer) -> None:
         def print_axis(pair: tuple[SSAValue, Role]) -> None:

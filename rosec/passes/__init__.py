@@ -44,6 +44,7 @@ from rosec.passes.nn.canonicalize import Canonicalize as Canonicalize
 from rosec.passes.nn.differentiate import Differentiate as Differentiate
 from rosec.passes.nn.fold_constants import FoldConstants as FoldConstants
 from rosec.passes.nn.guard_operands import GuardOperands as GuardOperands
+from rosec.passes.nn.multiply_before_gather import MultiplyBeforeGather as MultiplyBeforeGather
 from rosec.passes.nn.remove_dead_channels import RemoveDeadChannels as RemoveDeadChannels
 from rosec.passes.nn.use_integers import UseIntegers as UseIntegers
 from rosec.passes.schedule.choose_layouts import ChooseLayouts as ChooseLayouts

@@ -42,6 +42,7 @@ class Host(Target):
             passes.RemoveDeadChannels(),
             passes.FoldConstants(),
             passes.Canonicalize(),
+            passes.MultiplyBeforeGather(),
             passes.GuardOperands(),
             passes.LowerToKernels(),
             passes.FoldViews(),

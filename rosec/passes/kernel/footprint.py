@@ -13,7 +13,7 @@ from rosec.dialects import functions, index, kernel, nn, scalar
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.index import Dim, Shape
 from rosec.dialects.syntax import DTYPES
-from rosec.dialects.types import dtype_of, extent_of, shape_of, variable
+from rosec.dialects.types import dtype_of, expression, extent_of, shape_of, variable
 from rosec.passes.rewriting import (
     dependencies,
     depends_on_data,
@@ -46,6 +46,11 @@ def is_packable(load: kernel.LoadOp) -> bool:
 def is_schedulable(op: kernel.GenericOp) -> bool:
     """Whether the kernel's points may run in any order, and no pass has chosen one yet."""
     return set(op.roles) <= {kernel.Role.PARALLEL} and op.store.function.data == "set"
+
+
+def is_scatter(op: kernel.GenericOp) -> bool:
+    """Whether the kernel's points run in order, and no pass has given it lanes yet."""
+    return set(op.roles) == {kernel.Role.SERIAL}
 
 
 def weight_bytes(op: kernel.GenericOp) -> int:
@@ -134,6 +139,8 @@ class Footprint:
     """Whether a reduction turns float32 into float64."""
     replaceable_bytes: tuple[int, ...]
     """For each axis of a dense layer, the size of the replaceable weights that it selects from."""
+    row_axes: Axes | None
+    """Of a scatter, those along which it stores whole rows, so that no two points meet."""
 
 
 def footprint_of(op: kernel.GenericOp) -> Footprint:
@@ -157,7 +164,14 @@ def footprint_of(op: kernel.GenericOp) -> Footprint:
             size = nominal(index.product(shape_of(load.tensor))) * dtype_of(load.tensor).itemsize
             replaceable[min(varying[load.result])] += size
     traffic = tuple(_traffic(op, varying))
-    return Footprint(_work(op, varying), lane_bytes, traffic, widens, tuple(replaceable))
+    rows = _row_axes(op, varying) if is_scatter(op) else None
+    return Footprint(_work(op, varying), lane_bytes, traffic, widens, tuple(replaceable), rows)
+
+
+def _row_axes(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Axes:
+    at = op.store.indices
+    unit = (axis for axis, along in _unit_strides(op, at, varying).items() if along is not None)
+    return frozenset(axis for axis in unit if expression(op.axes[axis]) in at)
 
 
 def _cost(op: Operation) -> int:

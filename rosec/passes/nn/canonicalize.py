@@ -19,9 +19,10 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from rosec.dialects import nn
 from rosec.dialects.base import body_of, values_read, yielded
+from rosec.dialects.index import Shape
 from rosec.dialects.interface import entry_function
 from rosec.dialects.nn.base import integers
-from rosec.dialects.types import shape_of
+from rosec.dialects.types import dtype_of, shape_of
 from rosec.passes.rewriting import remove_dead, sweep
 
 
@@ -37,6 +38,7 @@ class Canonicalize(ModulePass):
         patterns = (
             MergeReshapes(),
             MergeTransposes(),
+            BroadcastIndicesLast(),
             DropIdentity(),
             TakeKnownBranch(),
             DropUnusedScanResults(),
@@ -61,6 +63,35 @@ class MergeTransposes(RewritePattern):
         if isinstance(inner := op.input.owner, nn.TransposeOp):
             order = [integers(inner.permutation)[axis] for axis in integers(op.permutation)]
             rewriter.replace(op, nn.TransposeOp(inner.input, order).at(op))
+
+
+class BroadcastIndicesLast(RewritePattern):
+    """A scatter of rows repeats each index along its row, and one check serves them all."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: nn.MapOp, rewriter: PatternRewriter) -> None:
+        if any(dtype_of(x).name not in ("int64", "bool") for x in (*op.operands, op.result)):
+            return
+        sources = [x.owner.input if isinstance(x.owner, nn.BroadcastOp) else x for x in op.operands]
+        varying = {a for x in map(shape_of, sources) for a in range(-len(x), 0) if x[a] != 1}
+
+        def narrowed(shape: Shape) -> Shape:
+            # An extent that may be 0 stays, since no index is checked then.
+            return tuple(
+                1 if axis not in varying and isinstance(extent, int) and extent else extent
+                for axis, extent in enumerate(shape, -len(shape))
+            )
+
+        if narrowed(op.type.shape) == op.type.shape:
+            return
+        operands = [
+            x
+            if x is source
+            else rewriter.insert(nn.BroadcastOp(source, narrowed(shape_of(x))).at(op)).result
+            for x, source in zip(op.operands, sources, strict=True)
+        ]
+        narrow = nn.MapOp(op.function.data, operands, op.type.dtype, op.convention).at(op)
+        rewriter.replace(op, [narrow, nn.BroadcastOp(narrow.result, op.type.shape).at(op)])
 
 
 class DropIdentity(RewritePattern):

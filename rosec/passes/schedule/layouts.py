@@ -24,6 +24,7 @@ from rosec.passes.kernel.footprint import (
     Footprint,
     box_read_by,
     footprint_of,
+    is_scatter,
     is_schedulable,
     nominal,
 )
@@ -70,7 +71,7 @@ class Network:
         self.footprints: dict[kernel.GenericOp, Footprint] = {
             op: footprint_of(op)
             for op in rewriting.kernels(block)
-            if is_schedulable(op) and not (in_fallback(op) or in_guard(op))
+            if (is_schedulable(op) or is_scatter(op)) and not (in_fallback(op) or in_guard(op))
         }
         self._boxes: dict[kernel.LoadOp, Box] = {}
 

@@ -19,7 +19,13 @@ from rosec.dialects.interface import entry_function
 from rosec.dialects.kernel import Role
 from rosec.dialects.types import dtype_of, extent_of, shape_of, variable
 from rosec.machine import machine_for
-from rosec.passes.kernel.footprint import footprint_of, is_packable, is_schedulable, nominal
+from rosec.passes.kernel.footprint import (
+    footprint_of,
+    is_packable,
+    is_scatter,
+    is_schedulable,
+    nominal,
+)
 from rosec.passes.kernel.rebuild import Domain, Rebuilder
 from rosec.passes.remarks import remark
 from rosec.passes.rewriting import (
@@ -55,8 +61,12 @@ class TileRegisters(ModulePass):
                 if ranked[0].tile.lane_axis is None and machine.vector_bytes:
                     remark(each, f"no lanes: {_why_no_lanes(ranked)}")
                 _tile(each, ranked, self.reproducible)
-            elif Role.SERIAL in each.roles:
-                remark(each, "not tiled: two of its points may store to one element")
+            elif is_scatter(each):
+                tile = min(tiles.options(footprint_of(each), machine), key=_cycles).tile
+                if tile.lane_axis is None:
+                    remark(each, "not tiled: two of its points may store to one element")
+                else:
+                    _RowScatter(tile.lane_axis, tile.width).rebuild(each)
 
 
 def _why_no_lanes(ranked: list[Option]) -> str:
@@ -101,6 +111,28 @@ def _strided(option: Option) -> list[Access]:
 
 def _cycles(option: Option) -> float:
     return option.cycles + sum(access.penalty for access in _strided(option))
+
+
+@dataclass(frozen=True)
+class _RowScatter(Rebuilder):
+    """Each element of a row meets its updates in the order that it did, so rows go innermost."""
+
+    axis: int
+    width: int
+
+    def domain(self, op: kernel.GenericOp | kernel.ReduceOp) -> Domain:
+        if isinstance(op, kernel.ReduceOp):
+            return Domain.of(op)
+        extents = [extent_of(axis) for axis in op.axes]
+        vectors = extents.pop(self.axis) // self.width
+
+        def old_indices(new: Shape) -> list[Dim]:
+            *others, vector, lane = new
+            return [*others[: self.axis], self.width * vector + lane, *others[self.axis :]]
+
+        roles = [*op.roles, Role.LANES]
+        hints = ["i"] * len(op.axes) + [_SPLIT[Role.LANES]]
+        return Domain([*extents, vectors, self.width], old_indices, roles, hints)
 
 
 @dataclass(frozen=True)
@@ -172,6 +204,11 @@ def _loop_order(op: kernel.GenericOp, option: Option) -> list[int]:
         if isinstance(load.tensor.owner, nn.ConstantOp) and load.parent is not body_of(op)
     )
     selecting = {axis for load in weights for axis in varying[load.result]}
+    if option.tile.lane_axis is not None and selecting == {op.axes[option.tile.lane_axis]}:
+        # A depthwise layer shares no pixel between channels, so it walks through its image once.
+        summed = (varying[load.result] for load in loads(op) if load.parent is not body_of(op))
+        if all(selecting <= axes for axes in summed):
+            selecting.clear()
     stored = {v: at for at, dim in enumerate(op.store.indices) for v in index_values(dim)}
     lasts = (a.op.indices[tiles.innermost_axis(shape_of(a.tensor)) or 0] for a in _strided(option))
     adjacent = index_values(*lasts)

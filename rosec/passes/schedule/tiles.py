@@ -91,6 +91,8 @@ def innermost_axis(shape: Shape) -> int | None:
 def options(footprint: Footprint, machine: Machine, resize: Resize = unchanged) -> list[Option]:
     """The best tile without lanes, then the best for each axis that could run across them."""
     work = replace(footprint.work, extents=tuple(map(resize, footprint.work.extents)))
+    if footprint.row_axes is not None:
+        return list(_scatter_options(footprint, work, machine))
     found = [Option(*_best_tile(work, machine, None, 1), ())]
     # Fortran compilers size a loop's vectors by its narrowest type, and pair them for the wider.
     pairs = 2 if footprint.widens else 1
@@ -111,6 +113,19 @@ def options(footprint: Footprint, machine: Machine, resize: Resize = unchanged) 
     return [each for each in found if _shares_panels(each.tile, footprint, machine)] or found
 
 
+def _scatter_options(footprint: Footprint, work: Work, machine: Machine) -> Iterator[Option]:
+    """Nothing may be stored twice, so the vectors have to divide the row."""
+    single = Tile(None, 1, (1,) * len(work.extents))
+    yield Option(single, _cycles(work, machine, single), ())
+    for axis in sorted(footprint.row_axes or ()):
+        extent, element = work.extents[axis], footprint.lane_bytes[axis]
+        width = math.gcd(extent, machine.lanes(element)) if isinstance(extent, int) else 1
+        if width > 1 and width * element >= _NARROWEST_BYTES:
+            tile = replace(single, lane_axis=axis, width=width)
+            accesses = tuple(_accesses(footprint, work, tile))
+            yield Option(tile, _cycles(work, machine, tile), accesses)
+
+
 def _shares_panels(tile: Tile, footprint: Footprint, machine: Machine) -> bool:
     """Lanes across a large layer's outputs let all batch tiles read one copy of its weights.
 
@@ -123,8 +138,20 @@ def _shares_panels(tile: Tile, footprint: Footprint, machine: Machine) -> bool:
 
 @lru_cache(maxsize=4096)
 def _best_tile(work: Work, machine: Machine, axis: int | None, width: int) -> tuple[Tile, float]:
-    tiles = _candidates(work, machine, axis, width)
-    return min(((tile, _cycles(work, machine, tile)) for tile in tiles), key=lambda pair: pair[1])
+    cycles = {
+        tile: _cycles(work, machine, tile) for tile in _candidates(work, machine, axis, width)
+    }
+    best = min(cycles, key=cycles.__getitem__)
+    if axis is not None:
+        # Pixels side by side are near in memory. Those of a column may share one set of the cache.
+        twins = (
+            tile
+            for tile in cycles
+            if (cycles[tile], tile.unroll[axis]) == (cycles[best], best.unroll[axis])
+            and sorted(tile.unroll) == sorted(best.unroll)
+        )
+        best = min(twins, key=lambda tile: tile.unroll)
+    return best, cycles[best]
 
 
 def _candidates(work: Work, machine: Machine, lane_axis: int | None, width: int) -> Iterator[Tile]:

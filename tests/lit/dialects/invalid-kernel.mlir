@@ -130,6 +130,16 @@ func.func @f(%v: !nn.tensor<f32[2]>, %real: f32) {
 
 // -----
 
+// CHECK: tiles only set elements, unless each lane has its own
+func.func @f(%v: !nn.tensor<f32[2]>, %real: f32) {
+  %y = kernel.generic (%i < 2 serial, %j < 2 lanes) into %v : f32[2] {
+    kernel.store add %real at [%i]
+  }
+  func.return
+}
+
+// -----
+
 // CHECK: there is nothing to combine with
 func.func @f(%real: f32) {
   %y = kernel.generic (%j < 2) : f32[2] {

@@ -104,3 +104,28 @@ func.func @through_padding(%x: !nn.tensor<f32[4]>, %zero: !nn.tensor<f32[]>) -> 
   %y = nn.map add %pooled, %a : f32[4]
   func.return %y : !nn.tensor<f32[4]>
 }
+
+// -----
+
+// The size may be 0, and then no index is at fault.
+// CHECK-LABEL: @repeated_indices
+// CHECK:       nn.map checked_index {{.*}} : i64[n, 5, 1]
+// CHECK:       nn.map add {{.*}} : i64[n, 5, 1]
+// CHECK-NEXT:  nn.broadcast {{.*}} : i64[n, 5, 8]
+func.func @repeated_indices(%x: !nn.tensor<f32[n]>, %at: !nn.tensor<i64[5, 1]>, %end: !nn.tensor<i64[]>) -> !nn.tensor<i64[n, 5, 8]> {
+  %zero = nn.constant [0] : i64[]
+  %wide = nn.broadcast %at : i64[n, 5, 8]
+  %checked = nn.map checked_index %wide, %zero, %end : i64[n, 5, 8]
+  %y = nn.map add %checked, %end : i64[n, 5, 8]
+  func.return %y : !nn.tensor<i64[n, 5, 8]>
+}
+
+// -----
+
+// CHECK-LABEL: @distinct_indices
+// CHECK:       nn.map add {{.*}} : i64[5, 8]
+func.func @distinct_indices(%at: !nn.tensor<i64[5, 1]>, %step: !nn.tensor<i64[8]>) -> !nn.tensor<i64[5, 8]> {
+  %wide = nn.broadcast %at : i64[5, 8]
+  %y = nn.map add %wide, %step : i64[5, 8]
+  func.return %y : !nn.tensor<i64[5, 8]>
+}

@@ -52,3 +52,53 @@ func.func @scatter(%x: !nn.tensor<f32[4]>, %u: !nn.tensor<f32[16]>, %at: !nn.ten
   %y = nn.scatter add %x, %u, %at : f32[4]
   func.return %y : !nn.tensor<f32[4]>
 }
+
+// -----
+
+// No lane may add twice, so the vectors divide the row.
+// CHECK-LABEL: @scatter_of_rows
+// AVX2:        kernel.generic (%i < 16 serial, %i_1 < 3 serial, %lane < 4 lanes) into
+func.func @scatter_of_rows(%x: !nn.tensor<f32[4, 12]>, %u: !nn.tensor<f32[16, 12]>, %at: !nn.tensor<i64[16]>) -> !nn.tensor<f32[4, 12]> {
+  %y = kernel.generic (%i < 16 serial, %j < 12 serial) into %x : f32[4, 12] {
+    %number = kernel.load %at[%i]
+    %row = scalar.to_index %number < 4
+    %v = kernel.load %u[%i, %j]
+    kernel.store add %v at [%row, %j]
+  }
+  func.return %y : !nn.tensor<f32[4, 12]>
+}
+
+// -----
+
+// Rows that start anywhere overlap.
+// CHECK-LABEL: @scatter_of_windows
+// CHECK:       kernel.generic (%i < 16 serial, %j < 8 serial) into
+func.func @scatter_of_windows(%x: !nn.tensor<f32[12]>, %u: !nn.tensor<f32[16, 8]>, %at: !nn.tensor<i64[16]>) -> !nn.tensor<f32[12]> {
+  %y = kernel.generic (%i < 16 serial, %j < 8 serial) into %x : f32[12] {
+    %number = kernel.load %at[%i]
+    %start = scalar.to_index %number < 5
+    %v = kernel.load %u[%i, %j]
+    kernel.store add %v at [%start + %j]
+  }
+  func.return %y : !nn.tensor<f32[12]>
+}
+
+// -----
+
+// A tile lies along a row of the image, and the channels are the innermost loop.
+// CHECK-LABEL: @depthwise
+// AVX2:        kernel.generic (%i < 24, %i_1 < 2, %i_2 < 5, %row < 12 unrolled, %lane < 8 lanes)
+// AVX2:          kernel.store {{.*}} at [%i, 12*%i_1 + %row, 8*%i_2 + %lane]
+func.func @depthwise(%x: !nn.tensor<f32[26, 26, 40]>) -> !nn.tensor<f32[24, 24, 40]> {
+  %w = nn.constant [0.5] : f32[40, 3, 3]
+  %y = kernel.generic (%c < 40, %h < 24, %v < 24) : f32[24, 24, 40] {
+    %sum = kernel.reduce add (%k < 3, %l < 3) {
+      %a = kernel.load %x[%h + %k, %v + %l, %c]
+      %b = kernel.load %w[%c, %k, %l]
+      %p = scalar.apply mul(%a, %b) : f32
+      kernel.yield %p
+    }
+    kernel.store %sum at [%h, %v, %c]
+  }
+  func.return %y : !nn.tensor<f32[24, 24, 40]>
+}
