@@ -1,12 +1,14 @@
 """Checking the contenders on one workload, and timing them in turns."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
 import onnx
 
 from rosec.checking.reference import OnnxRuntime
+from rosec.dialects.syntax import DType
 from rosec.errors import RosecError
 from rosec.harness.arrays import Array
 from rosec.harness.compare import Rule, compare
@@ -34,9 +36,16 @@ class Peer(Protocol):
 
 
 def faults(
-    model: Path, manifest: Manifest, contenders: Mapping[str, Contender], inputs: Sequence[Array]
+    model: Path,
+    manifest: Manifest,
+    contenders: Mapping[str, Contender],
+    inputs: Sequence[Array],
+    products: Mapping[str, DType | None],
 ) -> dict[str, str]:
-    """What is wrong with each contender that fails, or differs from the unoptimised graph."""
+    """What is wrong with each contender that fails, or differs from the unoptimised graph.
+
+    `products` has the type to which some of them round their operands.
+    """
     feed = {each.name: array for each, array in zip(manifest.inputs, inputs, strict=True)}
     wanted = OnnxRuntime(proto := onnx.load(model)).run(feed)
     names = [output.name for output in manifest.outputs]
@@ -44,7 +53,8 @@ def faults(
     found = {}
     for name, contender in contenders.items():
         try:
-            fault = compare(names, contender.run(inputs), wanted, rule).fault
+            own = replace(rule, products=products.get(name))
+            fault = compare(names, contender.run(inputs), wanted, own).fault
         except RosecError as error:
             fault = str(error)
         if fault:

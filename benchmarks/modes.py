@@ -45,6 +45,9 @@ def plan_for(mode: str, usual: Variants, peers: Sequence[str]) -> Plan:
             return Plan(usual, batch_sizes=(*range(2, 16), 17, 33, 49, 100))
         case "float64":
             return _changed(usual, {"float64": lambda each: each.having(precision="f64")})
+        case "bf16":
+            rounded = {f"{name}, bf16": each.having(precision=mode) for name, each in usual.items()}
+            return Plan(rounded, peers)
         case "flang" | "ifx":
             fortran = {name: v for name, v in usual.items() if v.options.target == "fortran"}
             return _changed(fortran, {mode: lambda each: each.having(fortran_compiler=mode)})
@@ -61,6 +64,7 @@ MODES = {
     "shapes": "beside ONNX Runtime, on generated networks of other widths and lengths",
     "batches": "batches of 2 to 15 and ragged ones, beside single samples",
     "float64": "--precision=f64 beside float32",
+    "bf16": "--precision=bf16 beside the other runtimes in float32",
     "flang": "flang beside gfortran",
     "ifx": "ifx beside gfortran",
     "winograd": "--no-winograd beside the default",

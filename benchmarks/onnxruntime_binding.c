@@ -10,7 +10,7 @@
 #include "rosec-driver.h"
 
 /* The wheel has no header. OrtApi is a table of functions that only ever grows at its end, and
- * these are the places of the few that are needed. All are in version 1. */
+ * these are the places of the few that are needed. All are in version 5. */
 enum {
     GET_ERROR_MESSAGE = 2,
     CREATE_ENV = 3,
@@ -22,9 +22,10 @@ enum {
     SET_INTRA_OP_NUM_THREADS = 24,
     SET_INTER_OP_NUM_THREADS = 25,
     CREATE_TENSOR_WITH_DATA = 49,
-    CREATE_CPU_MEMORY_INFO = 69
+    CREATE_CPU_MEMORY_INFO = 69,
+    ADD_SESSION_CONFIG_ENTRY = 130
 };
-enum { API_VERSION = 1, LOG_ERRORS = 3, ALL_OPTIMIZATIONS = 99 };
+enum { API_VERSION = 5, LOG_ERRORS = 3, ALL_OPTIMIZATIONS = 99 };
 enum { ARENA_ALLOCATOR = 1, DEFAULT_MEMORY = 0 };
 
 typedef void (*slot)(void);
@@ -61,6 +62,9 @@ static void open_session(const char *library_path, const char *model_path) {
     CALL(SET_SESSION_GRAPH_OPTIMIZATION_LEVEL, (void *, int), options, ALL_OPTIMIZATIONS);
     CALL(SET_INTRA_OP_NUM_THREADS, (void *, int), options, 1);
     CALL(SET_INTER_OP_NUM_THREADS, (void *, int), options, 1);
+    /* Without VNNI, its int8 sums would saturate. Elsewhere this changes nothing. */
+    CALL(ADD_SESSION_CONFIG_ENTRY, (void *, const char *, const char *), options,
+         "session.x64quantprecision", "1");
     CALL(CREATE_SESSION, (void *, const char *, void *, void **), environment, model_path, options,
          &session);
 }

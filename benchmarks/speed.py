@@ -29,6 +29,7 @@ from benchmarks.results import Results, Row
 from benchmarks.workloads import OPEN_EXTENT, Workload, files_in, flops_of
 from rosec.cli.arguments import positive
 from rosec.cli.errors import exit_status
+from rosec.driver.example import type_of_products
 from rosec.errors import RosecError, UsageError
 from rosec.harness.host import is_emulated
 from rosec.harness.samples import random_inputs
@@ -131,6 +132,7 @@ def _measure(
     if not programs:
         return
     manifest = next(iter(programs.values())).manifest
+    products = {name: type_of_products(each.options) for name, each in plan.variants.items()}
     batched = (plan.batch_sizes or [workload.batch]) if manifest.batch else []
     for batch in dict.fromkeys([1, *batched]):
         inputs = random_inputs(manifest, batch, other_extent=OPEN_EXTENT)
@@ -140,7 +142,8 @@ def _measure(
             if batch > 1 or peer.times_single_samples
         }
         contenders |= programs
-        for name, fault in contest.faults(workload.model, manifest, contenders, inputs).items():
+        faults = contest.faults(workload.model, manifest, contenders, inputs, products)
+        for name, fault in faults.items():
             failures = results.peer_failures if name in peers else results.failures
             failures.append(f"{workload.name} at {batch}, {name}: {fault}")
             del contenders[name]

@@ -50,6 +50,17 @@ class Machine:
     def description(self) -> str:
         return f"native ({self.processor})" if self.cpu == "native" else self.cpu
 
+    @property
+    def dot_products(self) -> tuple[str, ...]:
+        """The scalar functions of `functions.DOTS` for which it has an instruction, best first."""
+        has = {
+            "dot_u8_i8": "avxvnni" in self.dot_features or "avx512vnni" in self.dot_features,
+            "dot_i8": "dotprod" in self.dot_features,
+            "dot_i16": self.arch == "x86_64",
+            "dot_bf16": "avx512bf16" in self.dot_features or "bf16" in self.dot_features,
+        }
+        return tuple(filter(has.get, has))
+
     def lanes(self, element_bytes: int) -> int:
         return max(1, self.vector_bytes // element_bytes)
 

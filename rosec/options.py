@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 TARGETS = ("fortran", "mcu", "llvm", "c")
 FORTRAN_COMPILERS = ("gfortran", "flang", "ifx", "generic")
-PRECISIONS = ("f32", "f64")
+PRECISIONS = ("f32", "f64", "bf16")
 LAYOUTS = ("reversed", "onnx")
 COMPATIBILITIES = ("rosenna",)
 OFFLOADS = ("openmp", "openacc")

@@ -36,7 +36,7 @@ def attempt(model: Path, way: str, precision: str, args: argparse.Namespace) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m scripts.derivatives", description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+")
-    parser.add_argument("--precision", nargs="+", choices=PRECISIONS, default=PRECISIONS)
+    parser.add_argument("--precision", nargs="+", choices=PRECISIONS, default=["f32", "f64"])
     tally.add_tally_options(parser)
     args = parser.parse_args()
     jobs = {

@@ -26,7 +26,10 @@ _LONGEST_SYMBOL = 50
 
 
 class Library:
-    def __init__(self, module: ModuleOp, options: Options, machine: Machine) -> None:
+    def __init__(
+        self, module: ModuleOp, options: Options, machine: Machine, dots: tuple[str, ...] = ()
+    ) -> None:
+        """`dots` are the dot products that the printer can spell."""
         self.module, self.options, self.machine = module, options, machine
         self.name, self.roles, self.records = (
             lib.name_of(module),
@@ -49,7 +52,7 @@ class Library:
         self.extras = json.loads(self.interface.extras)
         for function in self.defined:
             for op in function.body.walk():
-                _check_printable(op)
+                _check_printable(op, dots)
         calls = (op for op in module.walk() if isinstance(op, loop.CallOp))
         self.microkernels = sorted({call.microkernel.data.name for call in calls})
         self._choose_names()
@@ -185,10 +188,10 @@ def purpose_of(op: Operation) -> str:
     return ": ".join(comment_text(each, 400) for each in (source_name(op), note) if each)
 
 
-def _check_printable(op: Operation) -> None:
+def _check_printable(op: Operation, dots: tuple[str, ...]) -> None:
     if isinstance(op, scalar.ApplyOp):
         name, operand = op.function.data, dtype_of(op.operands[-1])
-        if not functions.is_primitive(name, operand, dtype_of(op.result)):
+        if name not in dots and not functions.is_primitive(name, operand, dtype_of(op.result)):
             raise NotLoweredError(f"{name} of {operand} needs legalize-types and expand-math first")
     elif op.dialect_name() not in ("loop", "lib", "scalar") or isinstance(op, _UNPLACED):
         raise NotLoweredError(f"{op.name} has to be lowered before a back end can print it")

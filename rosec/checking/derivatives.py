@@ -111,7 +111,8 @@ class _Derivatives:
         self._of = positions(ys, options.derivatives_of, "output")
         arguments = (*self._inputs, *self._outputs)
         reals = (each.dtype for each in arguments if each.dtype.kind == "f")
-        self._coarsest = min(reals, key=lambda dtype: dtype.itemsize)
+        self._products_type = self._judge.rule.products
+        self._coarsest = self._products_type or min(reals, key=lambda dtype: dtype.itemsize)
         self._random = np.random.default_rng(0)
 
     def random_points(self) -> dict[str, list[Array]]:
@@ -128,7 +129,8 @@ class _Derivatives:
         """Of each element that a derivative gives, the model's own outputs first."""
         module = compilation.import_module(self._saved, self._options)
         target_for(self._options).differentiation(function).apply(make_context(), module)
-        return Probe(Subject(module, batch_position(self._manifest)), [inputs]).scales(0)
+        subject = Subject(module, batch_position(self._manifest))
+        return Probe(subject, [inputs], self._products_type).scales(0)
 
     def check(self, given: Sequence[Array]) -> Iterator[tuple[str, Comparison]]:
         xs = [each.converted(x) for each, x in zip(self._inputs, given, strict=True)]
@@ -141,10 +143,9 @@ class _Derivatives:
         scales = self._scales("jvp", [*xs, *vs.values()])
         of_ts = dict(zip(self._of, scales[count:], strict=True))
         rounded = [np.maximum(scales[o], np.abs(ys[o])) for o in self._of]
-        slopes = dict(
-            zip(self._of, differences(partial(self._moved, xs, vs), rounded), strict=True)
-        )
-        doubts = {o: slopes[o].doubt(self._coarsest) for o in self._of}
+        quotients = differences(partial(self._moved, xs, vs), rounded, self._coarsest)
+        slopes = dict(zip(self._of, quotients, strict=True))
+        doubts = {o: slopes[o].doubt for o in self._of}
         nearest = {o: slopes[o].nearest(ts[o]) for o in self._of}
         slack = {o: doubts[o] + slopes[o].noise for o in self._of}
         yield (
@@ -167,9 +168,11 @@ class _Derivatives:
                 found = self._near(self._inputs, backward, gs, of_gs, RELATIVE_TOLERANCE, {})
                 yield "jacobian against vjp", found
         names = [each.name for each in self._outputs]
-        ratios = [relative_tolerance(each.dtype) for each in self._outputs]
+        ratios = [
+            relative_tolerance(y.dtype, self._products_type or y.dtype) for y in self._outputs
+        ]
         margins = [ratio * scale / 4 for ratio, scale in zip(ratios, scales, strict=False)]
-        rule = Rule(floats_may_change_type=True, margins=margins)
+        rule = Rule(floats_may_change_type=True, products=self._products_type, margins=margins)
         yield "outputs", worst_of([compare(names, x[:count], ys, rule) for x in results.values()])
 
     def _interpret(self, xs: Sequence[Array]) -> list[Array]:

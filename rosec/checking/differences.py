@@ -2,12 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
+from rosec.dialects.syntax import DType
 from rosec.harness.arrays import Array
 
 _STEPS = (1e-4, 1e-5, 1e-6, 1e-7, 1e-8)
+_REACHES = {
+    "float64": [1e-8],
+    "float32": [1e-5],
+    "float16": [1e-5],
+    # So far off there are several, whose jumps may cancel at any one distance.
+    "bfloat16": [2.0**power for power in range(-10, -3)],
+}
+"""How far off a kink may lie, and still be crossed by arithmetic in each type."""
 _ROUNDINGS = 16 * np.finfo(np.float64).eps
 """The relative error that is assumed of a function's value."""
 
@@ -18,8 +28,8 @@ class Differences:
 
     central: Sequence[Array]
     """For each step. None suits every element: long ones cross kinks, and short ones round."""
-    bends: Sequence[Array]
-    """For each step, how far the slopes on the two sides differ, beyond rounding."""
+    doubt: Array
+    """The jump of the slope at any kink that the code's arithmetic may put on either side."""
     noise: Array
     """What rounding does to the longest step."""
 
@@ -28,23 +38,18 @@ class Differences:
         errors = np.nan_to_num(np.abs(np.stack(self.central) - tangent), nan=np.inf)
         return np.asarray(np.choose(errors.argmin(0), self.central))
 
-    def doubt(self, dtype: np.dtype[np.floating]) -> Array:
-        """The jump of the slope at any kink that arithmetic in this type may put on either side."""
-        return self.bends[_STEPS.index(1e-8 if dtype == np.float64 else 1e-5)]
-
 
 def differences(
-    along: Callable[[float], Sequence[Array]], scales: Sequence[Array]
+    along: Callable[[float], Sequence[Array]], scales: Sequence[Array], coarsest: DType
 ) -> list[Differences]:
     """`along(h)` gives the float64 outputs at a distance of `h`. Each rounds as its scale does."""
-    middle, ahead, behind = along(0), map(along, _STEPS), (along(-step) for step in _STEPS)
-    found = []
+    at, reaches, found = cache(along), _REACHES[coarsest.name], []
     with np.errstate(all="ignore"):
-        for scale, y, *sides in zip(scales, middle, *ahead, *behind, strict=True):
+        for n, scale in enumerate(scales):
             rounding = _ROUNDINGS * scale
-            pairs = [*zip(_STEPS, sides, sides[len(_STEPS) :], strict=False)]
-            central = [np.asarray((a - b) / (2 * step)) for step, a, b in pairs]
-            jumps = [(np.abs(a - 2 * y + b), step) for step, a, b in pairs]
-            bends = [np.where(jump > 4 * rounding, jump / step, 0) for jump, step in jumps]
-            found.append(Differences(central, bends, np.asarray(rounding / _STEPS[0])))
+            central = [np.asarray((at(step)[n] - at(-step)[n]) / (2 * step)) for step in _STEPS]
+            jumps = [(np.abs(at(far)[n] - 2 * at(0)[n] + at(-far)[n]), far) for far in reaches]
+            bends = [np.where(jump > 4 * rounding, jump / far, 0) for jump, far in jumps]
+            doubt = np.asarray(np.max(bends, axis=0))
+            found.append(Differences(central, doubt, np.asarray(rounding / _STEPS[0])))
     return found

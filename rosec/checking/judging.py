@@ -9,7 +9,7 @@ import numpy as np
 
 from rosec.checking.expectations import input_types
 from rosec.driver.compilation import import_module
-from rosec.driver.example import with_integer_layers
+from rosec.driver.example import type_of_products, with_integer_layers
 from rosec.driver.probing.coverage import BlindSpots, Coverage
 from rosec.driver.probing.probe import SAFETY, Probe, feature_margins
 from rosec.driver.probing.rounding import is_exact, rounds
@@ -46,11 +46,12 @@ class Judge:
         rule = stored or Rule()
         self._is_final = stored is not None or is_exact(self.subject)
         """Whether the reference cannot be the one that is off."""
-        self.rule = replace(rule, floats_may_change_type=options.precision is not None)
+        products, is_converted = type_of_products(options), options.precision is not None
+        self.rule = replace(rule, floats_may_change_type=is_converted, products=products)
         self.saved_types = input_types(model)
         """Of the inputs, as the reference takes them."""
         reals = (dtype for dtype in self.saved_types.values() if dtype.kind == "f")
-        self.coarsest = min(reals, default=None) if options.precision else None
+        self.coarsest = products or (min(reals, default=None) if is_converted else None)
         self._names = [each.name for each in self.subject.interface.outputs][
             : len(self.subject.outputs)
         ]

@@ -61,7 +61,9 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         help="give a model of fixed shapes a leading batch on every input and output",
     )
     group.add_argument(
-        "--precision", choices=PRECISIONS, help="turn all floating-point tensors into this type"
+        "--precision",
+        choices=PRECISIONS,
+        help="turn all floating-point tensors into this type; bf16 rounds only what is multiplied",
     )
     group.add_argument(
         "--state",

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from ml_dtypes import bfloat16
 from xdsl.utils.exceptions import VerifyException
 
 from rosec.dialects.arrays import Array
@@ -16,7 +17,8 @@ from rosec.dialects.status import Status
 from rosec.dialects.syntax import DType
 from rosec.errors import RosecError
 
-BOOL = np.dtype(np.bool_)
+BOOL, BFLOAT16 = np.dtype(np.bool_), np.dtype(bfloat16)
+_INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)
 LARGEST_SIZE = 2**48
 """An entry point refuses a larger size, so arithmetic on sizes can often be shown not to wrap."""
 
@@ -27,9 +29,11 @@ class ScalarFunction:
     kinds: str
     """numpy's letters for the element kinds that it takes."""
     compute: Callable[..., Any]
-    rule: Literal["same", "compare", "select", "convert"] = "same"
+    rule: Literal["same", "compare", "select", "convert", "fixed"] = "same"
     cost: int = 1
     """Roughly, in vector instructions."""
+    signature: tuple[DType, DType] | None = None
+    """Under the rule `fixed`, the one type of its operands, and that of its result."""
 
 
 def _divide(a: Array, b: Array) -> Any:
@@ -126,6 +130,33 @@ FUNCTIONS["fence"] = ScalarFunction(1, "f", np.positive)
 # The first operand, whose value a compiler may not know. The second is what it is combined with.
 FUNCTIONS["conceal"] = ScalarFunction(2, "f", lambda x, other: np.broadcast_arrays(x, other)[0])
 
+DOTS: dict[str, tuple[DType, DType]] = {
+    "dot_u8_i8": (np.dtype(np.uint8), np.dtype(np.int8)),
+    "dot_i8": (np.dtype(np.int8), np.dtype(np.int8)),
+    "dot_i16": (np.dtype(np.int16), np.dtype(np.int16)),
+    "dot_bf16": (BFLOAT16, BFLOAT16),
+}
+"""Sums of the products of two int32 words' fields, with the type of each word's fields."""
+
+
+def _dot(left: DType, right: DType) -> ScalarFunction:
+    result, wide = (_FLOAT32, np.float64) if left == BFLOAT16 else (_INT32, np.int64)
+
+    def fields(words: Array, dtype: DType) -> Array:
+        return np.array(words, order="C")[..., None].view(dtype).astype(wide)
+
+    def total(a: Array, b: Array) -> Any:
+        return np.einsum("...k,...k", fields(a, left), fields(b, right))
+
+    return ScalarFunction(2, "", total, "fixed", signature=(_INT32, result))
+
+
+FUNCTIONS |= {name: _dot(*types) for name, types in DOTS.items()}
+# The nearest bfloat16, with ties to even.
+FUNCTIONS["round_bf16"] = ScalarFunction(
+    1, "", lambda x: x.astype(BFLOAT16), "fixed", cost=6, signature=(_FLOAT32, _FLOAT32)
+)
+
 LIBRARY = (
     *("sqrt", "log", "erf", "erfc", "sin", "cos", "tan", "sinh", "cosh"),
     *("asin", "acos", "atan", "asinh", "acosh", "atanh"),
@@ -164,6 +195,8 @@ def result_dtype(name: str, operands: Sequence[DType], target: DType | None = No
         operands = operands[1:]
     if any(dtype != operands[0] for dtype in operands):
         raise VerifyException(f"{name} mixes {' and '.join(map(str, operands))}")
+    if function.signature and operands[0] == function.signature[0]:
+        return function.signature[1]
     if operands[0].kind not in function.kinds:
         raise VerifyException(f"{name} does not take {operands[0]}")
     if function.rule != "convert":

@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +13,10 @@ from xdsl.dialects.builtin import ModuleOp
 from rosec.dialects import index, make_context
 from rosec.dialects.arrays import Array
 from rosec.dialects.example import Example
+from rosec.dialects.functions import BFLOAT16
 from rosec.dialects.interface import Interface
 from rosec.dialects.interpreter import sizes_of
+from rosec.dialects.syntax import DType
 from rosec.driver.probing.coverage import Coverage
 from rosec.driver.probing.draws import Source
 from rosec.driver.probing.probe import SAFETY, Probe
@@ -44,7 +46,7 @@ def example_of(module: ModuleOp, options: Options) -> Example:
     replace(Interface.of(rounded), states=()).attach(rounded)
     subject = Subject(rounded)
     interface, margins = subject.interface, cache(_margins)
-    arguments = (*interface.inputs, *interface.outputs)
+    products, arguments = type_of_products(options), (*interface.inputs, *interface.outputs)
     if half := next((each for each in arguments if each.dtype == np.float16), None):
         raise RosecError(f"--self-test cannot check the float16 '{half.name}'; use --precision=f32")
 
@@ -52,7 +54,7 @@ def example_of(module: ModuleOp, options: Options) -> Example:
         wanted = probe.calls[call].outputs
         if all(map(np.array_equal, outputs, wanted)):
             return False
-        return not all(map(passes, outputs, wanted, margins(probe)))
+        return not all(map(partial(passes, products=products), outputs, wanted, margins(probe)))
 
     coverage = Coverage(subject, notices)
     if options.self_test_inputs:
@@ -60,11 +62,11 @@ def example_of(module: ModuleOp, options: Options) -> Example:
         if stream.next_state:
             calls = [[*call.arguments] for call in stream.calls(calls)]
         _check_size(interface, sizes_of(interface, calls[0]))
-        probe, reach = best_of((Probe(subject, [call]) for call in calls), coverage)
+        probe, reach = best_of((Probe(subject, [call], products) for call in calls), coverage)
         kind, advice = "the given inputs", "give others"
     else:
         _check_size(interface, modest_sizes(interface))
-        probe, reach = Search(Source(subject), coverage).best()
+        probe, reach = Search(Source(subject), coverage, products).best()
         kind, advice = "any input that was tried", "give samples with --self-test-input"
     if not probe.is_finite:
         raise RosecError(f"--self-test needs finite values, and got none for {kind}; {advice}")
@@ -77,9 +79,14 @@ def example_of(module: ModuleOp, options: Options) -> Example:
         sizes=tuple(map(sizes_of(interface, call.arguments).__getitem__, interface.dims)),
         inputs=(*call.arguments,),
         outputs=(*call.outputs,),
-        relative=tuple(relative_tolerance(output.dtype) for output in call.outputs),
+        relative=tuple(relative_tolerance(y.dtype, products or y.dtype) for y in call.outputs),
         absolute=tuple(margins(probe)),
     )
+
+
+def type_of_products(options: Options) -> DType | None:
+    """Of their operands, if the code rounds those."""
+    return BFLOAT16 if options.precision == "bf16" else None
 
 
 def with_integer_layers(module: ModuleOp, options: Options) -> ModuleOp:
@@ -97,11 +104,11 @@ def _check_size(interface: Interface, sizes: Mapping[str, int]) -> None:
         )
 
 
-def passes(got: Array, want: Array, absolute: Array) -> bool:
+def passes(got: Array, want: Array, absolute: Array, products: DType | None = None) -> bool:
     """As the generated self-test judges one output."""
     if want.dtype.kind != "f":
         return bool(((got == want) | absolute).all())
-    allowed = relative_tolerance(want.dtype) * magnitudes(want) + absolute
+    allowed = relative_tolerance(want.dtype, products or want.dtype) * magnitudes(want) + absolute
     return bool((difference(got, want) <= allowed).all())
 
 
@@ -113,7 +120,8 @@ def _margins(probe: Probe) -> list[Array]:
         if want.dtype.kind != "f":
             found.append(np.asarray(deviation > 0) if deviation.any() else np.zeros((), bool))
             continue
-        ratio, limits = relative_tolerance(want.dtype), np.finfo(want.dtype)
+        ratio = relative_tolerance(want.dtype, probe.coarsest or want.dtype)
+        limits = np.finfo(want.dtype)
         # Wider than `verify` allows only where rounding comes near that: right code must pass.
         most = np.maximum(widest_margin(want, ratio), SAFETY / 2 * deviation)
         shared = _shared(np.minimum(margin, most), ratio * magnitudes(want), most)

@@ -10,6 +10,7 @@ from rosec.dialects.syntax import DType
 from rosec.errors import UsageError
 
 _PRECISIONS = {None: None, "f32": np.dtype(np.float32), "f64": np.dtype(np.float64)}
+_PRECISIONS["bf16"] = _PRECISIONS["f32"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class ImportOptions:
     bind: Mapping[str, Array] = field(default_factory=dict)
     """Inputs that become constants."""
     precision: str | None = None
-    """`f32` or `f64`: the type that every floating-point tensor gets."""
+    """The type that every floating-point tensor gets. Under `bf16` that is float32."""
     fixed_shapes: bool = False
     """An open batch becomes 1, and other open dimensions are refused."""
     stateless: bool = False
@@ -34,5 +35,5 @@ class ImportOptions:
     @property
     def float_type(self) -> DType | None:
         if self.precision not in _PRECISIONS:
-            raise UsageError(f"the precision is f32 or f64, not '{self.precision}'")
+            raise UsageError(f"the precision is f32, f64 or bf16, not '{self.precision}'")
         return _PRECISIONS[self.precision]

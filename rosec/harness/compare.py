@@ -8,7 +8,7 @@ import numpy as np
 
 from rosec.harness.arrays import Array
 
-RELATIVE_TOLERANCE = {"float16": 4e-3, "float32": 1e-4, "float64": 1e-9}
+RELATIVE_TOLERANCE = {"bfloat16": 6e-2, "float16": 4e-3, "float32": 1e-4, "float64": 1e-9}
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Rule:
     """This much more, absolute, for quantised models."""
     floats_may_change_type: bool = False
     """For `--precision`. The coarser of the two types gives r."""
+    products: np.dtype[Any] | None = None
+    """The type of the operands of products, if it is coarser than any output's. It gives r."""
     margins: Sequence[Array] | None = field(default=None, compare=False)
     """For each output, narrower ones that broadcast against it: its features differ in scale."""
 
@@ -102,7 +104,7 @@ def _compare_one(name: str, got: Array, want: Array, margin: Array, rule: Rule) 
         )
     if got.size == 0:
         return Comparison()
-    ratio = relative_tolerance(got.dtype, want.dtype)
+    ratio = relative_tolerance(got.dtype, want.dtype, rule.products or got.dtype)
     tolerance = ratio * magnitudes(want) + np.minimum(margin, widest_margin(want, ratio))
     shape, got, want = got.shape, got.ravel(), want.ravel()
     error, allowed = difference(got, want), rule.allowed_error + np.ravel(tolerance)

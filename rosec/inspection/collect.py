@@ -12,7 +12,6 @@ from xdsl.ir import Operation, SSAValue
 from rosec.artifact import Artifact
 from rosec.backends.fortran.module import usage
 from rosec.backends.header import prototypes
-from rosec.backends.library import Library
 from rosec.dialects import index, kernel, loop, nn
 from rosec.dialects.base import body_of
 from rosec.dialects.index import Dim, Size
@@ -107,7 +106,7 @@ class Notes:
                 self._others[name] += work.other_operations(op)
 
     def report(self, artifact: Artifact, options: Options) -> Inspection:
-        library = Library(self._library, options, target_for(options).machine)
+        library = target_for(options).library(self._library)
         manifest = json.loads(artifact.files[f"{artifact.name}.json"])
         scratch = manifest["scratch_bytes"]
         return Inspection(

@@ -9,6 +9,7 @@ from rosec.passes.kernel.insert_copies import InsertCopies as InsertCopies
 from rosec.passes.kernel.lower_to_kernels import LowerToKernels as LowerToKernels
 from rosec.passes.kernel.shrink_sequences import ShrinkSequences as ShrinkSequences
 from rosec.passes.kernel.split_axes import SplitAxes as SplitAxes
+from rosec.passes.kernel.use_dot_products import UseDotProducts as UseDotProducts
 from rosec.passes.kernel.winograd import Winograd as Winograd
 from rosec.passes.library.add_entries import AddEntries as AddEntries
 from rosec.passes.library.add_firmware_entries import AddFirmwareEntries as AddFirmwareEntries
@@ -46,6 +47,8 @@ from rosec.passes.nn.fold_constants import FoldConstants as FoldConstants
 from rosec.passes.nn.guard_operands import GuardOperands as GuardOperands
 from rosec.passes.nn.multiply_before_gather import MultiplyBeforeGather as MultiplyBeforeGather
 from rosec.passes.nn.remove_dead_channels import RemoveDeadChannels as RemoveDeadChannels
+from rosec.passes.nn.shorten_requantize import ShortenRequantize as ShortenRequantize
+from rosec.passes.nn.sum_in_floats import SumInFloats as SumInFloats
 from rosec.passes.nn.use_integers import UseIntegers as UseIntegers
 from rosec.passes.schedule.choose_layouts import ChooseLayouts as ChooseLayouts
 from rosec.passes.schedule.narrow_weights import NarrowWeights as NarrowWeights

@@ -48,6 +48,16 @@ class Target(ABC):
     def scheduled_machine(self) -> Machine:
         return self.machine
 
+    @property
+    def dot_products(self) -> tuple[str, ...]:
+        """Those of the machine's that its printer can spell."""
+        return ()
+
+    def library(self, module: ModuleOp) -> Library:
+        from rosec.backends.library import Library
+
+        return Library(module, self.options, self.machine, self.dot_products)
+
     def differentiation(self, function: str) -> ModulePass:
         """What comes before the passes of a derivative."""
         from rosec import passes
@@ -87,10 +97,9 @@ class Target(ABC):
         """Everything that goes in the output folder, by file name."""
         from rosec import weights_file
         from rosec.backends.header import header
-        from rosec.backends.library import Library
         from rosec.backends.manifest import manifest
 
-        library = Library(module, self.options, self.machine)
+        library = self.library(module)
         name, files = library.name, self.sources(library)
         if parameters := library.interface.parameters:
             files[f"{name}.weights"] = weights_file.encoded(parameters)

@@ -37,16 +37,21 @@ class Host(Target):
         options, cpu = self.options, self.scheduled_machine.cpu
         # Its bits depend on whether a pixel's position is odd or even.
         may_use_winograd = options.winograd and not (options.offload or options.reproducible)
+        # It would multiply sums of the operands, which bfloat16 does not hold.
+        may_use_winograd &= options.precision != "bf16"
         return (
             passes.UseIntegers(),
             passes.RemoveDeadChannels(),
             passes.FoldConstants(),
+            passes.ShortenRequantize(),
+            *[passes.SumInFloats(), passes.FoldConstants()] * (not self.dot_products),
             passes.Canonicalize(),
             passes.MultiplyBeforeGather(),
             passes.GuardOperands(),
-            passes.LowerToKernels(),
+            passes.LowerToKernels(bf16=options.precision == "bf16"),
             passes.FoldViews(),
             passes.SplitAxes(),
+            passes.UseDotProducts(self.dot_products),
             passes.Fuse(),
             passes.ShrinkSequences(cpu),
             *[passes.Winograd(cpu)] * may_use_winograd,
@@ -54,7 +59,7 @@ class Host(Target):
             passes.LowerToLoops(self.loops_in_lanes, reproducible=options.reproducible),
             passes.KeepState(),
             passes.LegalizeTypes(),
-            passes.ExpandMath(),
+            passes.ExpandMath(kept_dots=self.dot_products),
             passes.PlanMemory(),
         )
 
@@ -139,6 +144,10 @@ class Llvm(Host):
     name, suffix, loops_in_lanes = "llvm", ".ll", 15
     # LLVM takes a string of bytes.
     most_embedded = 2**22
+
+    @property
+    def dot_products(self) -> tuple[str, ...]:
+        return self.machine.dot_products
 
     def last_passes(self) -> tuple[ModulePass, ...]:
         from rosec import passes

@@ -21,6 +21,8 @@ class Mcu(Target):
         super().check()
         if self.machine.arch != "thumb":
             raise UsageError(f"the mcu target needs a Cortex-M core, not '{self.options.cpu}'")
+        if self.options.precision == "bf16":
+            raise UsageError("--precision=bf16 is for hosts: no Cortex-M core has its products")
 
     def network_passes(self) -> tuple[ModulePass, ...]:
         from rosec import passes

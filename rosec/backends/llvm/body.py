@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from rosec.backends.library import Library, purpose_of
-from rosec.backends.llvm import arithmetic, threads
+from rosec.backends.llvm import arithmetic, dots, threads
 from rosec.backends.llvm.indices import Indices
 from rosec.backends.llvm.ir import (
     NULL,
@@ -95,6 +95,12 @@ class Body:
         match op:
             case scalar.ConstantOp():
                 return literal(op.value)
+            case scalar.ApplyOp() if dots.is_accumulated(op):
+                pass
+            case scalar.ApplyOp() if found := dots.match(op):
+                name, sources = found
+                operands = [self._values[source] for source in sources]
+                return dots.accumulate(self._function, self._library.machine, name, *operands)
             case scalar.ApplyOp():
                 operands = [self._values[operand] for operand in op.operands]
                 types = dtype_of(op.operands[-1]), dtype_of(op.result)

@@ -27,6 +27,8 @@ class Target:
     triple: str
     cpu: str
     vector_bits: int
+    features: tuple[str, ...] = ()
+    """Those that the name in `cpu` does not imply."""
 
     @classmethod
     def of(cls, machine: Machine) -> "Target":
@@ -39,13 +41,16 @@ class Target:
         triple = _LINUX_TRIPLES[machine.arch]
         if sys.platform != "linux":
             triple = f"{machine.arch}-{llvm.get_process_triple().partition('-')[2]}"
-        return cls(triple, cpu, 8 * machine.vector_bytes)
+        features = machine.dot_features if machine.cpu == "native" else ()
+        return cls(triple, cpu, 8 * machine.vector_bytes, features)
 
     @property
     def attributes(self) -> str:
         """Without the widths, LLVM splits 512-bit vectors in two on most processors."""
         widths = (f'"{key}-vector-width"="{self.vector_bits}"' for key in ("min-legal", "prefer"))
-        return " ".join(["nounwind", "uwtable", f'"target-cpu"="{self.cpu}"', *widths])
+        added = ",".join(f"+{feature}" for feature in self.features)
+        features = [f'"target-features"="{added}"'] * bool(added)
+        return " ".join(["nounwind", "uwtable", f'"target-cpu"="{self.cpu}"', *features, *widths])
 
     def object_file(self, text: str) -> bytes:
         llvm.initialize_all_targets()

@@ -24,7 +24,7 @@ class Probe:
         coarsest: DType | None = None,
         most_trips: float = math.inf,
     ) -> None:
-        """`coarsest` is the type of the reference, if `--precision` has made the model finer."""
+        """Under `--precision`, `coarsest` is that of the reference and of the code's products."""
         self.subject, self.stream, self.coarsest = subject, stream, coarsest
         self.calls = [*subject.calls(stream, most_trips=most_trips)]
 

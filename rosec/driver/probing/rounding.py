@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from ml_dtypes import finfo
 from xdsl.ir import Operation
 
 from rosec.dialects import functions, nn
@@ -88,7 +89,7 @@ class _Noise:
             return compute(operands)
         if isinstance(op, nn.ConstantOp):
             table = op.data.array
-            return [self._moved(table, _APPROXIMATION_ULPS * np.finfo(self._type(table)).eps)]
+            return [self._moved(table, _APPROXIMATION_ULPS * float(finfo(self._type(table)).eps))]
         function = op.function.data if isinstance(op, nn.MapOp) else "add"
         with np.errstate(all="ignore"):
             if function in _EXACT_ON_INTEGERS and all(map(_is_whole, operands)):
@@ -99,12 +100,11 @@ class _Noise:
             )
             if function not in _TRANSCENDENTAL:
                 return [result]
-            limits = np.finfo(self._type(result))
+            limits = finfo(self._type(result))
             is_rough = self.of_a_runtime and function in _APPROXIMATED
             # What is too small to be normal may be flushed to zero.
-            return [
-                self._moved(result, _APPROXIMATION_ULPS * limits.eps if is_rough else limits.tiny)
-            ]
+            eps, tiny = float(limits.eps), float(limits.tiny)
+            return [self._moved(result, _APPROXIMATION_ULPS * eps if is_rough else tiny)]
 
     def _type(self, array: Array) -> DType:
         return min(array.dtype, self.coarsest or array.dtype, key=lambda dtype: dtype.itemsize)
@@ -113,7 +113,7 @@ class _Noise:
         if array.dtype.kind != "f":
             return array
         dtype = self._type(array)
-        relative = max(_NOISE * RELATIVE_TOLERANCE[dtype.name], float(np.finfo(dtype).eps))
+        relative = max(_NOISE * RELATIVE_TOLERANCE[dtype.name], float(finfo(dtype).eps))
         # Never near zero, and of uneven size, so that no two cancel exactly.
         draws = self.generator.random(array.shape, np.float32).astype(np.float64) * 2 - 1
         factors = self.sign * (draws + np.copysign(0.5, draws))

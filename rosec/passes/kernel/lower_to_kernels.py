@@ -17,6 +17,7 @@ from rosec.dialects.nn.base import integers
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import (
     TensorType,
+    dtype_of,
     expression,
     extent_of,
     shape_of,
@@ -38,6 +39,9 @@ class LowerToKernels(ModulePass):
 
     name = "lower-to-kernels"
 
+    bf16: bool = False
+    """Whether float32 contractions and convolutions round their operands to bfloat16."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block = body_of(entry_function(op))
         for each in tensor_ops(block):
@@ -48,7 +52,7 @@ class LowerToKernels(ModulePass):
             elif isinstance(each, nn.MapOp) and each.function.data == "checked_index":
                 _lower_index_check(each)
             elif isinstance(each, nn.TensorOp | nn.IndexOp):
-                forward(each, [_lower(each)])
+                forward(each, [_lower(each, self.bf16)])
         remove_dead(block)
 
 
@@ -70,7 +74,7 @@ def _lower_index_check(op: nn.MapOp) -> None:
     forward(op, [op.operands[0]])
 
 
-def _lower(op: nn.TensorOp | nn.IndexOp) -> SSAValue:
+def _lower(op: nn.TensorOp | nn.IndexOp, bf16: bool) -> SSAValue:
     type = op.result.type
 
     def emit(new: kernel.GenericOp | kernel.EmptyOp) -> SSAValue:
@@ -112,6 +116,10 @@ def _lower(op: nn.TensorOp | nn.IndexOp) -> SSAValue:
         case nn.ScatterOp():
             whole = emit(copy_of(op.input))
             return whole if 0 in shape_of(op.updates) else emit(_scatter(op, whole))
+        case nn.ContractOp():
+            return formula(lambda body, at: _contract(op, body, at, bf16))
+        case nn.ConvOp():
+            return formula(lambda body, at: _convolve(op, body, at, bf16))
     return formula(lambda body, at: _element(op, body, at))
 
 
@@ -164,10 +172,6 @@ def _element(op: Operation, body: Body, at: Shape) -> SSAValue:
             return body.load(op.input, _coordinates(body, op.coordinates, at, shape_of(op.input)))
         case nn.ReduceOp():
             return _reduce(op, body, at)
-        case nn.ContractOp():
-            return _contract(op, body, at)
-        case nn.ConvOp():
-            return _convolve(op, body, at)
         case nn.PoolOp():
             return body.reduce(
                 op.function.data,
@@ -245,7 +249,13 @@ def _wide_sum(
     return body.apply("cast", total, dtype=dtype)
 
 
-def _contract(op: nn.ContractOp, body: Body, at: Shape) -> SSAValue:
+def _product(body: Body, a: SSAValue, b: SSAValue, bf16: bool) -> SSAValue:
+    if bf16 and dtype_of(a) == np.float32:
+        a, b = body.apply("round_bf16", a), body.apply("round_bf16", b)
+    return body.apply("mul", a, b)
+
+
+def _contract(op: nn.ContractOp, body: Body, at: Shape, bf16: bool) -> SSAValue:
     left, right, output = op.subscripts
     summed = {letter: extent for letter, extent in op.extents.items() if letter not in output}
 
@@ -253,7 +263,7 @@ def _contract(op: nn.ContractOp, body: Body, at: Shape) -> SSAValue:
         position = dict(zip([*output, *summed], at + point, strict=True))
         a = inner.load(op.left, [position[letter] for letter in left])
         b = inner.load(op.right, [position[letter] for letter in right])
-        return inner.apply("mul", a, b)
+        return _product(inner, a, b, bf16)
 
     if index.at_most(_LONGEST_PRODUCT + 1, index.product(summed.values())):
         return _wide_sum(body, op.type.dtype, list(summed.values()), term)
@@ -266,7 +276,7 @@ def _slide(op: nn.ConvOp | nn.PoolOp, at: Shape, tap: Shape) -> list[Dim]:
     return [i * stride + k * dilation for i, stride, k, dilation in axes]
 
 
-def _convolve(op: nn.ConvOp, body: Body, at: Shape) -> SSAValue:
+def _convolve(op: nn.ConvOp, body: Body, at: Shape, bf16: bool) -> SSAValue:
     filters, channels, *_ = shape_of(op.weight)
     # `at` is [sample, filter, pixel...], and `point` is [channel within the group, tap...].
     group = at[1] // (filters // op.groups.data)
@@ -274,7 +284,7 @@ def _convolve(op: nn.ConvOp, body: Body, at: Shape) -> SSAValue:
     def term(inner: Body, point: Shape) -> SSAValue:
         channel = group * channels + point[0]
         pixel = inner.load(op.input, [at[0], channel, *_slide(op, at[2:], point[1:])])
-        return inner.apply("mul", pixel, inner.load(op.weight, [at[1], *point]))
+        return _product(inner, pixel, inner.load(op.weight, [at[1], *point]), bf16)
 
     return body.reduce("add", op.type.dtype, shape_of(op.weight)[1:], term)
 

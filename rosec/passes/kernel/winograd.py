@@ -21,7 +21,7 @@ from functools import reduce
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from rosec.building.tensor import Tensor, constant, contract
@@ -105,6 +105,9 @@ def _recognize(op: kernel.GenericOp) -> _Convolution | None:
     if not (is_wide_float and is_schedulable(op) and len(op.reductions) == 1):
         return None
     (reduction,) = op.reductions
+    if any(_is_integer(use.operation) for use in reduction.result.uses):
+        # Such a sum is exact, and has to stay so.
+        return None
     loads = sorted(rewriting.loads(reduction), key=is_packable)
     # Two loads, their product and the yield.
     is_product = is_multiply_add(reduction) and len(body_of(reduction).ops) == 4
@@ -124,6 +127,10 @@ def _recognize(op: kernel.GenericOp) -> _Convolution | None:
     ]
     is_float = dtype_of(reduction.result) == dtype_of(op.result)
     return _Convolution(op, image, weight, dict(windows[-2:])) if windows and is_float else None
+
+
+def _is_integer(op: Operation) -> bool:
+    return any(dtype_of(result).kind in "iu" for result in op.results)
 
 
 def _add_version(conv: _Convolution, machine: Machine) -> None:

@@ -106,7 +106,9 @@ def _retype(op: Operation) -> None:
 
 
 def _is_legal(name: str, source: DType, target: DType) -> bool:
-    """Functions of float32 and float64 are left to `expand-math`."""
+    """Functions of float32 and float64, and dot products, are left to `expand-math`."""
+    if name in functions.DOTS:
+        return True
     if source in _HOLDERS or target in _HOLDERS:
         return False
     return functions.is_primitive(name, source, target) or (source.kind == "f" and name != "cast")
