@@ -111,8 +111,8 @@ class _Derivatives:
         self._of = positions(ys, options.derivatives_of, "output")
         arguments = (*self._inputs, *self._outputs)
         reals = (each.dtype for each in arguments if each.dtype.kind == "f")
-        self._products_type = self._judge.rule.products
-        self._coarsest = self._products_type or min(reals, key=lambda dtype: dtype.itemsize)
+        self._factor_type = self._judge.rule.products
+        self._coarsest = self._factor_type or min(reals, key=lambda dtype: dtype.itemsize)
         self._random = np.random.default_rng(0)
 
     def random_points(self) -> dict[str, list[Array]]:
@@ -130,7 +130,7 @@ class _Derivatives:
         module = compilation.import_module(self._saved, self._options)
         target_for(self._options).differentiation(function).apply(make_context(), module)
         subject = Subject(module, batch_position(self._manifest))
-        return Probe(subject, [inputs], self._products_type).scales(0)
+        return Probe(subject, [inputs], self._factor_type).scales(0)
 
     def check(self, given: Sequence[Array]) -> Iterator[tuple[str, Comparison]]:
         xs = [each.converted(x) for each, x in zip(self._inputs, given, strict=True)]
@@ -168,11 +168,9 @@ class _Derivatives:
                 found = self._near(self._inputs, backward, gs, of_gs, RELATIVE_TOLERANCE, {})
                 yield "jacobian against vjp", found
         names = [each.name for each in self._outputs]
-        ratios = [
-            relative_tolerance(y.dtype, self._products_type or y.dtype) for y in self._outputs
-        ]
+        ratios = [relative_tolerance(y.dtype, self._factor_type or y.dtype) for y in self._outputs]
         margins = [ratio * scale / 4 for ratio, scale in zip(ratios, scales, strict=False)]
-        rule = Rule(floats_may_change_type=True, products=self._products_type, margins=margins)
+        rule = Rule(floats_may_change_type=True, products=self._factor_type, margins=margins)
         yield "outputs", worst_of([compare(names, x[:count], ys, rule) for x in results.values()])
 
     def _interpret(self, xs: Sequence[Array]) -> list[Array]:

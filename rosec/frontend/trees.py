@@ -1,14 +1,15 @@
 """Ensembles of decision trees. All trees descend together, one level in each trip of a scan."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from rosec.building import limits
 from rosec.building.builder import check, current, require
 from rosec.building.control import Tensors, scan
-from rosec.building.tensor import Tensor, constant, gather, iota, where
+from rosec.building.tensor import Tensor, apply, constant, gather, iota, where
 from rosec.dialects.arrays import Array
 from rosec.dialects.index import Dim
 from rosec.dialects.syntax import DType
@@ -62,37 +63,63 @@ class Forest:
         return depth
 
 
-def leaves_reached(forest: Forest, x: Tensor) -> Tensor:
-    """From `[batch, features]` to a node for `[batch, trees]`."""
-    depth = forest.depth()
+def look_up_leaves(forest: Forest, x: Tensor, table: Array) -> Tensor:
+    """From `[batch, features]` to `[batch, trees, ...]`: the row of `table` for each leaf reached.
+
+    A walk stands on a *place*: a root, or one side of a branch. The two sides are neighbours, so a
+    step adds its test's outcome to the first. A leaf's test never holds, and it leads to itself.
+    """
+    depth, forest = forest.depth(), _without_inequalities(forest)
     check(forest.features.min() >= 0, "a feature's number is negative")
     require(x.shape[1] - 1 - int(forest.features.max()), "a tree tests a feature that is missing")
     kinds = sorted({test for test in forest.tests if test is not None})
-    features, if_true, if_false = (
-        constant(column, np.int32) for column in (forest.features, forest.if_true, forest.if_false)
-    )
-    thresholds, samples = constant(_thresholds_in(x.dtype, forest)), iota(x.shape[0]).unsqueeze(1)
+    is_branch = np.array([test is not None for test in forest.tests])
+    sides = np.stack([forest.if_false, forest.if_true], 1)[is_branch]
+    nodes = np.concatenate([forest.roots, sides.ravel()])
+    firsts = len(forest.roots) + 2 * (np.cumsum(is_branch) - 1)
+    firsts = np.where(is_branch[nodes], firsts[nodes], np.arange(len(nodes)))
+    # With a spare place at the end, the tables alone show that no step leaves them.
+    nodes, following = np.append(nodes, 0), constant(np.append(firsts, 0), np.int32)
 
-    def passes(kind: str, value: Tensor, node: Tensor) -> Tensor:
+    def column(values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+        return constant(np.asarray(values, dtype)[nodes])
+
+    features, samples = column(forest.features, np.int32), iota(x.shape[0]).unsqueeze(1)
+    thresholds = column(np.where(is_branch, _thresholds_in(x.dtype, forest), np.nan), x.dtype)
+
+    def passes(kind: str, value: Tensor, place: Tensor) -> Tensor:
         if kind != MEMBER:
-            return COMPARISONS[kind](value, thresholds.take(0, node))
+            return COMPARISONS[kind](value, thresholds.take(0, place))
         rows, sets = _member_table(forest)
-        own = constant(_exactly_or_nan(x.dtype, sets)).take(0, constant(rows).take(0, node))
+        own = constant(_exactly_or_nan(x.dtype, sets)).take(0, column(rows).take(0, place))
         return own.equals(value.unsqueeze(2)).reduce("or", [2])
 
     def descend(_: Dim, carried: Tensors) -> Tensors:
-        (node,) = carried
-        value = gather(x, [samples, features.take(0, node)])
-        outcome = passes(kinds[0], value, node)
+        (place,) = carried
+        value = gather(x, [samples, features.take(0, place)])
+        outcome = passes(kinds[0], value, place)
         for kind in kinds[1:]:
-            applies = constant([test == kind for test in forest.tests]).take(0, node)
-            outcome = where(applies, passes(kind, value, node), outcome)
-        if forest.missing_is_true.any():
-            outcome |= is_nan(value) & constant(forest.missing_is_true, np.bool_).take(0, node)
-        return [where(outcome, if_true.take(0, node), if_false.take(0, node))]
+            applies = column([test == kind for test in forest.tests]).take(0, place)
+            outcome = where(applies, passes(kind, value, place), outcome)
+        if (takes_missing := is_branch & (forest.missing_is_true != 0)).any():
+            outcome |= is_nan(value) & column(takes_missing).take(0, place)
+        return [apply("unchecked_add", following.take(0, place), outcome.cast(np.int32))]
 
-    roots = constant(forest.roots, np.int32).expand([x.shape[0], len(forest.roots)])
-    return scan(depth, [roots], descend)[0] if depth else roots
+    roots = constant(np.arange(len(forest.roots)), np.int32)
+    roots = roots.expand([x.shape[0], len(forest.roots)])
+    return column(table).take(0, scan(depth, [roots], descend)[0] if depth else roots)
+
+
+def _without_inequalities(forest: Forest) -> Forest:
+    """They become equalities with their sides exchanged. NaN is unequal to everything."""
+    swaps = np.array([test == "NEQ" for test in forest.tests])
+    return replace(
+        forest,
+        tests=["EQ" if test == "NEQ" else test for test in forest.tests],
+        if_true=np.where(swaps, forest.if_false, forest.if_true),
+        if_false=np.where(swaps, forest.if_true, forest.if_false),
+        missing_is_true=np.where(swaps, 0, forest.missing_is_true),
+    )
 
 
 def _thresholds_in(dtype: DType, forest: Forest) -> Array:
@@ -117,10 +144,10 @@ def _exactly_or_nan(dtype: DType, numbers: Array) -> Array:
 
 
 def _member_table(forest: Forest) -> tuple[Array, Array]:
-    """A row number for each node, and the sets as rows that are filled up with NaN."""
-    shape = len(forest.members), max(1, *map(len, forest.members.values()))
+    """A row number for each node, and the sets as rows filled up with NaN. Row 0 is empty."""
+    shape = 1 + len(forest.members), max(1, *map(len, forest.members.values()))
     current().reserve(8 * shape[0] * shape[1])
     rows, sets = np.zeros(len(forest.tests), np.int32), np.full(shape, np.nan)
-    for row, (node, members) in enumerate(forest.members.items()):
+    for row, (node, members) in enumerate(forest.members.items(), 1):
         rows[node], sets[row, : len(members)] = row, members
     return rows, sets

@@ -2,6 +2,7 @@
 
 from xdsl.passes import ModulePass
 
+from rosec.passes.kernel.drop_clamps import DropClamps as DropClamps
 from rosec.passes.kernel.fold_views import FoldViews as FoldViews
 from rosec.passes.kernel.fuse import Fuse as Fuse
 from rosec.passes.kernel.fuse_pools import FusePools as FusePools

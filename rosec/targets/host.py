@@ -53,6 +53,7 @@ class Host(Target):
             passes.SplitAxes(),
             passes.UseDotProducts(self.dot_products),
             passes.Fuse(),
+            passes.DropClamps(),
             passes.ShrinkSequences(cpu),
             *[passes.Winograd(cpu)] * may_use_winograd,
             *self.schedule(),

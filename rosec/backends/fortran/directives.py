@@ -23,6 +23,10 @@ def before_lanes(compiler: str, assigned: Iterable[str]) -> list[str]:
     return []
 
 
+STAYS_SCALAR = ("!GCC$ unroll 1", "!GCC$ novector")
+"""gfortran would use gather instructions, which are slower than the loads that they replace."""
+
+
 @dataclass(frozen=True)
 class Offload:
     sentinel: str

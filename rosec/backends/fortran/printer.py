@@ -7,7 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from rosec.backends.fortran import spelling
 from rosec.backends.fortran.declarations import STATUS, declare_dummy, declare_nullable, record_type
-from rosec.backends.fortran.directives import OFFLOAD, before_lanes
+from rosec.backends.fortran.directives import OFFLOAD, STAYS_SCALAR, before_lanes
 from rosec.backends.fortran.spelling import INDEX
 from rosec.backends.fortran.text import INDENT, Procedure
 from rosec.backends.library import Library, purpose_of
@@ -38,6 +38,10 @@ class FortranPrinter(StructuredPrinter):
             f"{function.symbol} of {library.name}.h." if self._is_for_c else purpose_of(function)
         )
         self._procedure = Procedure(procedure_name(library, function), purpose, kind)
+        has_lanes = any(isinstance(op, loop.LanesOp) for op in function.walk())
+        self._may_stay_scalar = (
+            self._compiler == "gfortran" and function.is_kernel and not has_lanes
+        )
         self._starts: dict[SSAValue, Variable] = {}
         """Where the aligned contents of a scratch array begin."""
         self._locals: list[str] = []
@@ -102,7 +106,11 @@ class FortranPrinter(StructuredPrinter):
             operand = dtype_of(op.operands[-1])
             return spelling.function(op.function.data, operand, dtype_of(op.result), self._compiler)
         if isinstance(op, scalar.ToIndexOp):
-            return call("as_index")
+            return (
+                Spelling("{}", Level.SUM)
+                if self._stays_scalar(op.parent_op())
+                else call("as_index")
+            )
         return Spelling("{}", self.dim_expression(op.indices[0]).level)
 
     def applied(self, op: scalar.ApplyOp, operands: Sequence[Expression]) -> Expression:
@@ -151,10 +159,18 @@ class FortranPrinter(StructuredPrinter):
         first_line, first_local = len(self.lines), len(self._locals)
         with self.nested(f"do {counter} = 0, {self.dim(extent_of(op.index) - 1)}", "end do"):
             yield
+        directives = [*STAYS_SCALAR] * self._stays_scalar(op)
         if isinstance(op, loop.LanesOp):
             directives = before_lanes(self._compiler, dict.fromkeys(self._locals[first_local:]))
-            margin = self.indent * self._depth
-            self.lines[first_line:first_line] = (margin + line for line in directives)
+        margin = self.indent * self._depth
+        self.lines[first_line:first_line] = (margin + line for line in directives)
+
+    def _stays_scalar(self, op: Operation | None) -> bool:
+        """Whether it is a kernel's innermost loop, which gathers and was given no lanes."""
+        if not (self._may_stay_scalar and isinstance(op, loop.ForOp)):
+            return False
+        ops = body_of(op).ops
+        return any(isinstance(x, scalar.ToIndexOp) for x in ops) and not any(x.regions for x in ops)
 
     def conditional(self, op: loop.WhileOp | loop.IfOp) -> None:
         if isinstance(op, loop.WhileOp):

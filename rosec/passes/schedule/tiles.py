@@ -17,6 +17,7 @@ from rosec.dialects import kernel
 from rosec.dialects.index import Dim, Shape
 from rosec.machine import Machine
 from rosec.passes.kernel.footprint import Axes, Counts, Footprint, Work, nominal
+from rosec.passes.rewriting import depends_on_data
 
 _NARROWEST_BYTES = 8
 """The smallest part of a vector that SSE and NEON load and store as a vector."""
@@ -30,6 +31,8 @@ _MOST_INTERLEAVED = 4
 """The longest row that vectorisers turn into shuffles, as NEON's `ld4` does."""
 _STALLING_CYCLES = 2
 """For each element of a strided store, or of a strided load that a reduction waits for."""
+_GATHERING_CYCLES = 3
+"""For each element whose address has to come out of a vector first."""
 _SHORT_CALLS = 1.5
 """Lanes along a size are a gamble, because some calls will not fill them."""
 _STREAMED_BYTES_PER_CYCLE = 128
@@ -229,6 +232,8 @@ def _accesses(footprint: Footprint, work: Work, tile: Tile) -> Iterator[Access]:
             copies = tile.copies(frozenset(each.strides)) * (each.trips or 1)
             is_store = isinstance(each.op, kernel.StoreOp)
             cycles = _STALLING_CYCLES if is_store or each.trips else 1
+            if depends_on_data(*each.op.indices):
+                cycles = _GATHERING_CYCLES
             # tiles * vectors in each * elements in a vector * cycles for each
             penalty = tile.count(work.extents) * copies * tile.width * cycles
             yield Access(each.op, each.tensor, each.strides[tile.lane_axis], penalty)

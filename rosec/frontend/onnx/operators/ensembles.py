@@ -51,7 +51,7 @@ def _scores(x: Tensor, forest: Forest, votes: _Votes, targets: int, aggregate: s
     current().reserve(len(forest.tests) * targets * x.dtype.itemsize)
     table = np.full((len(forest.tests), targets), nothing, x.dtype)
     combine.at(table, (votes.nodes, votes.targets), votes.weights)
-    y = constant(table).take(0, trees.leaves_reached(forest, x)).reduce(reducer, [1])
+    y = trees.look_up_leaves(forest, x, table).reduce(reducer, [1])
     if aggregate == "AVERAGE":
         return y / len(forest.roots)
     return where(y.equals(nothing), 0, y) if nothing else y
