@@ -12,10 +12,11 @@ from xdsl.dialects.builtin import ModuleOp
 from rosec.building.builder import Builder, check
 from rosec.building.tensor import Tensor
 from rosec.dialects import index, nn
-from rosec.dialects.interface import Argument, Interface, sizes_in
+from rosec.dialects.interface import Argument, Interface, Requirement, sizes_in
 from rosec.dialects.parameters import Parameters
 from rosec.errors import Faults, RosecError
 from rosec.frontend import signature
+from rosec.frontend.least_sizes import useful_bounds
 from rosec.frontend.onnx.definitions import opsets_of
 from rosec.frontend.onnx.expansion import check_expansion
 from rosec.frontend.onnx.graph import Scope, Walk, import_graph
@@ -42,6 +43,8 @@ def import_onnx(model: onnx.ModelProto, options: ImportOptions) -> ModuleOp:
     module = _import(model, options, {}, parameters)
     if aliases := _equal_unknowns(Interface.of(module)):
         module = _import(model, options, aliases, parameters)
+    if bounds := useful_bounds(module):
+        module = _import(model, options, aliases, parameters, bounds)
     _point_out_keras_statistics(Interface.of(module).inputs)
     return module
 
@@ -70,11 +73,13 @@ def _import(
     options: ImportOptions,
     aliases: Mapping[str, str],
     parameters: Parameters | None,
+    known: Sequence[Requirement] = (),
 ) -> ModuleOp:
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
     check_expansion(model.graph, functions)
     scope = Scope(Walk(functions), opsets_of(model))
     builder = Builder(options.float_type)
+    builder.requirements = (*known,)
     if parameters:
         builder.parameter_numbers = dict(numbers_of(model).items())
     if options.retrainable:

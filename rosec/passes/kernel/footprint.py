@@ -139,6 +139,8 @@ class Footprint:
     """Whether a reduction turns float32 into float64."""
     replaceable_bytes: tuple[int, ...]
     """For each axis of a dense layer, the size of the replaceable weights that it selects from."""
+    fixed_bytes: tuple[int, ...]
+    """The same of the others."""
     row_axes: Axes | None
     """Of a scatter, those along which it stores whole rows, so that no two points meet."""
 
@@ -158,14 +160,15 @@ def footprint_of(op: kernel.GenericOp) -> Footprint:
         and (inner.operands[0].type, inner.result.type) == (f32, f64)
         for inner in reduced
     )
-    replaceable = [0] * len(op.axes)
+    replaceable, fixed = [0] * len(op.axes), [0] * len(op.axes)
     for load in loads(op) if len(op.axes) <= 2 and op.reductions else ():
-        if nn.recipe_of(load.tensor) and is_packable(load) and len(varying[load.result]) == 1:
+        if is_packable(load) and len(varying[load.result]) == 1:
             size = nominal(index.product(shape_of(load.tensor))) * dtype_of(load.tensor).itemsize
-            replaceable[min(varying[load.result])] += size
+            (replaceable if nn.recipe_of(load.tensor) else fixed)[min(varying[load.result])] += size
     traffic = tuple(_traffic(op, varying))
     rows = _row_axes(op, varying) if is_scatter(op) else None
-    return Footprint(_work(op, varying), lane_bytes, traffic, widens, tuple(replaceable), rows)
+    weights = tuple(replaceable), tuple(fixed)
+    return Footprint(_work(op, varying), lane_bytes, traffic, widens, *weights, rows)
 
 
 def _row_axes(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Axes:

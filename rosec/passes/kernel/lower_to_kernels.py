@@ -47,7 +47,7 @@ class LowerToKernels(ModulePass):
         for each in tensor_ops(block):
             if isinstance(each, nn.ScanOp):
                 _lower_scan(each)
-            elif isinstance(each, nn.ConstantOp) or _goes_into_padding(each):
+            elif isinstance(each, nn.ConstantOp) or _is_placed_directly(each):
                 continue
             elif isinstance(each, nn.MapOp) and each.function.data == "checked_index":
                 _lower_index_check(each)
@@ -56,10 +56,10 @@ class LowerToKernels(ModulePass):
         remove_dead(block)
 
 
-def _goes_into_padding(op: Operation) -> bool:
-    """The pieces of such a concatenation are placed in the padded tensor directly."""
+def _is_placed_directly(op: Operation) -> bool:
+    """The pieces of such a concatenation go straight into the tensor that holds it."""
     user = op.result.get_user_of_unique_use() if isinstance(op, nn.ConcatOp) else None
-    return isinstance(user, nn.PadOp) and user.parent is op.parent
+    return isinstance(user, nn.PadOp | nn.ConcatOp) and user.parent is op.parent
 
 
 def _lower_index_check(op: nn.MapOp) -> None:

@@ -53,6 +53,8 @@ _FEWEST_TILES = 8
 """With fewer, the time goes to fetching the filters, which the transform makes larger."""
 _TILES_IN_BLOCK = 16
 """Enough rows for a register tile of the products, and few enough to stay near L1."""
+_TILES_ALONG_A_SIZE = 8
+"""A field that is smaller than a block takes the direct form, and a ragged one repeats work."""
 _UNBOUNDED = 2**62
 
 
@@ -120,7 +122,7 @@ def _recognize(op: kernel.GenericOp) -> _Convolution | None:
         (axis, tap)
         for axis in op.axes
         for tap in reduction.axes
-        if isinstance(extent := extent_of(axis), int) and extent >= _OUTPUTS
+        if not index.at_most(extent_of(axis), _OUTPUTS - 1)
         if extent_of(tap) == _TAPS and uses.count(axis) == uses.count(tap) == 1
         if axis not in rewriting.index_values(*weight.indices)
         if any(isinstance(dim - expression(axis) - expression(tap), int) for dim in image.indices)
@@ -150,8 +152,10 @@ def _add_version(conv: _Convolution, machine: Machine) -> None:
         remark(op, "computed directly: a large input would leak through a tap that is 0 or tiny")
         return
     taps = {axis for axis in op.reductions[0].axes if extent_of(axis) == _TAPS}
-    checks = [rewriting.insert_before(op, each.at(op)) for each in guard(conv.image, taps, limit)]
-    add_fast_version(op, checks[-1].result, _Transformer(conv, transformed, machine).loop)
+    transformer = _Transformer(conv, transformed, machine)
+    checks = guard(conv.image, taps, limit, transformer.margins)
+    flag = [rewriting.insert_before(op, each.at(op)) for each in checks][-1].result
+    add_fast_version(op, flag, transformer.loop)
 
 
 def _transformed_filters(filters: Tensor, rank: int) -> Tensor:
@@ -208,16 +212,24 @@ class _Transformer(Rebuilder):
         budget = _TILES_IN_BLOCK * (4 if filter_bytes > machine.l2_bytes else 1)
         self._tiles: tuple[int, ...] = ()
         """In a block, along each sliding axis."""
-        self._blocks: tuple[int, ...] = ()
+        self._blocks: Shape = ()
+        self._extents = [*map(extent_of, self._sliding)]
+        self.margins: list[Dim] = []
+        """A block fits an extent that is only known at run time, where these are 0 or more."""
         # The last axis takes what it can of the budget, in blocks that are as even as possible.
-        for extent in reversed(_extents(self._sliding)):
-            tiles = math.ceil(extent / _OUTPUTS)
-            blocks = max(1, round(tiles / max(1, budget // math.prod(self._tiles))))
-            self._tiles = (math.ceil(tiles / blocks), *self._tiles)
-            self._blocks = (math.ceil(tiles / self._tiles[0]), *self._blocks)
+        for extent in reversed(self._extents):
+            room = max(1, budget // math.prod(self._tiles))
+            if isinstance(extent, int):
+                tiles = math.ceil(extent / _OUTPUTS)
+                count = math.ceil(tiles / max(1, round(tiles / room)))
+            else:
+                count = min(room, _TILES_ALONG_A_SIZE)
+                self.margins.append(extent - _OUTPUTS * count)
+            self._tiles = (count, *self._tiles)
+            self._blocks = (index.ceil_divide(extent, _OUTPUTS * count), *self._blocks)
 
     def loop(self, into: SSAValue) -> kernel.LoopOp:
-        op, block = self._op, index_block([math.prod(self._blocks)], ["block"])
+        op, block = self._op, index_block([index.product(self._blocks)], ["block"])
         self._origins = self._block_origins(block)
         result = block.insert_arg(op.result.type, 1)
         image = self._image_kernel()
@@ -230,9 +242,10 @@ class _Transformer(Rebuilder):
         """The first output of the block along each sliding axis. The last block moves back."""
         numbers = index.delinearize(expression(block.args[0]), self._blocks)
         origins: list[Dim] = []
-        along = zip(_extents(self._sliding), self._tiles, numbers, strict=True)
+        along = zip(self._extents, self._tiles, numbers, strict=True)
         for extent, tiles, number in along:
-            last = max(0, extent - _OUTPUTS * tiles)
+            last = extent - _OUTPUTS * tiles
+            last = max(0, last) if isinstance(last, int) else last
             origins.append(index.minimum(_OUTPUTS * tiles * number, last))
             if not isinstance(origins[-1], int):
                 block.add_op(let := scalar.LetOp(origins[-1], last + 1))
@@ -241,7 +254,7 @@ class _Transformer(Rebuilder):
 
     def _corner(self, tile: Shape) -> list[Dim]:
         """From a tile of the block to its first output. At an odd extent the last moves back."""
-        along = zip(_extents(self._sliding), self._origins, tile, strict=True)
+        along = zip(self._extents, self._origins, tile, strict=True)
         return [index.minimum(at + _OUTPUTS * i, extent - _OUTPUTS) for extent, at, i in along]
 
     def _start(self, points: Shape, axes: Sequence[SSAValue]) -> tuple[Body, Shape, Shape, Shape]:

@@ -11,13 +11,15 @@ value of 1e20 under a tap of 0 leaves 1e12, and an infinity leaves NaN. Two boun
   nothing overflows. An image with a fill value, an infinity or a NaN takes the direct form.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from xdsl.ir import SSAValue
 
 from rosec.building.tensor import Tensor, apply, where
 from rosec.dialects import kernel
 from rosec.dialects.functions import BOOL
-from rosec.dialects.index import Shape
+from rosec.dialects.index import Dim, Shape
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import TensorType, dtype_of, shape_of
 from rosec.passes.kernel.body import Body
@@ -45,8 +47,10 @@ def pixel_limit(filters: Tensor, rank: int) -> Tensor:
     return where(is_even & (peak <= most), limit.bitcast(_bits(filters.dtype)), NEVER)
 
 
-def guard(image: kernel.LoadOp, taps: set[SSAValue], limit: SSAValue) -> list[kernel.GenericOp]:
-    """Kernels whose last says whether all that `image` reads is within the limit.
+def guard(
+    image: kernel.LoadOp, taps: set[SSAValue], limit: SSAValue, margins: Sequence[Dim]
+) -> list[kernel.GenericOp]:
+    """Kernels whose last says that all `image` reads is within the limit, and no margin below 0.
 
     The first keeps the axes of samples and channels, so that either can run across the lanes.
     """
@@ -70,6 +74,8 @@ def guard(image: kernel.LoadOp, taps: set[SSAValue], limit: SSAValue) -> list[ke
         "max", bits, shape_of(peaks.result), lambda inner, at: inner.load(peaks.result, at)
     )
     is_safe = last.apply("le", peak, last.load(limit, ()))
+    for margin in margins:
+        is_safe = last.apply("and", is_safe, last.apply("le", *map(last.from_index, (0, margin))))
     return [peaks, last.finish(is_safe, (), TensorType.of(BOOL, ()))]
 
 

@@ -30,7 +30,7 @@ from rosec.dialects.types import (
     variable,
 )
 from rosec.passes.kernel.footprint import epilogue_cost, nominal
-from rosec.passes.rewriting import dependencies, index_values, name_hint
+from rosec.passes.rewriting import dependencies, index_values, loads, name_hint
 
 _SHORT_LOOP, _MOST_TERMS = 16, 128
 
@@ -157,10 +157,7 @@ class _Nest:
         local = self._hoist(loop.LocalOp(BufferType.of(dtype_of(op.result), [size])))
         local.name_hint = "tile"
         points = self._points(op.result)
-        inside = min(len(op.axes), self._loops_in_lanes if self._lanes else len(op.axes))
-        if self._lanes and not _is_plain_arithmetic(op) and self._loops_in_lanes == 1:
-            inside = 0
-        outer, inner = op.axes[: len(op.axes) - inside], op.axes[len(op.axes) - inside :]
+        outer, inner = self._around_lanes(op)
         # Unrolled inside the inner loop, the taps are added in another order.
         may_move = inner and not self._keeps_order
         taps = (
@@ -187,6 +184,16 @@ class _Nest:
             over_lanes(block, lambda lanes: save(lanes, [self._identity(op)] * len(points)))
         self._loops(block, outer, (), lambda inner_block, _: over_lanes(inner_block, run))
         self._tiles[op.result] = local
+
+    def _around_lanes(self, op: kernel.ReduceOp) -> tuple[Sequence[SSAValue], Sequence[SSAValue]]:
+        """The loops of a reduction that stand outside the loop over lanes, and those inside."""
+        axes = [*op.axes]
+        inside = min(len(axes), self._loops_in_lanes if self._lanes else len(axes))
+        if self._lanes and self._loops_in_lanes == 1:
+            if not (self._keeps_order or _has_fixed_steps(op, axes[-1])):
+                axes.sort(key=lambda axis: (_has_fixed_steps(op, axis), -nominal(extent_of(axis))))
+            inside = int(_is_plain_arithmetic(op) and _has_fixed_steps(op, axes[-1]))
+        return axes[: len(axes) - inside], axes[len(axes) - inside :]
 
     def _reduce(
         self,
@@ -329,6 +336,12 @@ def _is_worth_unrolling(taps: Sequence[SSAValue], inner: Sequence[SSAValue], poi
     """Around a short inner loop, saving the accumulators would cost as much as the loop."""
     count, trips = (index.product(map(extent_of, axes)) for axes in (taps, inner))
     return index.at_most(trips, _SHORT_LOOP) and index.at_most(count * points, _MOST_TERMS)
+
+
+def _has_fixed_steps(op: kernel.ReduceOp, axis: SSAValue) -> bool:
+    """GCC vectorises no loop around one whose steps through memory depend on a size."""
+    addresses = (index.linearize(load.indices, shape_of(load.tensor)) for load in loads(op))
+    return not index.symbols(*(index.stride(at, variable(axis)) or 0 for at in addresses))
 
 
 def _is_plain_arithmetic(op: kernel.ReduceOp) -> bool:

@@ -22,6 +22,7 @@ _ALLOCATION_COST = 1.1
 """A factor, for a tile whose scratch has to come from the heap where one sample's does not."""
 _MIDDLE_SIZES, _MIDDLE_GAIN = (2, 4), 1.3
 """Each size is another copy of the network, so one for the remainders has to gain more."""
+_LARGEST_SIZE = 128
 _L2_BYTES_PER_CYCLE, _MEMORY_BYTES_PER_CYCLE = 40, 9
 """Bandwidths of one core."""
 
@@ -49,6 +50,9 @@ def choose_sizes(
         for size in _MIDDLE_SIZES:
             if size < best and cycles[size] * _MIDDLE_GAIN < cycles[sizes[0]]:
                 sizes.insert(0, size)
+    if large := estimate.size_for_distant_weights(best):
+        sizes.insert(0, best)
+        best = large
     if best == 1 or len(sizes) > 1:
         return [TileSize(size, size) for size in dict.fromkeys([best, *sizes])]
     # A tile costs `best * cycles[best]` however few of its samples are new: the break-even count.
@@ -72,6 +76,15 @@ class _Estimate:
         if isinstance(self._batch.extent, int):
             most = min(most, self._batch.extent)
         return [1 << power for power in range(max(1, most).bit_length())]
+
+    def size_for_distant_weights(self, usual: int) -> int | None:
+        """Weights far beyond L2 are fetched for each tile, so one that fills L2 pays."""
+        room = self._machine.l2_bytes // max(1, self._scratch)
+        if isinstance(self._batch.extent, int):
+            room = min(room, self._batch.extent)
+        size = min(1 << max(1, room).bit_length() - 1, _LARGEST_SIZE)
+        is_distant = self._weight_bytes > 2 * self._machine.l2_bytes
+        return size if is_distant and size > usual > 1 else None
 
     def cycles_per_sample(self, size: int) -> float:
         def resize(extent: Dim) -> Dim:

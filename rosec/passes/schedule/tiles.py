@@ -132,11 +132,12 @@ def _scatter_options(footprint: Footprint, work: Work, machine: Machine) -> Iter
 def _shares_panels(tile: Tile, footprint: Footprint, machine: Machine) -> bool:
     """Lanes across a large layer's outputs let all batch tiles read one copy of its weights.
 
-    That matters for replaceable ones: a program may have many sets, and packs each as it loads it.
+    That matters sooner for replaceable ones, of which a program may load many sets.
     """
     if (axis := tile.lane_axis) is None or tile.width < machine.lanes(footprint.lane_bytes[axis]):
         return False
-    return footprint.replaceable_bytes[axis] > machine.l1_bytes
+    is_huge = footprint.fixed_bytes[axis] > machine.l2_bytes // 2
+    return is_huge or footprint.replaceable_bytes[axis] > machine.l1_bytes
 
 
 @lru_cache(maxsize=4096)
