@@ -1,6 +1,6 @@
 """What the operations of several dialects have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 from urllib.parse import unquote
 
@@ -146,6 +146,13 @@ class IndexedOp(Op):
             slots = {Variable(slot): index.of(variable(v)) for slot, v in enumerate(values)}
             self._resolved[values] = tuple(index.substitute(dim, slots) for dim in self._dims)
         return self._resolved[values]
+
+    def substitute(self, sizes: Mapping[index.Size, Dim]) -> None:
+        """Put expressions in the place of some sizes."""
+        slots = {Variable(slot): index.of(Variable(slot)) for slot in range(len(self._variables))}
+        values: dict[index.Symbol, Dim] = {**slots, **sizes}
+        self.properties["dims"] = Dims(tuple(index.substitute(dim, values) for dim in self._dims))
+        self._resolved.clear()
 
     def print_indices(self, printer: Printer) -> None:
         syntax.print_with_operands(printer, syntax.format_dims(self._dims), self._variables)

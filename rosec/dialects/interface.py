@@ -65,6 +65,8 @@ class Interface:
     """In the form of a model for calls in which some sizes are 0, those sizes."""
     is_retrainable: bool = False
     """Whether the code has to serve every training of the architecture, with an image of each."""
+    derived: tuple[tuple[str, Dim], ...] = ()
+    """Further sizes that the network uses, such as a crop's, as expressions of `dims`."""
 
     @property
     def arguments(self) -> tuple[Argument, ...]:
@@ -146,6 +148,9 @@ class InterfaceAttr(Data[Interface]):
                 section(" empty", self.data.empty, printer.print_string)
             if self.data.is_retrainable:
                 printer.print_string(" retrainable")
+            if self.data.derived:
+                texts = [f"{name} = {syntax.format_dim(dim)}" for name, dim in self.data.derived]
+                section(" derived", texts, printer.print_string)
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Interface:
@@ -157,6 +162,11 @@ class InterfaceAttr(Data[Interface]):
             is_block = parser.parse_optional_keyword("block")
             block = (parser.parse_integer(), parser.parse_integer()) if is_block else None
             return Argument(name, dtype, shape, block)
+
+        def definition() -> tuple[str, Dim]:
+            name = parser.parse_identifier()
+            parser.parse_punctuation("=")
+            return name, syntax.parse_dim(parser)
 
         def section(title: str, parse_item: Callable[[], T]) -> tuple[T, ...]:
             if not parser.parse_optional_keyword(title):
@@ -175,4 +185,5 @@ class InterfaceAttr(Data[Interface]):
                 Parameters.parse(parser) if parser.parse_optional_keyword("parameters") else None,
                 section("empty", parser.parse_identifier),
                 bool(parser.parse_optional_keyword("retrainable")),
+                section("derived", definition),
             )

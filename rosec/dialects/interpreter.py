@@ -43,7 +43,7 @@ def sizes_of(interface: Interface, inputs: Sequence[Array]) -> dict[str, int]:
     for requirement in interface.requirements:
         if interpreter.number(requirement.margin) < 0:
             raise RosecError(f"the model does not take these sizes: {requirement.reason}")
-    return sizes
+    return sizes | {name: interpreter.number(dim) for name, dim in interface.derived}
 
 
 class Interpreter:

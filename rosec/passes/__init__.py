@@ -50,6 +50,7 @@ from rosec.passes.nn.multiply_before_gather import MultiplyBeforeGather as Multi
 from rosec.passes.nn.remove_dead_channels import RemoveDeadChannels as RemoveDeadChannels
 from rosec.passes.nn.shorten_requantize import ShortenRequantize as ShortenRequantize
 from rosec.passes.nn.sum_in_floats import SumInFloats as SumInFloats
+from rosec.passes.nn.tile_fields import TileFields as TileFields
 from rosec.passes.nn.use_integers import UseIntegers as UseIntegers
 from rosec.passes.schedule.choose_layouts import ChooseLayouts as ChooseLayouts
 from rosec.passes.schedule.narrow_weights import NarrowWeights as NarrowWeights

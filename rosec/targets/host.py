@@ -38,7 +38,7 @@ class Host(Target):
         # Its bits depend on whether a pixel's position is odd or even.
         may_use_winograd = options.winograd and not (options.offload or options.reproducible)
         # It would multiply sums of the operands, which bfloat16 does not hold.
-        may_use_winograd &= options.precision != "bf16"
+        may_use_winograd &= not (is_bf16 := options.precision == "bf16")
         return (
             passes.UseIntegers(),
             passes.RemoveDeadChannels(),
@@ -48,7 +48,8 @@ class Host(Target):
             passes.Canonicalize(),
             passes.MultiplyBeforeGather(),
             passes.GuardOperands(),
-            passes.LowerToKernels(bf16=options.precision == "bf16"),
+            passes.TileFields(bf16=is_bf16),
+            passes.LowerToKernels(is_bf16),
             passes.FoldViews(),
             passes.SplitAxes(),
             passes.UseDotProducts(self.dot_products),

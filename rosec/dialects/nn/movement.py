@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.dialects.builtin import IntAttr, StringAttr
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, var_operand_def
 
 from rosec.dialects import functions, index
 from rosec.dialects.base import Dims, check
@@ -144,11 +144,14 @@ class GatherOp(TensorOp):
     """numpy's `input[c0, c1, ...]`. A coordinate out of range is clamped, and none wraps.
 
     An axis that passes through has a reshaped `nn.iota` for its coordinates, which costs nothing.
+    `border` changes no value. It says that the coordinates only pad one axis with its own elements:
+    `[axis, before, after, 1]` if they wrap around, and with 0 if they reflect.
     """
 
     name = "nn.gather"
     input = operand_def(TensorType)
     coordinates = var_operand_def(TensorType)
+    border = opt_prop_def(Dims)
 
     def __init__(self, input: SSAValue, coordinates: Sequence[SSAValue]) -> None:
         self.define([input, *coordinates])

@@ -24,8 +24,17 @@ from rosec.dialects.types import (
     tensor_type_of,
 )
 from rosec.passes.kernel.body import Body, copy_of
+from rosec.passes.kernel.corners import SliceBorderFromPieces
 from rosec.passes.kernel.footprint import nominal
-from rosec.passes.rewriting import erase, forward, insert_before, remove_dead, replace, tensor_ops
+from rosec.passes.rewriting import (
+    erase,
+    forward,
+    insert_before,
+    remove_dead,
+    replace,
+    sweep,
+    tensor_ops,
+)
 
 _LONGEST_SUM, _LONGEST_PRODUCT = 4096, 32768
 """In float32. Products get more room: widening doubles their time, and their signs vary."""
@@ -44,6 +53,8 @@ class LowerToKernels(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block = body_of(entry_function(op))
+        if any(isinstance(each, nn.ConcatOp) for each in tensor_ops(block)):
+            sweep(op, SliceBorderFromPieces())
         for each in tensor_ops(block):
             if isinstance(each, nn.ScanOp):
                 _lower_scan(each)

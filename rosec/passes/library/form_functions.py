@@ -1,5 +1,6 @@
 """Turns lowered networks and their kernels into the functions of a library."""
 
+import dataclasses
 import re
 from dataclasses import dataclass
 
@@ -7,11 +8,13 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from rosec.dialects import index, lib, loop
-from rosec.dialects.base import body_of, named
+from rosec.dialects.base import IndexedOp, body_of, named
+from rosec.dialects.index import Dim
 from rosec.dialects.interface import Interface, InterfaceAttr
 from rosec.dialects.status import Status
 from rosec.dialects.types import BufferType, IndexType, expression, type_of
@@ -53,7 +56,8 @@ class FormFunctions(ModulePass):
             kind = old.sym_name.data.partition("_without_")[0]
             symbol = free_symbol(taken, f"{old.sym_name.data}_layers")
             network = _convert(old, symbol, interface.data, symbols, is_network=True)
-            network.interface, network.location = interface, named("The network, layer by layer.")
+            network.interface = InterfaceAttr(dataclasses.replace(interface.data, derived=()))
+            network.location = named("The network, layer by layer.")
             network.add_role(" ".join([NETWORK, kind, *interface.data.empty]))
 
 
@@ -70,15 +74,18 @@ def _check_lowered(function: func.FuncOp, interface: Interface) -> None:
 def _convert(
     old: func.FuncOp, symbol: str, interface: Interface, symbols: dict[str, str], is_network: bool
 ) -> lib.FuncOp:
+    names = [*interface.dims, *(name for name, _ in interface.derived)]
     for op in [each for each in old.walk() if isinstance(each, func.CallOp | loop.RequireOp)]:
         if isinstance(op, func.CallOp):
-            sizes = [lib.Actual(None, index.size(name)) for name in interface.dims]
+            sizes = [lib.Actual(None, index.size(name)) for name in names]
             callee = symbols[op.callee.root_reference.data]
             replace(op, lib.CallOp(callee, [*sizes, *map(_actual, op.operands)], None))
         else:
             _lower_require(op)
     block = body_of(old)
-    for position, name in enumerate(interface.dims):
+    if is_network and interface.derived:
+        _spell_out(block, {index.Size(name): dim for name, dim in interface.derived})
+    for position, name in enumerate(interface.dims if is_network else names):
         block.insert_arg(lib.SizeType(name), position).name_hint = name
     end: Operation | None = block.last_op
     assert end is not None
@@ -87,6 +94,20 @@ def _convert(
     return replace(
         old, lib.FuncOp(symbol, old.body.detach_block(0), lib.STATUS if is_network else None)
     )
+
+
+def _spell_out(block: Block, sizes: dict[index.Size, Dim]) -> None:
+    """A network has only the caller's sizes, and computes those that it passes to its kernels."""
+    for op in list(block.walk()):
+        for value in (*op.results, *(x for region in op.regions for x in region.block.args)):
+            if isinstance(type := value.type, IndexType):
+                type = IndexType(index.substitute(type.extent, sizes))
+            elif isinstance(type, BufferType):
+                type = BufferType.of(type.dtype, [index.substitute(type.size, sizes)])
+            if type != value.type:
+                Rewriter.replace_value_with_new_type(value, type)
+        if isinstance(op, IndexedOp):
+            op.substitute(sizes)
 
 
 def _actual(value: SSAValue) -> lib.Actual:

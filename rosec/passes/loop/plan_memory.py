@@ -113,18 +113,35 @@ def _place(buffers: list[_Buffer], distances: _Distances) -> tuple[dict[_Buffer,
     packed = _overlapping(fixed, distances) if distances else _first_fit(fixed)
     offsets = dict[_Buffer, Dim](packed)
     total: Dim = max((packed[buffer] + size for buffer, size in fixed.items()), default=0)
-    # The latest tenant of each slot, and its capacity.
-    slots: list[tuple[_Buffer, Dim]] = []
+    slots: list[_Slot] = []
     for buffer in sorted((b for b in buffers if b not in fixed), key=lambda b: b.lifetime.start):
-        for position, (tenant, capacity) in enumerate(slots):
-            is_free = tenant.lifetime.stop <= buffer.lifetime.start
-            if is_free and index.at_most(buffer.size, capacity):
-                offsets[buffer], slots[position] = offsets[tenant], (buffer, capacity)
-                break
+        free = [each for each in slots if each.tenants[-1].lifetime.stop <= buffer.lifetime.start]
+        roomy = (each for each in free if _fits(buffer, each.largest))
+        if slot := next(roomy, None):
+            slot.tenants.append(buffer)
+        elif slot := next((each for each in free if _fits(each.largest, buffer)), None):
+            slot.tenants.append(buffer)
+            slot.largest = buffer
         else:
-            offsets[buffer], total = total, total + buffer.size
-            slots.append((buffer, buffer.size))
+            slots.append(_Slot([buffer], buffer))
+    for slot in slots:
+        offsets |= dict.fromkeys(slot.tenants, total)
+        total += slot.largest.size
     return offsets, total
+
+
+@dataclass
+class _Slot:
+    """A place for buffers whose sizes depend on the call, one after another."""
+
+    tenants: list[_Buffer]
+    largest: _Buffer
+
+
+def _fits(one: _Buffer, other: _Buffer) -> bool:
+    """By their elements, since the algebra cannot always see through the rounding of a size."""
+    elements = (type_of(each.op.result).size for each in (one, other))
+    return index.at_most(one.size, other.size) or index.at_most(*elements)
 
 
 def _overlapping(sizes: dict[_Buffer, int], distances: _Distances) -> dict[_Buffer, int]:

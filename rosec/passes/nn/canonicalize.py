@@ -39,7 +39,6 @@ class Canonicalize(ModulePass):
             MergeReshapes(),
             MergeTransposes(),
             BroadcastIndicesLast(),
-            SliceBorderFromPieces(),
             DropIdentity(),
             TakeKnownBranch(),
             DropUnusedScanResults(),
@@ -93,32 +92,6 @@ class BroadcastIndicesLast(RewritePattern):
         ]
         narrow = nn.MapOp(op.function.data, operands, op.type.dtype, op.convention).at(op)
         rewriter.replace(op, [narrow, nn.BroadcastOp(narrow.result, op.type.shape).at(op)])
-
-
-class SliceBorderFromPieces(RewritePattern):
-    """A field that is padded along one axis after another is then copied only once."""
-
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: nn.SliceOp, rewriter: PatternRewriter) -> None:
-        whole = op.input.owner
-        if not isinstance(whole, nn.ConcatOp):
-            return
-        axis, shape, steps = whole.axis.data, op.type.shape, integers(op.steps)
-        takes_all = (op.starts.data[axis], steps[axis], shape[axis]) == (
-            0,
-            1,
-            whole.type.shape[axis],
-        )
-        outer = op.result.get_user_of_unique_use()
-        if takes_all and isinstance(outer, nn.ConcatOp) and op.input in outer.operands:
-            shapes = (
-                (*shape[:axis], shape_of(x)[axis], *shape[axis + 1 :]) for x in whole.operands
-            )
-            pieces = [
-                nn.SliceOp(x, op.starts.data, steps, own).at(op)
-                for x, own in zip(whole.operands, shapes, strict=True)
-            ]
-            rewriter.replace(op, [*pieces, nn.ConcatOp([x.result for x in pieces], axis).at(op)])
 
 
 class DropIdentity(RewritePattern):

@@ -27,11 +27,17 @@ from rosec.dialects.types import (
 )
 from rosec.machine import machine_for
 from rosec.passes import rewriting
+from rosec.passes.kernel.aliases import Aliases
 from rosec.passes.kernel.body import Body, copy_of
+from rosec.passes.kernel.footprint import nominal
 from rosec.passes.kernel.rebuild import Rebuilder
 from rosec.passes.remarks import remark
 from rosec.passes.schedule.batch import Batch
 from rosec.passes.schedule.batch_sizes import TileSize, choose_sizes
+from rosec.passes.schedule.layouts import tensors
+
+_LARGE = 2**20
+"""Elements of an output."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +88,7 @@ def _tile(block: Block, batch: Batch, ops: list[Operation], plan: list[TileSize]
     for i in positions:
         # A tile of an output goes straight to the caller's array, so nothing else may read it.
         value = end.operands[i]
-        if not (_is_whole_kernel(value) and value.has_one_use()):
+        if not ((_is_whole_kernel(value) or _filled_in_loop(value)) and value.has_one_use()):
             ops.append(rewriting.insert_before(end, copy_of(value)))
             end.operands[i] = ops[-1].results[0]
     tiles = [end.operands[i] for i in positions]
@@ -129,6 +135,27 @@ def _is_whole_kernel(value: SSAValue) -> bool:
     return isinstance(value.owner, kernel.GenericOp) and value.owner.into is None
 
 
+def _filled_in_loop(value: SSAValue) -> list[SSAValue]:
+    """The forms of a field that a loop stores crop by crop, the empty one first. Otherwise none.
+
+    A tile of it would be scratch as large as the field.
+    """
+    loop = value.owner
+    if not isinstance(loop, kernel.LoopOp) or not loop.parent or not _is_large(value):
+        return []
+    aliases = Aliases(loop.parent)
+    forms = [x for x in tensors(loop.parent) if aliases.leader(x) is aliases.leader(value)]
+    made = [x for x in forms if isinstance(x.owner, kernel.EmptyOp) or _is_whole_kernel(x)]
+    is_only_stored = not any(map(rewriting.readers, forms))
+    is_empty = made == forms[:1] and isinstance(forms[0].owner, kernel.EmptyOp)
+    return forms if is_only_stored and is_empty and forms[0].owner in loop.parent.ops else []
+
+
+def _is_large(value: SSAValue) -> bool:
+    size = index.product(shape_of(value))
+    return len(index.symbols(size)) > 1 or nominal(size) > _LARGE
+
+
 class _Tile(Rebuilder):
     """Fills a loop's body with a copy of the network for `size` samples."""
 
@@ -141,24 +168,31 @@ class _Tile(Rebuilder):
         self._first = first
         self._outputs: dict[Operation, SSAValue] = {}
         self._whole: set[SSAValue] = set()
+        self._in_place: set[SSAValue] = set()
 
     def fill(self, ops: list[Operation], outputs: list[SSAValue]) -> None:
         copies: dict[SSAValue, SSAValue] = {}
         clones = [op.clone(copies) for op in ops]
         self._block.add_ops(clones)
+        in_place = {y: [copies[form] for form in _filled_in_loop(y)] for y in outputs}
+        self._in_place = {form for forms in in_place.values() for form in forms}
         copies = {value: self._shrunk(copy) for value, copy in copies.items()}
         self._whole = {load.tensor for op in clones for load in rewriting.loads(op)}
         self._whole -= set(copies.values())
         for output in outputs:
-            owner = copies[output].owner
+            whole = self._block.insert_arg(output.type, len(self._block.args))
+            owner = (in_place[output] or [copies[output]])[0].owner
             assert isinstance(owner, Operation)
-            self._outputs[owner] = self._block.insert_arg(output.type, len(self._block.args))
+            if in_place[output]:
+                rewriting.forward(owner, [whole])
+            else:
+                self._outputs[owner] = whole
         self._block.add_op(kernel.YieldOp(*(copies[output] for output in outputs)))
         for op in rewriting.kernels(self._block):
             rewriting.replace(op, self.build(op, self._outputs.get(op)))
 
     def _shrunk(self, value: SSAValue) -> SSAValue:
-        if self._batch.axis(value) is None:
+        if self._batch.axis(value) is None or value in self._in_place:
             return value
         if isinstance(value.type, IndexType):
             return Rewriter.replace_value_with_new_type(value, IndexType(self._size))
@@ -175,4 +209,5 @@ class _Tile(Rebuilder):
         return body.load(op.tensor, self._shifted(op.tensor, indices) if is_whole else indices)
 
     def store(self, op: kernel.GenericOp, indices: Shape) -> Shape:
-        return self._shifted(self._outputs[op], indices) if op in self._outputs else indices
+        whole = op.result if op.result in self._in_place else self._outputs.get(op)
+        return indices if whole is None else self._shifted(whole, indices)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rosec.building.borders import extended
 from rosec.building.builder import (
     agree,
     check,
@@ -18,7 +19,6 @@ from rosec.building.indices import checked
 from rosec.building.tensor import (
     Operand,
     Tensor,
-    concat,
     full,
     gather,
     grid,
@@ -29,7 +29,6 @@ from rosec.building.tensor import (
     scatter,
     where,
 )
-from rosec.dialects import index
 from rosec.dialects.index import Dim, Shape
 from rosec.frontend import known
 from rosec.frontend.formulas import widened
@@ -234,25 +233,6 @@ def pad(
         return x.pad(before, after, 0 if absent or value is None else value)
     for axis in chosen:
         if (before[axis], after[axis]) != (0, 0):
-            x = _extend(x, axis, before[axis], after[axis], mode)
+            require(x.shape[axis] - 1, f"axis {axis} has no element to pad with")
+            x = extended(x, axis, before[axis], after[axis], mode)
     return x
-
-
-def _extend(x: Tensor, axis: int, before: Dim, after: Dim, mode: str) -> Tensor:
-    """Pad one axis with its own elements: by slices, unless the pads may go round it."""
-    extent, last = x.shape[axis], x.shape[axis] - 1
-    require(last, f"axis {axis} has no element to pad with")
-    room = extent if mode == "wrap" else last
-    if mode == "edge":
-        ends = zip((0, last), (before, after), strict=True)
-        low, high = (x.slice(axis, at, 1).expand(replaced(x.shape, axis, n)) for at, n in ends)
-    elif not (proves(room - before) and proves(room - after)):
-        positions = iota(before + extent + after) - before
-        if mode == "wrap":
-            return x.take(axis, (positions % extent + extent) % extent)
-        return x.take(axis, -abs(abs(positions) % index.maximum(2 * last, 1) - last) + last)
-    elif mode == "wrap":
-        low, high = x.slice(axis, extent - before, before), x.slice(axis, 0, after)
-    else:
-        low, high = x.slice(axis, before, before, -1), x.slice(axis, last - 1, after, -1)
-    return concat([part for part in (low, x, high) if part.shape[axis] != 0], axis)

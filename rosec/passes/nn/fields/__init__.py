@@ -1,0 +1,1 @@
+"""What `tile-fields` builds on."""
