@@ -30,19 +30,23 @@ def twice(mode):
 
 
 _LOCAL = {
-    "zeros": "a = Conv<pads=[1,1,1,1]>(x, u)  b = Relu(a)  c = Conv<pads=[1,1,1,1]>(b, v)  y = Add(c, x)",
+    "zeros": """a = Conv<pads=[1,1,1,1]>(x, u)  b = Relu(a)  c = Conv<pads=[1,1,1,1]>(b, v)
+        y = Add(c, x)""",
     "lopsided": "a = Conv<pads=[3,0,0,1]>(x, u)  y = Conv<pads=[0,4,1,0], dilations=[1,2]>(a, v)",
     "valid": "a = Conv(x, u)  b = MaxPool<kernel_shape=[2,3]>(a)  y = Conv(b, v)",
     **{mode: twice(mode) for mode in ("wrap", "reflect", "edge")},
-    "slices": f"{sliced('x')}  a = Conv<dilations=[2,2]>(xp, u)  {sliced('a')}  y = Conv<dilations=[2,2]>(ap, v)",
+    "slices": f"""{sliced("x")}  a = Conv<dilations=[2,2]>(xp, u)
+        {sliced("a")}  y = Conv<dilations=[2,2]>(ap, v)""",
     "channel": f"""{padded("x", "wrap", "sideways")}  a = Conv<pads=[1,0,1,0]>(xp, u)
-        b = Softmax<axis=1>(a)  {padded("b", "wrap", "sideways")}  y = Conv<pads=[1,0,1,0]>(bp, v)""",
+        b = Softmax<axis=1>(a)  {padded("b", "wrap", "sideways")}
+        y = Conv<pads=[1,0,1,0]>(bp, v)""",
 }
 _NOT_LOCAL = {
     "mean": "a = Conv(x, u)  m = GlobalAveragePool(a)  b = Sub(a, m)  y = Conv(b, v)",
     "stride": "a = Conv<strides=[2,2]>(x, u)  y = Conv(a, v)",
     "mixed": f"a = Conv<pads=[1,1,1,1]>(x, u)  {padded('a', 'wrap')}  y = Conv(ap, v)",
-    "edges count less": "a = Conv(x, u)  b = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(a)  y = Conv(b, v)",
+    "edges count less": """a = Conv(x, u)  b = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(a)
+        y = Conv(b, v)""",
 }
 
 

@@ -33,7 +33,7 @@ _STALLING_CYCLES = 2
 """For each element of a strided store, or of a strided load that a reduction waits for."""
 _GATHERING_CYCLES = 3
 """For each element whose address has to come out of a vector first."""
-_SHORT_CALLS = 1.5
+_SHORT_CALLS = 1.05
 """Lanes along a size are a gamble, because some calls will not fill them."""
 _STREAMED_BYTES_PER_CYCLE = 128
 """More than L2 delivers, because most of the wait hides behind arithmetic."""
@@ -63,8 +63,15 @@ class Tile:
     def total(self, counts: Counts) -> int:
         return sum(count * self.copies(axes) for axes, count in counts)
 
-    def count(self, extents: Shape) -> int:
-        return math.prod(-(-nominal(dim) // self.span(axis)) for axis, dim in enumerate(extents))
+    def count(self, extents: Shape) -> float:
+        """Along a size, the last tile is half empty on average."""
+        spans = (
+            (nominal(n), self.span(axis), isinstance(n, int)) for axis, n in enumerate(extents)
+        )
+        return math.prod(
+            -(-n // span) if is_fixed else (n + (span - 1) / 2) / span
+            for n, span, is_fixed in spans
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@
 // CHECK-SAME:  derived [h_tiles = max(1, floordiv(h + 91, 96)), h_tile =
 // CHECK:       kernel.loop %crop < h_tiles
 // CHECK:         %origin = scalar.let [min(
-// CHECK:         kernel.load %x[{{.*}} + %origin]
+// CHECK:         kernel.load %x[{{.*}}%origin
 // CHECK:         : f32[n, 1, h_tile - 2]
 // CHECK:         into {{.*}} : f32[n, 1, h - 4]
 func.func @any_length(%x: !nn.tensor<f32[n, 1, h]>) -> !nn.tensor<f32[n, 1, h - 4]> {
