@@ -36,6 +36,8 @@ class Machine:
     """Arm's vector extension for Cortex-M, which only microkernels use."""
     dot_features: tuple[str, ...] = ()
     """Those of `DOT_FEATURES` that it has."""
+    members: tuple["Machine", ...] = ()
+    """If `cpu` is a list: its processors, the ablest first. All else is then their baseline's."""
 
     @property
     def processor(self) -> str:
@@ -79,15 +81,19 @@ _SCALAR_FPU = Machine("", "thumb", vector_bytes=0, registers=32, chains=2, has_d
 
 MACHINES = {
     **_family(_SSE, "x86-64 x86-64-v2"),
-    **_family(_AVX2, "x86-64-v3 haswell broadwell skylake znver2 znver3"),
-    **_family(_AVX2, "alderlake", "avxvnni"),
+    **_family(_AVX2, "x86-64-v3 haswell broadwell skylake znver1 znver2 znver3"),
+    **_family(_AVX2, "alderlake raptorlake sierraforest", "avxvnni"),
     **_family(_AVX512, "x86-64-v4 skylake-avx512"),
     **_family(_AVX512, "cascadelake icelake-server", "avx512vnni"),
-    **_family(_AVX512, "sapphirerapids", "avxvnni avx512vnni avx512bf16"),
+    **_family(
+        _AVX512,
+        "sapphirerapids emeraldrapids graniterapids znver5",
+        "avxvnni avx512vnni avx512bf16",
+    ),
     **_family(_AVX512, "znver4", "avx512vnni avx512bf16"),
-    **_family(_NEON, "cortex-a72"),
+    **_family(_NEON, "cortex-a72 a64fx"),
     **_family(_NEON, "cortex-a76 neoverse-n1", "dotprod"),
-    **_family(_NEON, "neoverse-n2 neoverse-v1 neoverse-v2", "dotprod bf16"),
+    **_family(_NEON, "neoverse-n2 neoverse-v1 neoverse-v2 neoverse-v3", "dotprod bf16"),
     **_family(_SOFT_FLOAT, "cortex-m0 cortex-m3"),
     **_family(_SCALAR_FPU, "cortex-m4 cortex-m7 cortex-m33"),
     **_family(replace(_SCALAR_FPU, has_helium=True), "cortex-m55"),
@@ -126,6 +132,24 @@ def machine_for(cpu: str) -> Machine:
         return _native()
     if cpu == GPU_THREAD.cpu:
         return GPU_THREAD
+    if "," in cpu:
+        return _cluster(cpu)
     if cpu not in MACHINES:
         raise UsageError(f"unknown CPU '{cpu}'; choose from native, {', '.join(MACHINES)}")
     return MACHINES[cpu]
+
+
+def _cluster(cpu: str) -> Machine:
+    members = [*map(machine_for, cpu.split(","))]
+    if any(each.cpu not in MACHINES for each in members):
+        raise UsageError(f"a list of processors takes their names, and '{cpu}' has another word")
+    if {each.arch for each in members} not in ({"x86_64"}, {"aarch64"}):
+        raise UsageError(f"the processors of '{cpu}' are not all x86-64 or all AArch64")
+
+    def ability(machine: Machine) -> tuple[int, int, bool]:
+        return machine.vector_bytes, len(machine.dot_features), machine.cpu != "x86-64"
+
+    # Of those with the same instructions, only the first could ever be chosen.
+    distinct = {(ability(x), x.dot_features): x for x in reversed(members)}
+    ordered = sorted(distinct.values(), key=ability, reverse=True)
+    return replace(_SSE if members[0].arch == "x86_64" else _NEON, cpu=cpu, members=(*ordered,))

@@ -7,7 +7,12 @@ GCC_BLENDS = "-fno-trapping-math -fno-tree-pre -fno-thread-jumps -fno-split-path
 """`-fno-fast-math` undoes the first, so they follow it."""
 FULL_WIDTH = "Intel's cores would get half the vector width."
 
-_NEWER_THAN_GCC_12 = {"znver4": "x86-64-v4", "neoverse-v2": "neoverse-n2"}
+_NEWER_THAN_GCC_12 = {
+    **dict.fromkeys(["znver4", "znver5"], "x86-64-v4"),
+    **dict.fromkeys(["emeraldrapids", "graniterapids"], "sapphirerapids"),
+    **dict.fromkeys(["raptorlake", "sierraforest"], "x86-64-v3"),
+    **dict.fromkeys(["neoverse-v2", "neoverse-v3"], "neoverse-n2"),
+}
 """Processors that it has no name for, each with one whose instructions it has too."""
 
 

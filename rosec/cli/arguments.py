@@ -82,7 +82,9 @@ def add_code_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup
     group = parser.add_argument_group("the generated code")
     group.add_argument("--name", help="its name (default: the model file's stem)")
     group.add_argument(
-        "--cpu", help="the processor (default: native on hosts, cortex-m4 on microcontrollers)"
+        "--cpu",
+        help="the processor, or for llvm several as A,B "
+        "(default: native on hosts, cortex-m4 on microcontrollers)",
     )
     group.add_argument(
         "--fortran-compiler",

@@ -67,6 +67,8 @@ class Interface:
     """Whether the code has to serve every training of the architecture, with an image of each."""
     derived: tuple[tuple[str, Dim], ...] = ()
     """Further sizes that the network uses, such as a crop's, as expressions of `dims`."""
+    cpu: str | None = None
+    """The one that it is scheduled for, in a library for several."""
 
     @property
     def arguments(self) -> tuple[Argument, ...]:
@@ -151,6 +153,9 @@ class InterfaceAttr(Data[Interface]):
             if self.data.derived:
                 texts = [f"{name} = {syntax.format_dim(dim)}" for name, dim in self.data.derived]
                 section(" derived", texts, printer.print_string)
+            if self.data.cpu:
+                printer.print_string(" cpu ")
+                printer.print_string_literal(self.data.cpu)
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Interface:
@@ -186,4 +191,5 @@ class InterfaceAttr(Data[Interface]):
                 section("empty", parser.parse_identifier),
                 bool(parser.parse_optional_keyword("retrainable")),
                 section("derived", definition),
+                text() if parser.parse_optional_keyword("cpu") else None,
             )

@@ -20,6 +20,7 @@ class Status(IntEnum):
     ERROR_OVERLAP = 10
     ERROR_INDEX = 11
     ERROR_RANGE = 12
+    ERROR_CPU = 13
 
     @property
     def meaning(self) -> str:
@@ -40,4 +41,5 @@ _MEANINGS = {
     Status.ERROR_OVERLAP: "an output overlaps another array, and is not exactly an input",
     Status.ERROR_INDEX: "an index is out of range; indices start at 0",
     Status.ERROR_RANGE: "a 64-bit real is too large for 32 bits",
+    Status.ERROR_CPU: "this processor suits none of those that the library was compiled for",
 }

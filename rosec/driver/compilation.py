@@ -39,7 +39,6 @@ def compile_model(source: Source, options: Options) -> Artifact:
 
 
 def _compile(source: Source, options: Options) -> Artifact:
-    from rosec.driver.pipeline import run_passes
     from rosec.frontend import load_model
 
     if isinstance(source, Path) and source.suffix == ".mlir":
@@ -52,10 +51,7 @@ def _compile(source: Source, options: Options) -> Artifact:
     model = load_model(source) if isinstance(source, Path) else source
 
     def lowered(options: Options, module: ModuleOp) -> dict[str, ModuleOp]:
-        networks = _networks(model, module, options)
-        for function, each in networks.items():
-            run_passes(each, options, function)
-        return networks
+        return _scheduled(_networks(model, module, options), options)
 
     module = prepared(source, model, options)
     # Packing may take a model past the limit that its own weights are within.
@@ -65,6 +61,24 @@ def _compile(source: Source, options: Options) -> Artifact:
         options = replace(options, weights="file")
         networks = lowered(options, prepared(source, model, options))
     return emit_networks(networks, options)
+
+
+def _scheduled(networks: Mapping[str, ModuleOp], options: Options) -> dict[str, ModuleOp]:
+    """Each through its passes, and once more for each further processor."""
+    from rosec.dialects.interface import Interface
+    from rosec.driver.pipeline import run_passes
+
+    target, done = target_for(options), {}
+    for function, module in networks.items():
+        copies = [module, *(module.clone() for _ in target.variants[1:])]
+        for variant, copy in zip(target.variants, copies, strict=True):
+            cpu = variant.machine.cpu
+            key = function if copy is module else f"{function}_on_{cpu.replace('-', '_')}"
+            if target.machine.members:
+                replace(Interface.of(copy), cpu=cpu).attach(copy)
+            run_passes(copy, variant.options, key)
+            done[key] = copy
+    return done
 
 
 def prepared(source: Source, model: Model, options: Options) -> ModuleOp:

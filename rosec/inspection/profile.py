@@ -14,7 +14,7 @@ from rosec.dialects.base import body_of
 from rosec.dialects.interface import entry_function
 from rosec.driver import compilation
 from rosec.driver.pipeline import Stage, observing
-from rosec.errors import RosecError
+from rosec.errors import RosecError, UsageError
 from rosec.harness.arrays import Array
 from rosec.harness.board import NANOSECONDS_AN_INSTRUCTION, BoardProgram
 from rosec.harness.build import built
@@ -25,6 +25,7 @@ from rosec.inspection.findings import Layer
 from rosec.inspection.layers import calls_of, layer_of
 from rosec.options import Options
 from rosec.passes.rewriting import insert_before
+from rosec.targets import target_for
 
 # As in runtime/rosec-probe.h.
 _OUTSIDE, _EMPTY, _FIRST_LAYER = range(3)
@@ -66,6 +67,8 @@ class Profiler:
 
 @contextmanager
 def profiler(source: compilation.Source, options: Options) -> Iterator[Profiler]:
+    if target_for(options).machine.members:
+        raise UsageError("--layers takes one processor, since each has layers of its own")
     notes = Notes()
 
     def probe_last_stage(stage: Stage) -> None:

@@ -17,6 +17,7 @@ from rosec.passes.library.add_firmware_entries import AddFirmwareEntries as AddF
 from rosec.passes.library.add_image_entries import AddImageEntries as AddImageEntries
 from rosec.passes.library.add_self_test import AddSelfTest as AddSelfTest
 from rosec.passes.library.allocate_scratch import AllocateScratch as AllocateScratch
+from rosec.passes.library.dispatch_by_cpu import DispatchByCpu as DispatchByCpu
 from rosec.passes.library.form_functions import FormFunctions as FormFunctions
 from rosec.passes.library.form_image import FormImage as FormImage
 from rosec.passes.library.form_state import FormState as FormState
@@ -49,6 +50,7 @@ from rosec.passes.nn.guard_operands import GuardOperands as GuardOperands
 from rosec.passes.nn.multiply_before_gather import MultiplyBeforeGather as MultiplyBeforeGather
 from rosec.passes.nn.remove_dead_channels import RemoveDeadChannels as RemoveDeadChannels
 from rosec.passes.nn.shorten_requantize import ShortenRequantize as ShortenRequantize
+from rosec.passes.nn.stack_twins import StackTwins as StackTwins
 from rosec.passes.nn.sum_in_floats import SumInFloats as SumInFloats
 from rosec.passes.nn.tile_fields import TileFields as TileFields
 from rosec.passes.nn.use_integers import UseIntegers as UseIntegers

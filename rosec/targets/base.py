@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 from rosec.errors import UsageError
@@ -28,6 +29,8 @@ class Target(ABC):
     """How many elements `--weights=auto` leaves in the source, if there is a limit."""
     has_images: ClassVar[bool] = False
     """Whether its weights file is compiled output, which the code uses where it lies."""
+    chooses_processor: ClassVar[bool] = False
+    """Whether its library can hold code for several, and choose as it runs."""
     own_options: ClassVar[tuple[str, ...]] = ()
     """Which it takes of those that are not for every target."""
 
@@ -37,6 +40,8 @@ class Target(ABC):
         self.check()
 
     def check(self) -> None:
+        if self.machine.members and not self.chooses_processor:
+            raise UsageError(f"the {self.name} target takes one processor; llvm takes a list")
         for option, scope in _SCOPES.items():
             if (
                 getattr(self.options, option) not in (None, False)
@@ -56,7 +61,14 @@ class Target(ABC):
     def library(self, module: ModuleOp) -> Library:
         from rosec.backends.library import Library
 
-        return Library(module, self.options, self.machine, self.dot_products)
+        dots = (name for each in self.variants for name in each.dot_products)
+        return Library(module, self.options, self.machine, (*dots,))
+
+    @property
+    def variants(self) -> list[Target]:
+        """One for each processor that gets a schedule of its own."""
+        others = (replace(self.options, cpu=each.cpu) for each in self.machine.members)
+        return [*map(type(self), others)] or [self]
 
     def differentiation(self, function: str) -> ModulePass:
         """What comes before the passes of a derivative."""

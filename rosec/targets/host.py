@@ -40,6 +40,7 @@ class Host(Target):
         # It would multiply sums of the operands, which bfloat16 does not hold.
         may_use_winograd &= not (is_bf16 := options.precision == "bf16")
         return (
+            passes.StackTwins(),
             passes.UseIntegers(),
             passes.RemoveDeadChannels(),
             passes.FoldConstants(),
@@ -71,6 +72,7 @@ class Host(Target):
         options = self.options
         return (
             passes.FormFunctions(options.name or "net"),
+            *[passes.DispatchByCpu()] * bool(self.machine.members),
             passes.AllocateScratch(),
             passes.FormState(options.stateless),
             passes.FormWeights(),
@@ -145,7 +147,7 @@ class Fortran(Host):
 class Llvm(Host):
     name, suffix, loops_in_lanes = "llvm", ".ll", 15
     # LLVM takes a string of bytes.
-    most_embedded = 2**22
+    most_embedded, chooses_processor = 2**22, True
 
     @property
     def dot_products(self) -> tuple[str, ...]:

@@ -29,6 +29,7 @@ class Mcu(Target):
 
         cpu = self.machine.cpu
         return (
+            passes.StackTwins(),
             passes.UseIntegers(),
             passes.RemoveDeadChannels(),
             passes.ChooseMicrokernels(cpu),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from rosec.backends.library import Library, purpose_of
-from rosec.backends.llvm import arithmetic, dots, threads
+from rosec.backends.llvm import arithmetic, dots, features, threads
 from rosec.backends.llvm.indices import Indices
 from rosec.backends.llvm.ir import (
     NULL,
@@ -19,6 +19,7 @@ from rosec.backends.llvm.ir import (
     register_type,
 )
 from rosec.backends.llvm.memory import Memory, Place
+from rosec.backends.llvm.target import Target
 from rosec.backends.llvm.transposer import Transposer
 from rosec.dialects import index, lib, loop, scalar
 from rosec.dialects.base import body_of, yielded
@@ -27,6 +28,7 @@ from rosec.dialects.status import Status
 from rosec.dialects.syntax import DTYPES
 from rosec.dialects.transposes import trips
 from rosec.dialects.types import BufferType, IndexType, dtype_of, extent_of, type_of, variable
+from rosec.machine import machine_for
 
 
 @dataclass
@@ -47,6 +49,7 @@ def _type(type: Attribute | None) -> str:
 class Body:
     def __init__(self, module: Module, source: lib.FuncOp) -> None:
         self._module, self._library, self._source = module, module.library, source
+        self._machine = machine_for(source.cpu.data) if source.cpu else module.library.machine
         self._function = function = FunctionBuilder(module.declarations)
         self._indices = Indices(function)
         self._memory = Memory(function, self._indices)
@@ -72,7 +75,9 @@ class Body:
         linkage = "" if is_public else "internal "
         head = f"{linkage}{_type(source.returns)} @{self._library.symbols[source.symbol]}"
         purpose = purpose_of(source)
-        return f"; {purpose}\n" * bool(purpose) + self._function.text(head)
+        members = [each.cpu for each in self._library.machine.members]
+        group = 1 + members.index(source.cpu.data) if source.cpu and members else 0
+        return f"; {purpose}\n" * bool(purpose) + self._function.text(head, group)
 
     def _bind(self, source: SSAValue, value: Value) -> None:
         self._values[source] = value
@@ -100,7 +105,7 @@ class Body:
             case scalar.ApplyOp() if found := dots.match(op):
                 name, sources = found
                 operands = [self._values[source] for source in sources]
-                return dots.accumulate(self._function, self._library.machine, name, *operands)
+                return dots.accumulate(self._function, self._machine, name, *operands)
             case scalar.ApplyOp():
                 operands = [self._values[operand] for operand in op.operands]
                 types = dtype_of(op.operands[-1]), dtype_of(op.result)
@@ -145,6 +150,9 @@ class Body:
                 return function.binary("icmp eq", operands[0], NULL, "is_null")
             case lib.AddressOp():
                 return function.convert("ptrtoint", operands[0], "i64")
+            case lib.SupportsOp():
+                member = machine_for(op.cpu.data)
+                return features.has_all(function, member.arch, Target.among_others(member).needs)
             case lib.ThreadsOp():
                 return function.convert("sext", function.call("i32", "omp_get_max_threads"), "i64")
             case lib.CallLike():

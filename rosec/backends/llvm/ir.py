@@ -111,9 +111,9 @@ class FunctionBuilder:
     _names: Counter[str] = field(default_factory=lambda: Counter(["entry"]))
     _computed: ChainMap[str, Value] = field(default_factory=ChainMap)
 
-    def text(self, head: str) -> str:
+    def text(self, head: str, attributes: int = 0) -> str:
         parameters = ",".join(f"\n    {parameter}" for parameter in self._parameters)
-        lines = [f"define {head}({parameters}) #0 {{", "entry:"]
+        lines = [f"define {head}({parameters}) #{attributes} {{", "entry:"]
         return "\n".join([*lines, *self._allocas, *self._lines, "}"])
 
     def fresh(self, hint: str | None) -> str:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from rosec.backends.library import Library, purpose_of
+from rosec.backends.llvm import features
 from rosec.backends.llvm.body import Body, Module
-from rosec.backends.llvm.ir import byte_string
+from rosec.backends.llvm.ir import FunctionBuilder, byte_string
 from rosec.backends.llvm.target import Target
 from rosec.dialects import lib
 
@@ -12,13 +13,18 @@ from rosec.dialects import lib
 def module_text(library: Library, target: Target) -> str:
     module = Module(library)
     functions = [Body(module, each).definition() for each in library.top_down]
+    members = [*map(Target.among_others, library.machine.members)]
+    if members:
+        asking = FunctionBuilder(module.declarations)
+        functions.append(features.definitions(asking, library.machine.arch))
+    groups = enumerate([target, *members])
     parts = [
         "\n".join(f"; {line}" for line in library.provenance),
         f'source_filename = "{library.name}"\ntarget triple = "{target.triple}"',
         *functions,
         *module.outlined,
         "\n".join(sorted(module.declarations)),
-        f"attributes #0 = {{ {target.attributes} }}",
+        "\n".join(f"attributes #{number} = {{ {each.attributes} }}" for number, each in groups),
         *_data(library),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

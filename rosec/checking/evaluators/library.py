@@ -170,6 +170,8 @@ class LibraryInterpreter(LoopInterpreter):
             case lib.DistanceOp():
                 origin, end = (self.values[each].data.ctypes.data for each in op.operands)
                 return np.int32(end - origin if abs(end - origin) < 2**31 else 2**31 - 1)
+            case lib.SupportsOp():
+                return np.True_
             case lib.ThreadsOp():
                 return np.int64(_THREADS)
         return super().compute(op)

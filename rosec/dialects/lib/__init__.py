@@ -20,6 +20,7 @@ from rosec.dialects.lib.functions import (
     Parameter,
     ParametersAttr,
     ReturnOp,
+    SupportsOp,
     ThreadsOp,
     functions_of,
     serving,
@@ -78,6 +79,7 @@ __all__ = [
     "RecordOp",
     "ReturnOp",
     "SizeType",
+    "SupportsOp",
     "ThreadsOp",
     "functions_of",
     "is_library",
@@ -102,7 +104,7 @@ def name_of(module: ModuleOp) -> str:
 Lib = Dialect(
     "lib",
     [
-        *(FuncOp, ReturnOp, ExitOp, CheckOp, CallOp, LaunchOp, ThreadsOp),
+        *(FuncOp, ReturnOp, ExitOp, CheckOp, CallOp, LaunchOp, ThreadsOp, SupportsOp),
         *(ConstantOp, GetOp, RecordOp, FieldOp, OwnOp, MemberOp, NewOp, PublishOp, DeleteOp),
         *(OverlayOp, AllocateOp, AddressOp, DistanceOp, NullOp, IsNullOp),
     ],

@@ -116,6 +116,8 @@ class FuncOp(Op):
     """The bytes of working memory that an exported network takes."""
     note = opt_attr_def(StringAttr)
     """What a kernel computes. Its location has the nodes that it comes from."""
+    cpu = opt_attr_def(StringAttr)
+    """Of a kernel, in a library for several processors."""
     impure = opt_attr_def(UnitAttr)
     """It has an effect that its arguments do not show."""
     no_inline = opt_attr_def(UnitAttr)
@@ -391,6 +393,20 @@ class LaunchOp(CallLike):
         launch = super().parse(parser)
         launch.on_device = UnitAttr() if on_device else None
         return launch
+
+
+@irdl_op_definition
+class SupportsOp(Op):
+    """Whether this processor runs the kernels that are compiled for `cpu`."""
+
+    name = "lib.supports"
+    cpu = prop_def(StringAttr)
+    result = result_def(i1)
+    traits = traits_def(MemoryReadEffect())
+    assembly_format = "$cpu attr-dict"
+
+    def __init__(self, cpu: str) -> None:
+        self.setup((), [i1], cpu=StringAttr(cpu))
 
 
 @irdl_op_definition

@@ -52,13 +52,15 @@ class FormFunctions(ModulePass):
                 taken.add(symbol)
                 new = _convert(kernel, symbol, interface.data, symbols, is_network=False)
                 new.attributes |= kernel.attributes
+                new.cpu = StringAttr(cpu) if (cpu := interface.data.cpu) else None
             kernels.clear()
-            kind = old.sym_name.data.partition("_without_")[0]
+            kind = re.split("_without_|_on_", old.sym_name.data)[0]
             symbol = free_symbol(taken, f"{old.sym_name.data}_layers")
             network = _convert(old, symbol, interface.data, symbols, is_network=True)
             network.interface = InterfaceAttr(dataclasses.replace(interface.data, derived=()))
             network.location = named("The network, layer by layer.")
-            network.add_role(" ".join([NETWORK, kind, *interface.data.empty]))
+            words = [NETWORK, kind, *interface.data.empty, interface.data.cpu]
+            network.add_role(" ".join(filter(None, words)))
 
 
 def _check_lowered(function: func.FuncOp, interface: Interface) -> None:

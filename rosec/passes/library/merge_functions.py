@@ -40,7 +40,8 @@ class MergeFunctions(ModulePass):
 def _outline(function: lib.FuncOp) -> Hashable:
     """Equal for functions that are the same, and for few others."""
     ops = function.body.walk()
-    return function.parameter_list, *((each.name, *each.properties.values()) for each in ops)
+    parts = ((each.name, *each.properties.values()) for each in ops)
+    return function.parameter_list, function.cpu, *parts
 
 
 def _are_the_same(one: lib.FuncOp, other: lib.FuncOp) -> bool:

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from onnx import TensorProto
 
 from rosec.building.builder import agree, check, check_choice, current, require
-from rosec.building.tensor import Tensor, concat, constant, full, grid, iota, scatter, where
+from rosec.building.tensor import Tensor, apply, concat, constant, full, grid, iota, scatter, where
 from rosec.building.windows import crop_or_pad
 from rosec.dialects.arrays import Array
 from rosec.errors import RosecError
@@ -130,12 +130,26 @@ def encode_labels(
     check(fits, f"its keys are not all values of the input's type, {x.dtype}")
     usual = default_float if values.dtype.kind == "f" else default_int64
     default = usual if default_tensor is None else default_tensor.item()
+    if x.dtype.kind == "i" and len(keys) and _are_dense(keys := keys.astype(x.dtype)):
+        # One lookup, with the default beyond each end.
+        low, high = int(keys.min()) - 1, int(keys.max()) + 1
+        dense = np.full(high - low + 1, default, values.dtype)
+        for key, value in zip(keys.tolist(), values, strict=True):
+            dense[key - low] = value
+        return constant(dense).take(
+            0, apply("min", apply("max", x.cast(np.int64), low), high) - low
+        )
     given, table = x.unsqueeze(-1), constant(keys, x.dtype)
     found = given.equals(table)
     if np.isnan(keys).any():
         found |= is_nan(given) & is_nan(table)
     last = where(found, iota(len(keys)) + 1, 0).reduce("max", [-1])
     return constant([default, *values], values.dtype).take(0, last)
+
+
+def _are_dense(keys: Array) -> bool:
+    low, high = int(keys.min()), int(keys.max())
+    return max(-low, high) < 2**62 and high - low < 8 * len(keys)
 
 
 @operator("ZipMap", domain=ML)
