@@ -150,7 +150,7 @@ class IndexedOp(Op):
     def substitute(self, sizes: Mapping[index.Size, Dim]) -> None:
         """Put expressions in the place of some sizes."""
         slots = {Variable(slot): index.of(Variable(slot)) for slot in range(len(self._variables))}
-        values: dict[index.Symbol, Dim] = {**slots, **sizes}
+        values: dict[Any, Dim] = dict([*slots.items(), *sizes.items()])
         self.properties["dims"] = Dims(tuple(index.substitute(dim, values) for dim in self._dims))
         self._resolved.clear()
 

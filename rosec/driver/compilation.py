@@ -115,6 +115,7 @@ def _networks(model: Model, module: ModuleOp, options: Options) -> dict[str, Mod
     from rosec.dialects import make_context
     from rosec.dialects.interface import Interface
     from rosec.driver.empty_calls import empty_forms
+    from rosec.passes.nn import columns
     from rosec.passes.nn.states import HELD
 
     def derived(function: str, module: ModuleOp) -> ModuleOp:
@@ -134,6 +135,8 @@ def _networks(model: Model, module: ModuleOp, options: Options) -> dict[str, Mod
         networks[function] = derived(function, module)
         for form in empty_forms(networks[function], partial(with_sizes, function)):
             networks["_without_".join([function, *Interface.of(form).empty])] = form
+    if target_for(options).reads_columns and columns.takes_columns(Interface.of(module)):
+        networks[columns.COLUMNS] = columns.in_columns(module)
     if options.parallel and Interface.of(module).states:
         networks[HELD] = _for_threads(module)
     return networks

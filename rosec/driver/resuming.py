@@ -15,7 +15,9 @@ from rosec.errors import RosecError, UsageError
 from rosec.options import DERIVATIVES, Options
 from rosec.passes import FormFunctions
 from rosec.passes.library.networks import linked
+from rosec.passes.nn.columns import COLUMNS
 from rosec.passes.nn.states import HELD
+from rosec.targets import target_for
 
 
 def resume(path: Path, options: Options) -> tuple[ModuleOp, Options]:
@@ -60,8 +62,9 @@ def _beside(path: Path, interface: Interface, options: Options) -> dict[str, Dum
         dumps |= {
             key: own[key] for key in sorted(own, key=lambda key: (len(order[key]), order[key]))
         }
-    if options.parallel and (held := folder_of(path.parent, HELD) / path.name).is_file():
-        dumps[HELD] = Dump.read(held)
+    for key, is_wanted in ((COLUMNS, target_for(options).reads_columns), (HELD, options.parallel)):
+        if is_wanted and (beside := folder_of(path.parent, key) / path.name).is_file():
+            dumps[key] = Dump.read(beside)
     return dumps
 
 

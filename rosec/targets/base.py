@@ -54,6 +54,11 @@ class Target(ABC):
         return self.machine
 
     @property
+    def reads_columns(self) -> bool:
+        """Whether its callers hold arrays in which the batch varies fastest."""
+        return False
+
+    @property
     def dot_products(self) -> tuple[str, ...]:
         """Those of the machine's that its printer can spell."""
         return ()

@@ -110,6 +110,10 @@ class Fortran(Host):
         return GPU_THREAD if self.options.offload else self.machine
 
     @property
+    def reads_columns(self) -> bool:
+        return self.options.layout == "onnx" and not self.options.offload
+
+    @property
     def loops_in_lanes(self) -> int:
         return 1 if self.options.fortran_compiler == "gfortran" else 0
 

@@ -113,3 +113,41 @@ def test_c_does_not_change():
     entry = re.compile(rb"function run_from_c.*end function run_from_c", re.DOTALL)
     assert plain["net.h"] == onnx["net.h"].replace(b" --layout=onnx", b"")
     assert entry.search(plain["net.f90"])[0] == entry.search(onnx["net.f90"])[0]
+
+
+ROWS = model("""
+    g (float[batch, 40] x, float[batch] scale) => (float[batch, 40] y)
+        <int64[1] one = {1}>
+    { zeros = Sub(x, x)
+      total = ReduceSum(x, one)
+      column = Unsqueeze(scale, one)
+      scaled = Mul(x, column)
+      shift = Add(zeros, total)
+      y = Add(scaled, shift) }""")
+
+
+@pytest.mark.parametrize("options", [{}, {"parallel": True, "reproducible": True}])
+def test_columns_of_a_padded_array(tmp_path, options):
+    library(tmp_path, ROWS, "gfortran", flags=None, layout="onnx", **options)
+    assert "run_columns_layers" in (tmp_path / "net.f90").read_text()
+    blocks = (
+        f"""
+        block
+          real({kind}) :: x(1024, 40), y(1024, 40), scale(1024), want(1024, 40)
+          real({kind}), allocatable :: own(:, :)
+          integer :: i, n
+          x = reshape([(mod(i, 101), i = 1, size(x))], shape(x))
+          scale = [(mod(i, 7), i = 1, 1024)]
+          want = x * spread(scale, 2, 40) + spread(sum(x, 2), 2, 40)
+          do n = 1, 1000, 37
+            y = -1
+            call net_run{"_parallel" * bool(options)}(x(:n, :), scale(:n), y(:n, :))
+            call check(all(y(:n, :) == want(:n, :)) .and. all(y(n + 1:, :) == -1), "padded")
+            own = x(:n, :)
+            call net_run{"_parallel" * bool(options)}(own, scale(:n), own)
+            call check(all(own == want(:n, :)), "in place")
+          end do
+        end block"""
+        for kind in ("real32", "real64")
+    )
+    call(tmp_path, "gfortran", "".join(blocks), *["-fopenmp"] * bool(options))

@@ -4,11 +4,13 @@ import json
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import TensorProto, helper, numpy_helper
+from onnx.helper import make_node
 from small_models import Input, agrees, floats, normal, one_node, refusal
 
 from rosec.dialects.interface import Interface
 
+ML = "ai.onnx.ml"
 X = normal(30, 3)
 WITH_GAPS = np.where(normal(30, 3, seed=1) > 1, np.nan, X)
 
@@ -230,3 +232,44 @@ def test_ngrams(mode):
     }
     lengths = {"min_gram_length": 1, "max_gram_length": 2, "max_skip_count": 2}
     agrees(*one_node("TfIdfVectorizer", tokens, mode=mode, weights=numbers(4), **pool, **lengths))
+
+
+@pytest.mark.parametrize("way", ["jit", "fortran", "mcu-host"])
+def test_a_chain_of_nodes_for_each_tree(check_model, tmp_path, way):
+    """As skl2onnx spells an isolation forest: each leaf's number goes through a table."""
+    random, nodes = np.random.default_rng(0), []
+    for tree in range(12):
+        # Three levels, and in some trees one more branch on the last.
+        branches = [0, 1, 2, 3, *[4] * (tree % 2)]
+        ids = sorted({0, *(2 * each + side for each in branches for side in (1, 2))})
+        leaves = [each for each in ids if each not in branches]
+        lists = {
+            "nodes_treeids": [0] * len(ids),
+            "nodes_nodeids": ids,
+            "nodes_featureids": random.integers(0, 3, len(ids)).tolist(),
+            "nodes_values": random.normal(size=len(ids)).tolist(),
+            "nodes_modes": ["BRANCH_LEQ" if each in branches else "LEAF" for each in ids],
+            "nodes_truenodeids": [(2 * each + 1) * (each in branches) for each in ids],
+            "nodes_falsenodeids": [(2 * each + 2) * (each in branches) for each in ids],
+            "target_treeids": [0] * len(leaves),
+            "target_nodeids": leaves,
+            "target_ids": [0] * len(leaves),
+            "target_weights": [float(each) for each in leaves],
+        }
+        table = {"keys_int64s": leaves[1:], "values_floats": random.normal(size=len(leaves) - 1)}
+        leaf, number, depth = (f"{word}{tree}" for word in ("leaf", "number", "depth"))
+        nodes += [
+            make_node("TreeEnsembleRegressor", ["x"], [leaf], domain=ML, n_targets=1, **lists),
+            make_node("Cast", [leaf], [number], to=TensorProto.INT64),
+            make_node("LabelEncoder", [number], [depth], domain=ML, default_float=9.0, **table),
+        ]
+    nodes.append(make_node("Sum", [f"depth{tree}" for tree in range(12)], ["y"]))
+    x, y = (
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", width])
+        for name, width in (("x", 3), ("y", 1))
+    )
+    opsets = [helper.make_opsetid("", 18), helper.make_opsetid(ML, 3)]
+    graph = helper.make_graph(nodes, "forest", [x], [y])
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
+    check_model(model, [WITH_GAPS], way, dump_ir=tmp_path)
+    assert next(tmp_path.glob("*-stack-twins.mlir")).read_text().count("nn.scan") == 1

@@ -85,7 +85,7 @@ def _of_x86(function: FunctionBuilder) -> dict[str, Value]:
         registers = function.assign(call, type, None, "registers")
         return function.assign(f"extractvalue {registers}, {register}", "i32", None, "register")
 
-    # Past its highest leaf, a processor answers with another's bits. All have leaves 1 and 80000001.
+    # Past its highest leaf, a processor answers with another's bits. All have the other two.
     has_leaf_7 = function.binary("icmp uge", cpuid(0, 0, _EAX), integer(7, "i32"))
     tests = {}
     for (leaf, register), bits in _CPUID.items():

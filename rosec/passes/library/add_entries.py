@@ -23,6 +23,7 @@ from rosec.passes.library.networks import Network, networks_of, retire
 from rosec.passes.library.staging import Plan, Span, Staging, free_size
 from rosec.passes.library.writer import Passed, Writer, actual
 from rosec.passes.loop.arithmetic.builder import Number
+from rosec.passes.nn.columns import COLUMNS
 from rosec.passes.nn.states import HELD
 
 _PURPOSE = """\
@@ -46,7 +47,9 @@ class AddEntries(ModulePass):
         networks = networks_of(op)
         entries = _Entries(op, networks, self.offload)
         for network in (
-            each for each in networks if not each.interface.empty and each.kind != HELD
+            each
+            for each in networks
+            if not each.interface.empty and each.kind not in (HELD, COLUMNS)
         ):
             self._check(network, entries.for_threads(network))
             ways = [network.kind]
@@ -94,6 +97,8 @@ class _Entries:
     def __init__(self, module: ModuleOp, networks: list[Network], is_for_device: bool) -> None:
         self._module, self._staging = module, Staging(module, is_for_device)
         self._forms = {(each.kind, frozenset(each.interface.empty)): each for each in networks}
+        columns = self._forms.get((COLUMNS, frozenset()))
+        self._columns = columns and replace(columns, kind="run")
         self._checked, self._with_own_weights = cache(self._check), cache(self._load_check)
 
     def for_threads(self, network: Network) -> Network:
@@ -102,6 +107,8 @@ class _Entries:
 
     def serve(self, network: Network, way: str, caller: Caller, role: str) -> None:
         """Mark the function for this caller, and the one that needs no weights passed."""
+        if network.kind == "run" and caller.layout == "onnx" and self._columns:
+            network, caller = self._columns, Caller(caller.real)
         caller = _plainest(network, caller)
         self._checked(network, way, caller).add_role(role)
         if "weights" in network.records:

@@ -46,8 +46,8 @@ def _join(module: ModuleOp, variants: Sequence[Network]) -> None:
         for old, new in zip(body.args, arguments, strict=True):
             old.replace_all_uses_with(new)
         with write.when(write.number(write.value(lib.SupportsOp(variant.interface.cpu or "")))):
-            for each in list(body.ops):
-                write.add(body.detach_op(each))
+            for op in list(body.ops):
+                write.add(body.detach_op(op))
     function, parameters = write.finish(Status.ERROR_CPU), first.interface.parameters
     if parameters:
         tables = filter(None, (each.interface.parameters for each in variants))

@@ -81,7 +81,7 @@ def _local_axes(block: Block) -> Iterator[Locality]:
     """A size is followed wherever it stands, and a number by its distance from the last axis."""
     largest = max(map(shape_of, block.args), key=lambda x: nominal(index.product(x)), default=())
     for from_end, extent in enumerate(largest, -len(largest)):
-        inputs = {
+        inputs: dict[SSAValue, int] = {
             x: axis
             for x in block.args
             for axis, own in enumerate(shape_of(x))

@@ -1,8 +1,5 @@
 """bfloat16, and dot products of words where no instruction computes them."""
 
-import operator
-from functools import reduce
-
 import numpy as np
 
 from rosec.dialects.functions import BFLOAT16
@@ -24,7 +21,9 @@ def nearest_bfloat16(x: Number) -> Number:
 
 
 def field_by_field(types: tuple[DType, DType], a: Number, b: Number) -> Number:
-    return reduce(operator.add, map(operator.mul, *map(_fields, (a, b), types)))
+    pairs = zip(*map(_fields, (a, b), types), strict=True)
+    first, *others = (x * y for x, y in pairs)
+    return sum(others, first)
 
 
 def _fields(word: Number, dtype: DType) -> list[Number]:

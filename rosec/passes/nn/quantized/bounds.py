@@ -19,7 +19,7 @@ def magnitude(value: SSAValue, depth: int = _DEEPEST) -> int:
 
 
 def _of_type(limits: np.iinfo[np.integer]) -> int:
-    return max(-limits.min, limits.max)
+    return int(max(-limits.min, limits.max))
 
 
 def unwrapped_magnitude(op: nn.TensorOp, depth: int = _DEEPEST) -> int | None:
@@ -27,9 +27,7 @@ def unwrapped_magnitude(op: nn.TensorOp, depth: int = _DEEPEST) -> int | None:
     if (data := nn.final_value(op.result)) is not None:
         return max(-int(data.min(initial=0)), int(data.max(initial=0)))
     if isinstance(op, nn.RequantizeOp):
-        return max(-op.low.data, op.high.data)
-    if isinstance(op, nn.MapOp) and op.function.data == "byte_sum":
-        return 2**24
+        return int(max(-op.low.data, op.high.data))
     if any(dtype_of(x).kind not in "iu" for x in op.operands):
         return None
     function = op.function.data.removeprefix("unchecked_") if isinstance(op, nn.MapOp) else None

@@ -43,3 +43,16 @@ func.func @already_best(%x: !nn.tensor<f32[4, 64]>) -> !nn.tensor<f32[4, 64]> {
   %y = nn.contract %h, %w equation "mk,kn->mn" : f32[4, 64]
   func.return %y : !nn.tensor<f32[4, 64]>
 }
+
+// -----
+
+// A sum across the caller's rows, which are n apart, reads a copy of its own columns.
+// CHECK-LABEL: @across_rows
+// CHECK:       %[[COPY:.*]] = kernel.generic ({{.*}}) : f32[64, 8]
+// CHECK:       kernel.reduce
+// CHECK-NEXT:    kernel.load %[[COPY]]
+func.func @across_rows(%x: !nn.tensor<f32[64, n]>) -> !nn.tensor<f32[8]> {
+  %first = nn.slice %x starts [0, 0] steps [1, 1] : f32[64, 8]
+  %y = nn.reduce add %first axes [0] : f32[8]
+  func.return %y : !nn.tensor<f32[8]>
+}
