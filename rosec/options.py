@@ -33,6 +33,7 @@ class Options:
     target: str
     name: str | None = None
     cpu: str | None = None
+    """Several are `"A,B"`, or a list."""
     dims: Mapping[str, int] = field(default_factory=dict)
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     bind: Mapping[str, NDArray[Any]] = field(default_factory=dict)
@@ -78,6 +79,8 @@ class Options:
 
     def _check_types(self) -> None:
         """For the slips of callers in Python that would otherwise be misread."""
+        if isinstance(self.cpu, list | tuple):
+            object.__setattr__(self, "cpu", ",".join(self.cpu))
         if self.dump_ir is not None:
             object.__setattr__(self, "dump_ir", Path(self.dump_ir))
         for option in ("derivatives", "derivatives_of", "derivatives_by", "disabled_passes"):

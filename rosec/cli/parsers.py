@@ -51,7 +51,8 @@ def parser_with_target(
         required=default is None,
         default=default,
         choices=TARGETS,
-        help="Fortran, C for Cortex-M, or LLVM IR" + (f" (default: {default})" if default else ""),
+        help="Fortran, C for Cortex-M, LLVM IR, or C for hosts"
+        + (f" (default: {default})" if default else ""),
     )
     add_code_options(parser).add_argument(
         "--weights",

@@ -105,6 +105,13 @@ class Op(IRDLOperation, metaclass=Concrete):
         return self
 
 
+def _in_slots(indices: Sequence[Dim]) -> tuple[list[Any], Dims]:
+    """The values of their variables, and the expressions over the positions of those."""
+    variables = [s for s in index.symbols(*indices) if isinstance(s, Variable)]
+    slots = {v: Variable(slot, v.extent) for slot, v in enumerate(variables)}
+    return [v.key for v in variables], Dims(tuple(index.rename(dim, slots) for dim in indices))
+
+
 class IndexedOp(Op):
     """An operation with index expressions. The variables in them are its last operands."""
 
@@ -115,10 +122,7 @@ class IndexedOp(Op):
         result_types: Sequence[Attribute] = (),
         **properties: Attribute | None,
     ) -> None:
-        variables = [s for s in index.symbols(*indices) if isinstance(s, Variable)]
-        slots = {v: Variable(slot, v.extent) for slot, v in enumerate(variables)}
-        values: list[Any] = [v.key for v in variables]
-        dims = Dims(tuple(index.rename(dim, slots) for dim in indices))
+        values, dims = _in_slots(indices)
         self.setup([*operands, *values], result_types, (), dims=dims, **properties)
         self._resolved[tuple(values)] = tuple(indices)
 
@@ -149,9 +153,10 @@ class IndexedOp(Op):
 
     def substitute(self, sizes: Mapping[index.Size, Dim]) -> None:
         """Put expressions in the place of some sizes."""
-        slots = {Variable(slot): index.of(Variable(slot)) for slot in range(len(self._variables))}
-        values: dict[Any, Dim] = dict([*slots.items(), *sizes.items()])
-        self.properties["dims"] = Dims(tuple(index.substitute(dim, values) for dim in self._dims))
+        indices = [index.substitute(dim, sizes) for dim in self.indices]
+        variables, dims = _in_slots(indices)
+        others = (value for value in self.operands if not isinstance(value.type, IndexType))
+        self.operands, self.properties["dims"] = [*others, *variables], dims
         self._resolved.clear()
 
     def print_indices(self, printer: Printer) -> None:

@@ -41,7 +41,8 @@ class Forest:
     members: Mapping[int, Array] = field(default_factory=dict)
     """The set of each `MEMBER` node."""
 
-    def depth(self) -> int:
+    def levels(self) -> list[Array]:
+        """The nodes that a walk may stand on after each number of steps."""
         count, branches = len(self.tests), np.array([test is not None for test in self.tests])
         columns = (
             self.features,
@@ -53,39 +54,40 @@ class Forest:
         check(all(len(column) == count for column in columns), "the node lists differ in length")
         for links in (self.roots, self.if_true, self.if_false):
             check(((links >= 0) & (links < count)).all(), "a tree refers to a node that is missing")
-        level, depth = self.roots, 0
-        while len(level := level[branches[level]]):
-            level, depth = np.union1d(self.if_true[level], self.if_false[level]), depth + 1
+        levels = [self.roots]
+        while len(forks := levels[-1][branches[levels[-1]]]):
+            levels.append(np.union1d(self.if_true[forks], self.if_false[forks]))
             check(
-                depth <= limits.TREE_DEPTH,
+                len(levels) - 1 <= limits.TREE_DEPTH,
                 f"a tree has a cycle, or exceeds the limit of {limits.TREE_DEPTH:,} levels",
             )
-        return depth
+        return levels
 
 
 def look_up_leaves(forest: Forest, x: Tensor, table: Array) -> Tensor:
     """From `[batch, features]` to `[batch, trees, ...]`: the row of `table` for each leaf reached.
 
-    A walk stands on a *place*: a root, or one side of a branch. The two sides are neighbours, so a
-    step adds its test's outcome to the first. A leaf's test never holds, and it leads to itself.
+    A walk stands on a *place*: a root, or one side of a fork. The two sides are neighbours, so a
+    step adds its test's outcome to the first. A leaf above the last level forks into itself.
     """
-    depth, forest = forest.depth(), _without_inequalities(forest)
+    levels, forest = forest.levels(), _without_inequalities(forest)
     check(forest.features.min() >= 0, "a feature's number is negative")
     require(x.shape[1] - 1 - int(forest.features.max()), "a tree tests a feature that is missing")
     kinds = sorted({test for test in forest.tests if test is not None})
     is_branch = np.array([test is not None for test in forest.tests])
-    sides = np.stack([forest.if_false, forest.if_true], 1)[is_branch]
+    depth, forks = len(levels) - 1, np.zeros(len(is_branch), bool)
+    for level in levels[:-1]:
+        forks[level] = True
+    sides = np.stack([forest.if_false, forest.if_true], 1)[forks]
     nodes = np.concatenate([forest.roots, sides.ravel()])
-    firsts = len(forest.roots) + 2 * (np.cumsum(is_branch) - 1)
-    firsts = np.where(is_branch[nodes], firsts[nodes], np.arange(len(nodes)))
-    # With a spare place at the end, the tables alone show that no step leaves them.
-    nodes, following = np.append(nodes, 0), constant(np.append(firsts, 0), np.int32)
+    firsts = np.where(forks, len(forest.roots) + 2 * (np.cumsum(forks) - 1), 0)
 
     def column(values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
         return constant(np.asarray(values, dtype)[nodes])
 
     features, samples = column(forest.features, np.int32), iota(x.shape[0]).unsqueeze(1)
-    thresholds = column(np.where(is_branch, _thresholds_in(x.dtype, forest), np.nan), x.dtype)
+    thresholds = column(np.where(is_branch, _thresholds_in(x.dtype, forest), 0), x.dtype)
+    following = column(firsts, np.int32)
 
     def passes(kind: str, value: Tensor, place: Tensor) -> Tensor:
         if kind != MEMBER:
@@ -101,8 +103,8 @@ def look_up_leaves(forest: Forest, x: Tensor, table: Array) -> Tensor:
         for kind in kinds[1:]:
             applies = column([test == kind for test in forest.tests]).take(0, place)
             outcome = where(applies, passes(kind, value, place), outcome)
-        if (takes_missing := is_branch & (forest.missing_is_true != 0)).any():
-            outcome |= is_nan(value) & column(takes_missing).take(0, place)
+        if forest.missing_is_true.any():
+            outcome |= is_nan(value) & column(forest.missing_is_true, np.bool_).take(0, place)
         return [apply("unchecked_add", following.take(0, place), outcome.cast(np.int32))]
 
     roots = constant(np.arange(len(forest.roots)), np.int32)
@@ -144,10 +146,10 @@ def _exactly_or_nan(dtype: DType, numbers: Array) -> Array:
 
 
 def _member_table(forest: Forest) -> tuple[Array, Array]:
-    """A row number for each node, and the sets as rows filled up with NaN. Row 0 is empty."""
-    shape = 1 + len(forest.members), max(1, *map(len, forest.members.values()))
+    """A row number for each node, and the sets as rows that are filled up with NaN."""
+    shape = len(forest.members), max(1, *map(len, forest.members.values()))
     current().reserve(8 * shape[0] * shape[1])
     rows, sets = np.zeros(len(forest.tests), np.int32), np.full(shape, np.nan)
-    for row, (node, members) in enumerate(forest.members.items(), 1):
+    for row, (node, members) in enumerate(forest.members.items()):
         rows[node], sets[row, : len(members)] = row, members
     return rows, sets

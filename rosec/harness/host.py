@@ -11,7 +11,7 @@ from rosec.errors import UsageError
 from rosec.harness import driver
 from rosec.harness.arrays import Array
 from rosec.harness.manifest import Manifest
-from rosec.harness.program import Checks, Program
+from rosec.harness.program import Checks, ExecutionError, Program
 from rosec.harness.tools import (
     RUNTIME,
     STRICT_C,
@@ -21,7 +21,7 @@ from rosec.harness.tools import (
     run_tool,
     users_flags,
 )
-from rosec.machine import Machine, host_architecture
+from rosec.machine import Machine, host_architecture, machine_for
 from rosec.options import Options
 
 _SANITIZERS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
@@ -80,12 +80,14 @@ class HostProgram(Program):
         self, inputs: Sequence[Sequence[Array]], seconds: float
     ) -> tuple[list[list[Array]], float]:
         calls = [self.manifest.call_with(each) for each in inputs]
-        response = run_tool(
-            f"{self.manifest.symbol} ({self.description})",
-            self.command,
-            stdin=driver.request(calls, seconds),
-            timeout=self.timeout,
-        )
+        what, machine = f"{self.manifest.symbol} ({self.description})", self.manifest.machine
+        try:
+            request = driver.request(calls, seconds)
+            response = run_tool(what, self.command, stdin=request, timeout=self.timeout)
+        except ExecutionError as error:
+            if "SIGILL" in str(error) and _lacks_instructions_of(machine):
+                raise UsageError(f"this machine cannot run code for {machine.cpu}") from error
+            raise
         reports = driver.read_response(response, "<qd", calls)
         for status, _ in reports:
             self._check_status(int(status))
@@ -125,6 +127,12 @@ def is_emulated(machine: Machine) -> bool:
     if machine.arch not in (here, "aarch64", "thumb"):
         raise UsageError(f"code for {machine.cpu} cannot run on this {here} machine")
     return machine.arch == "aarch64" != here
+
+
+def _lacks_instructions_of(machine: Machine) -> bool:
+    here = machine_for("native")
+    has_dots = {*machine.dot_features} <= {*here.dot_features}
+    return machine.arch == here.arch and (machine.vector_bytes > here.vector_bytes or not has_dots)
 
 
 def _c_compiler(machine: Machine) -> list[str]:

@@ -114,3 +114,10 @@ def test_compilers_know_every_name(cpu, tmp_path, capfd):
         ],
     ):
         subprocess.run([*command, "-Werror", "-fsyntax-only", source], check=True)
+
+
+def test_a_network_of_one_processor_does_not_resume_for_a_list(tmp_path):
+    options = api.Options("llvm", cpu=["neoverse-n1", "a64fx"])
+    api.compile_model(_MODEL, replace(options, dump_ir=tmp_path))
+    with pytest.raises(UsageError, match="not a list"):
+        api.compile_model(tmp_path / "00-import.mlir", options)

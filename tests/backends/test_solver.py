@@ -203,3 +203,20 @@ def test_code_for_untrained_weights_runs_the_trained_ones(text, shapes, input_sh
     x = np.random.default_rng(2).standard_normal(input_shape, np.float32)
     wanted = OnnxRuntime(trained).run({"x": x})
     np.testing.assert_allclose(program.run([x])[0], wanted[0], atol=1e-5)
+
+
+def test_a_walk_that_ends_early_does_not_trap(tmp_path):
+    source = model("""g (float[n, 1] x) => (float[n, 1] y) {
+        y = ai.onnx.ml.TreeEnsembleRegressor<n_targets=1, nodes_treeids=[0,0,0,0,0],
+            nodes_nodeids=[0,1,2,3,4], nodes_featureids=[0,0,0,0,0],
+            nodes_modes=["BRANCH_LEQ","LEAF","BRANCH_LEQ","LEAF","LEAF"],
+            nodes_values=[0.0,0.0,1.0,0.0,0.0], nodes_truenodeids=[1,0,3,0,0],
+            nodes_falsenodeids=[2,0,4,0,0], target_treeids=[0,0,0], target_nodeids=[1,3,4],
+            target_ids=[0,0,0], target_weights=[10.0,20.0,30.0]>(x) }""")
+    source.opset_import.add(domain="ai.onnx.ml", version=3)
+    fortran_library(tmp_path, source, "gfortran")
+    body = """
+        real :: y(1, 3)
+        call net_run(reshape([-1.0, 0.5, 2.0], [1, 3]), y)
+        call check(all(y(1, :) == [10, 20, 30]), "leaves")"""
+    call(tmp_path, "gfortran", body, "-ffpe-trap=invalid,zero,overflow")

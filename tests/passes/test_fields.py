@@ -38,11 +38,12 @@ _LOCAL = {
     "slices": f"""{sliced("x")}  a = Conv<dilations=[2,2]>(xp, u)
         {sliced("a")}  y = Conv<dilations=[2,2]>(ap, v)""",
     "channel": f"""{padded("x", "wrap", "sideways")}  a = Conv<pads=[1,0,1,0]>(xp, u)
-        b = Softmax<axis=1>(a)  {padded("b", "wrap", "sideways")}
+        m = ReduceMax(a, one)  b = Sub(a, m)  {padded("b", "wrap", "sideways")}
         y = Conv<pads=[1,0,1,0]>(bp, v)""",
 }
 _NOT_LOCAL = {
     "mean": "a = Conv(x, u)  m = GlobalAveragePool(a)  b = Sub(a, m)  y = Conv(b, v)",
+    "logarithm": "a = Conv<pads=[1,1,1,1]>(x, u)  b = Log(a)  y = Conv(b, v)",
     "stride": "a = Conv<strides=[2,2]>(x, u)  y = Conv(a, v)",
     "mixed": f"a = Conv<pads=[1,1,1,1]>(x, u)  {padded('a', 'wrap')}  y = Conv(ap, v)",
     "edges count less": """a = Conv(x, u)  b = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(a)
@@ -52,7 +53,7 @@ _NOT_LOCAL = {
 
 def network(body, shape="n,2,h,w", width=5):
     numbers = {"around": [0, 0, 1, 1] * 2, "sideways": [0, 0, 0, 1] * 2}
-    numbers |= {"zero": [0], "two": [2], "three": [3], "back": [-2], "far": [2**62]}
+    numbers |= {"zero": [0], "one": [1], "two": [2], "three": [3], "back": [-2], "far": [2**62]}
     constants = {name: np.array(each) for name, each in numbers.items() if name in body}
     constants |= {"u": normal(width, 2, 3, 3), "v": normal(2, width, 3, 3)}
     proto = model(f"g (float[{shape}] x) => (float[?,?,?,?] y) {{ {body} }}", **constants)

@@ -107,7 +107,10 @@ def _recognize(op: kernel.GenericOp) -> _Convolution | None:
     if not (is_wide_float and is_schedulable(op) and len(op.reductions) == 1):
         return None
     (reduction,) = op.reductions
-    if any(_is_integer(use.operation) for use in reduction.result.uses):
+    sums = [reduction.result]
+    if op.store.value is reduction.result:
+        sums += (load.result for load in rewriting.readers(op.result))
+    if any(_is_integer(use.operation) for each in sums for use in each.uses):
         # Such a sum is exact, and has to stay so.
         return None
     loads = sorted(rewriting.loads(reduction), key=is_packable)

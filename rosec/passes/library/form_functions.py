@@ -14,6 +14,7 @@ from xdsl.rewriter import Rewriter
 
 from rosec.dialects import index, lib, loop
 from rosec.dialects.base import IndexedOp, body_of, named
+from rosec.dialects.functions import LARGEST_SIZE
 from rosec.dialects.index import Dim
 from rosec.dialects.interface import Interface, InterfaceAttr
 from rosec.dialects.status import Status
@@ -100,7 +101,10 @@ def _convert(
 
 def _spell_out(block: Block, sizes: dict[index.Size, Dim]) -> None:
     """A network has only the caller's sizes, and computes those that it passes to its kernels."""
-    for op in list(block.walk()):
+    ops = list(block.walk())
+    write = Inserter(ops[0])
+    lets = {size: write.let(dim, 2 * LARGEST_SIZE, size.name) for size, dim in sizes.items()}
+    for op in ops:
         for value in (*op.results, *(x for region in op.regions for x in region.block.args)):
             if isinstance(type := value.type, IndexType):
                 type = IndexType(index.substitute(type.extent, sizes))
@@ -109,7 +113,7 @@ def _spell_out(block: Block, sizes: dict[index.Size, Dim]) -> None:
             if type != value.type:
                 Rewriter.replace_value_with_new_type(value, type)
         if isinstance(op, IndexedOp):
-            op.substitute(sizes)
+            op.substitute(lets)
 
 
 def _actual(value: SSAValue) -> lib.Actual:

@@ -109,6 +109,7 @@ class _Term:
             return data.dtype, data.ndim, data.shape[isinstance(op, nn.GatherOp) and at == 0 :]
 
         self.structure = (
+            numbers.get(value),
             *(each.type for each in numbers),
             *((x.name, *x.properties.items()) for x in inner),
             *(source(x, at, operand) for x in inner for at, operand in enumerate(x.operands)),

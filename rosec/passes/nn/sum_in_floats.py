@@ -21,7 +21,7 @@ from rosec.passes.nn.quantized.bounds import magnitude, unwrapped_magnitude
 from rosec.passes.remarks import remark
 from rosec.passes.rewriting import forward, remove_dead, tensor_ops
 
-_LARGEST_WHOLE = 2**24
+_LARGEST_WHOLE, _LARGEST_IN_BFLOAT16 = 2**24, 2**8
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,14 @@ class SumInFloats(ModulePass):
 
     name = "sum-in-floats"
 
+    bf16: bool = False
+    """Whether the operands of float32 products will be rounded, so that only small ones may be."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block = body_of(entry_function(op))
         sums = [each for each in tensor_ops(block) if isinstance(each, nn.ContractOp | nn.ConvOp)]
         sums = [each for each in sums if each.type.dtype == np.int32]
-        for each in [each for each in sums if _is_exact(each)]:
+        for each in [each for each in sums if _is_exact(each, self.bf16)]:
             write = Writer(each)
             floats = write.repeated(each, *(_as_floats(x, write) for x in each.operands))
             forward(each, [write(nn.MapOp("unchecked_cast", [floats], each.type.dtype))])
@@ -42,9 +45,10 @@ class SumInFloats(ModulePass):
             remove_dead(block)
 
 
-def _is_exact(op: nn.ContractOp | nn.ConvOp) -> bool:
-    largest = unwrapped_magnitude(op)
-    if largest is not None and max(largest, *map(magnitude, op.operands)) <= _LARGEST_WHOLE:
+def _is_exact(op: nn.ContractOp | nn.ConvOp, bf16: bool) -> bool:
+    total, factor = unwrapped_magnitude(op), max(map(magnitude, op.operands))
+    most = _LARGEST_IN_BFLOAT16 if bf16 else _LARGEST_WHOLE
+    if total is not None and total <= _LARGEST_WHOLE and factor <= most:
         return True
     remark(op, "summed in int32: float32 might round its sums")
     return False

@@ -92,7 +92,7 @@ def _local_axes(block: Block) -> Iterator[Locality]:
             locality = Locality.of(block, extent, inputs)
         except NotLocalError as error:
             if from_end + len(largest) >= 2:
-                remark(error.op, f"no crops along {extent}: it is not shown to be local")
+                remark(error.op, f"no crops along {extent}: {error}")
             continue
         if locality.windows and (isinstance(extent, int) or index.as_atom(extent)):
             yield locality

@@ -189,3 +189,10 @@ def test_verify_reports_the_error_of_bfloat16():
 def test_firmware_refuses_bfloat16():
     with pytest.raises(UsageError, match="for hosts"):
         api.compile_model(_FLOATS, api.Options("mcu", precision="bf16"))
+
+
+def test_bfloat16_rounds_no_integer(build_model):
+    text = "g (int16[2,3] x) => (int32[2,1] y) { wide = Cast<to=6>(x)  y = MatMul(wide, w) }"
+    model = parsed(text, w=np.array([[3], [-1], [7]], np.int32))
+    (y,) = build_model(model, "c", precision="bf16").run([np.full((2, 3), 1001, np.int16)])
+    assert (y == 9009).all()

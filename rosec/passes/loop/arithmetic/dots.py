@@ -23,7 +23,8 @@ def nearest_bfloat16(x: Number) -> Number:
 def field_by_field(types: tuple[DType, DType], a: Number, b: Number) -> Number:
     pairs = zip(*map(_fields, (a, b), types), strict=True)
     first, *others = (x * y for x, y in pairs)
-    return sum(others, first)
+    total: Number = sum(others, first)
+    return total
 
 
 def _fields(word: Number, dtype: DType) -> list[Number]:

@@ -13,12 +13,17 @@ from rosec.dialects import index, nn
 from rosec.dialects.base import values_read, yielded
 from rosec.dialects.index import Dim
 from rosec.dialects.nn.base import integers
-from rosec.dialects.types import shape_of
+from rosec.dialects.types import TensorType, dtype_of, shape_of
+from rosec.passes.nn.guards import intervals
+from rosec.passes.nn.guards.intervals import Interval
+
+_WITH_A_DOMAIN = ("div", "rem", "sqrt", "pow", "log", "log1p", "asin", "acos", "acosh", "atanh")
 
 
 class NotLocalError(Exception):
-    def __init__(self, op: Operation | None = None) -> None:
-        self.op = op
+    def __init__(self, reason: str = "this node is not shown to work place by place") -> None:
+        super().__init__(reason)
+        self.op: Operation | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class Locality:
     """No margin, border or difference of extents is larger."""
     windows: int = 0
     """How many convolutions and poolings slide along the axis."""
+    _ranges: dict[SSAValue, Interval] = field(default_factory=dict)
 
     @classmethod
     def of(cls, block: Block, extent: Dim, inputs: Mapping[SSAValue, int]) -> "Locality":
@@ -57,14 +63,34 @@ class Locality:
         for value, axis in inputs.items():
             self._record(value, Along(axis))
         for op in list(block.ops)[:-1]:
-            if any(value in self.values for value in values_read(op)):
-                try:
-                    self._record(op.results[0], self._result(op))
-                except NotLocalError:
-                    raise NotLocalError(op) from None
+            try:
+                self._visit(op)
+            except NotLocalError as error:
+                error.op = op
+                raise
         surpluses = [self.surplus(value) for value in yielded(block)]
-        _require(len(self.paddings) < 2 and not (self.is_periodic and any(surpluses)))
+        if self.is_periodic and any(surpluses):
+            raise NotLocalError("it is periodic, and an output has another length")
         return self
+
+    def _visit(self, op: Operation) -> None:
+        ranges = [
+            self._ranges.get(x) or intervals.any_result(dtype_of(x))
+            for x in op.operands
+            if isinstance(x.type, TensorType)
+        ]
+        if isinstance(op, nn.ConstantOp) and (data := nn.final_value(op.result)) is not None:
+            self._ranges[op.result] = intervals.of_constant(data)
+        elif isinstance(op, nn.MapOp):
+            self._ranges[op.result] = intervals.of_result(op, ranges)
+        if not any(value in self.values for value in values_read(op)):
+            return
+        self._record(op.results[0], self._result(op))
+        if isinstance(op, nn.MapOp) and op.function.data in _WITH_A_DOMAIN:
+            tested = op.operands[op.function.data in ("div", "rem") :]
+            is_spoilt = any(any(self.along(x).spoilt) for x in tested if x in self.values)
+            if is_spoilt and intervals.can_trap(op, ranges):
+                raise NotLocalError(f"{op.function.data} could trap on the margin of a crop")
 
     @property
     def is_periodic(self) -> bool:
@@ -161,6 +187,8 @@ class Locality:
     def _padded(self, x: Along, before: Dim, after: Dim, wraps: bool) -> Along:
         if (before, after) != (0, 0):
             self.paddings.add(wraps)
+        if len(self.paddings) > 1:
+            raise NotLocalError("some of its paddings are periodic, and some are not")
         return Along(x.axis, (x.spoilt[0] + _number(before), x.spoilt[1] + _number(after)))
 
     def _slice(self, op: nn.SliceOp, x: Along) -> Along | Border:
