@@ -45,7 +45,7 @@ class Host(Target):
             passes.RemoveDeadChannels(),
             passes.FoldConstants(),
             passes.ShortenRequantize(),
-            *[passes.SumInFloats(is_bf16), passes.FoldConstants()] * (not self.dot_products),
+            *[passes.SumInFloats(is_bf16)] * (not self.dot_products),
             passes.Canonicalize(),
             passes.MultiplyBeforeGather(),
             passes.GuardOperands(),

@@ -25,6 +25,9 @@ from rosec.passes.rewriting import (
 _NOMINAL_SIZE = 32
 """Two of the widest vectors of float32, so that such an axis may get the lanes."""
 
+_ACCUMULATING = ("dot_u8_i8", "dot_i8", "dot_bf16")
+"""Their instructions add to a sum too."""
+
 Axes: TypeAlias = frozenset[int]
 """Positions among a kernel's own axes."""
 Counts: TypeAlias = frozenset[tuple[Axes, int]]
@@ -150,6 +153,9 @@ def footprint_of(op: kernel.GenericOp) -> Footprint:
         value: frozenset(map(op.axes.index, axes)) for value, axes in dependencies(op).items()
     }
     numbers = {v: axes for v, axes in varying.items() if v.type in DTYPES}
+    if any(_term_of(each) in functions.DOTS for each in op.reductions):
+        # The 64-bit product that rescales a sum of bytes must not halve the lanes of that sum.
+        numbers = {v: axes for v, axes in numbers.items() if dtype_of(v).itemsize <= 4}
     lane_bytes = tuple(
         max(dtype_of(v).itemsize for v in (op.result, *numbers) if axis in numbers.get(v, [axis]))
         for axis in range(len(op.axes))
@@ -197,7 +203,7 @@ def _work(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Work:
             assert last is not None
             trips += _trips_around(last, op)
             # The addition of a multiply-add comes free with its product.
-            if not is_multiply_add(inner):
+            if not is_multiply_add(inner) and _term_of(inner) not in _ACCUMULATING:
                 arithmetic[axes] += _trips_around(last, op)
         elif inner.parent is body_of(op):
             epilogue[axes] += _cost(inner)
@@ -216,9 +222,13 @@ def _work(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Work:
 
 
 def is_multiply_add(op: kernel.ReduceOp) -> bool:
+    return _term_of(op) == "mul" and op.function.data == "add"
+
+
+def _term_of(op: kernel.ReduceOp) -> str | None:
+    """The function whose results it combines."""
     term = yielded(body_of(op))[0].owner
-    is_product = isinstance(term, scalar.ApplyOp) and term.function.data == "mul"
-    return is_product and op.function.data == "add"
+    return term.function.data if isinstance(term, scalar.ApplyOp) else None
 
 
 def _traffic(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Iterator[Traffic]:

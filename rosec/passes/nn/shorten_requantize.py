@@ -17,6 +17,7 @@ from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of
 from rosec.dialects.interface import entry_function
 from rosec.dialects.types import shape_of
+from rosec.passes.nn.fold_constants import FoldConstants
 from rosec.passes.nn.graph import Writer, uniform
 from rosec.passes.nn.quantized.bounds import magnitude, unwrapped_magnitude
 from rosec.passes.rewriting import forward, remove_dead, tensor_ops
@@ -36,6 +37,7 @@ class ShortenRequantize(ModulePass):
             _shorten(each, largest)
         if found:
             remove_dead(block)
+            FoldConstants().apply(ctx, op)
 
 
 def _drop_wrapping(value: SSAValue) -> int:

@@ -16,6 +16,7 @@ from rosec.dialects import nn
 from rosec.dialects.base import body_of
 from rosec.dialects.interface import entry_function
 from rosec.dialects.types import dtype_of
+from rosec.passes.nn.fold_constants import FoldConstants
 from rosec.passes.nn.graph import Writer, arguments_of
 from rosec.passes.nn.quantized.bounds import magnitude, unwrapped_magnitude
 from rosec.passes.remarks import remark
@@ -43,6 +44,7 @@ class SumInFloats(ModulePass):
             forward(each, [write(nn.MapOp("unchecked_cast", [floats], each.type.dtype))])
         if sums:
             remove_dead(block)
+            FoldConstants().apply(ctx, op)
 
 
 def _is_exact(op: nn.ContractOp | nn.ConvOp, bf16: bool) -> bool:
