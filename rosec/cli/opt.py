@@ -221,8 +221,10 @@ class RosecOpt(xDSLOptMain):
 
     def _print_upstream(self, module: ModuleOp, output: IO[str]) -> None:
         from rosec.backends.upstream.module import check_convertible, module_text
+        from rosec.passes.loop.arithmetic.dots import spell_out
 
         check_convertible(module)
+        spell_out(module)
         if not is_library(module):
             options = replace(self._options(), name=name_for("net", self._options()))
             run_passes(module := linked({"run": module}), options, LIBRARY)

@@ -29,5 +29,8 @@ def _bound(size: index.Size, interface: Interface) -> Requirement | None:
         are_met = np.array([index.evaluate(each.margin, lambda _: _TRIED) >= 0 for each in own])
     if not own or (first := int(are_met.all(0).argmax())) == 0:
         return None
-    reason = own[int(are_met[:, first - 1].argmin())].reason
-    return Requirement(index.of(size) - int(_TRIED[first]), reason)
+    node, _, _ = own[int(are_met[:, first - 1].argmin())].reason.partition(": ")
+    least = int(_TRIED[first])
+    return Requirement(
+        index.of(size) - least, f"{node}: it needs {size.name} to be {least} or more"
+    )

@@ -41,6 +41,8 @@ builtin.module attributes {lib.name = "net"} {
     lib.exit_if %missing ERROR_SHAPE "no array"
     // CHECK-NEXT: %threads = lib.threads
     %threads = lib.threads
+    // CHECK-NEXT: %suits = lib.supports "x86-64-v3"
+    %suits = lib.supports "x86-64-v3"
     // An argument is an expression, a value, or a buffer from some element on.
     // CHECK-NEXT: %status = lib.call @part([0], [n - 1], %y[1]) : i32
     %status = lib.call @part([0], [n - 1], %y[1]) : i32

@@ -1,11 +1,13 @@
 """bfloat16, and dot products of words where no instruction computes them."""
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
-from rosec.dialects.functions import BFLOAT16
+from rosec.dialects import scalar
+from rosec.dialects.functions import BFLOAT16, DOTS
 from rosec.dialects.syntax import DType
 from rosec.passes.loop.arithmetic import integers
-from rosec.passes.loop.arithmetic.builder import Number, select
+from rosec.passes.loop.arithmetic.builder import Builder, Number, select
 from rosec.passes.loop.arithmetic.formats import bits_of
 
 _HIGH_HALF = -(1 << 16)
@@ -31,3 +33,15 @@ def _fields(word: Number, dtype: DType) -> list[Number]:
     if dtype == BFLOAT16:
         return [half.bitcast(np.float32) for half in (word << 16, word & _HIGH_HALF)]
     return [integers.wrap(word >> start, dtype) for start in range(0, 32, integers.width(dtype))]
+
+
+def spell_out(module: ModuleOp) -> None:
+    """For a printer that knows neither, and is given another target's IR."""
+    builder = Builder(lambda *_: None)
+    for op in [each for each in module.walk() if isinstance(each, scalar.ApplyOp)]:
+        builder.anchor, name = op, op.function.data
+        if name in DOTS:
+            builder.replace(field_by_field(DOTS[name], *builder.operands()))
+        elif name == "round_bf16":
+            builder.replace(nearest_bfloat16(*builder.operands()))
+    builder.remove_unused()
