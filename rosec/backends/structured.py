@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import cached_property
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -101,6 +102,17 @@ class StructuredPrinter(ABC):
     @property
     def is_nested(self) -> bool:
         return self._depth > 1
+
+    @cached_property
+    def _has_lanes(self) -> bool:
+        return any(isinstance(op, loop.LanesOp) for op in self.function.walk())
+
+    def is_scalar_gather(self, op: Operation | None) -> bool:
+        """Whether it is a kernel's innermost loop, which gathers and was given no lanes."""
+        if not isinstance(op, loop.ForOp) or not self.function.is_kernel or self._has_lanes:
+            return False
+        ops = body_of(op).ops
+        return any(isinstance(x, scalar.ToIndexOp) for x in ops) and not any(x.regions for x in ops)
 
     def name(self, value: SSAValue, fallback: str) -> str:
         self.names[value] = self.scope.claim(value.name_hint or "", fallback)

@@ -85,7 +85,8 @@ def look_up_leaves(forest: Forest, x: Tensor, table: Array) -> Tensor:
     def column(values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
         return constant(np.asarray(values, dtype)[nodes])
 
-    features, samples = column(forest.features, np.int32), iota(x.shape[0]).unsqueeze(1)
+    features = column(forest.features, np.min_scalar_type(-1 - int(forest.features.max())))
+    samples = iota(x.shape[0]).unsqueeze(1)
     thresholds = column(np.where(is_branch, _thresholds_in(x.dtype, forest), 0), x.dtype)
     following = column(firsts, np.int32)
 

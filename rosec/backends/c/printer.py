@@ -86,8 +86,9 @@ class CPrinter(StructuredPrinter):
             level = self.dim_expression(op.indices[0]).level
             return Spelling("{}", level) if is_wide else expressions.cast(dtype_of(op.result))
         if isinstance(op, scalar.ToIndexOp):
-            if self._style.has_vectors:
+            if self._style.has_vectors and not self.is_scalar_gather(op.parent_op()):
                 return call("as_index")
+            # This form also keeps GCC from gather instructions, which are slower than loads.
             name = f"as_index{(bits := self._index_bits(extent_of(op.result)))}"
             return Spelling(f"{name}((int{bits}_t){{}})", Level.ATOM, (Level.ATOM,), (name,))
         name, operand = op.function.data, dtype_of(op.operands[-1])

@@ -38,10 +38,6 @@ class FortranPrinter(StructuredPrinter):
             f"{function.symbol} of {library.name}.h." if self._is_for_c else purpose_of(function)
         )
         self._procedure = Procedure(procedure_name(library, function), purpose, kind)
-        has_lanes = any(isinstance(op, loop.LanesOp) for op in function.walk())
-        self._may_stay_scalar = (
-            self._compiler == "gfortran" and function.is_kernel and not has_lanes
-        )
         self._starts: dict[SSAValue, Variable] = {}
         """Where the aligned contents of a scratch array begin."""
         self._locals: list[str] = []
@@ -166,11 +162,7 @@ class FortranPrinter(StructuredPrinter):
         self.lines[first_line:first_line] = (margin + line for line in directives)
 
     def _stays_scalar(self, op: Operation | None) -> bool:
-        """Whether it is a kernel's innermost loop, which gathers and was given no lanes."""
-        if not (self._may_stay_scalar and isinstance(op, loop.ForOp)):
-            return False
-        ops = body_of(op).ops
-        return any(isinstance(x, scalar.ToIndexOp) for x in ops) and not any(x.regions for x in ops)
+        return self._compiler == "gfortran" and self.is_scalar_gather(op)
 
     def conditional(self, op: loop.WhileOp | loop.IfOp) -> None:
         if isinstance(op, loop.WhileOp):

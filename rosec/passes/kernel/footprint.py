@@ -153,7 +153,7 @@ def footprint_of(op: kernel.GenericOp) -> Footprint:
         value: frozenset(map(op.axes.index, axes)) for value, axes in dependencies(op).items()
     }
     numbers = {v: axes for v, axes in varying.items() if v.type in DTYPES}
-    if any(_term_of(each) in functions.DOTS for each in op.reductions):
+    if any(map(_sums_bytes, op.reductions)):
         # The 64-bit product that rescales a sum of bytes must not halve the lanes of that sum.
         numbers = {v: axes for v, axes in numbers.items() if dtype_of(v).itemsize <= 4}
     lane_bytes = tuple(
@@ -223,6 +223,13 @@ def _work(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Work:
 
 def is_multiply_add(op: kernel.ReduceOp) -> bool:
     return _term_of(op) == "mul" and op.function.data == "add"
+
+
+def _sums_bytes(op: kernel.ReduceOp) -> bool:
+    """By dot products, or as floats that then become an integer again."""
+    user = op.result.get_user_of_unique_use()
+    is_whole = isinstance(user, scalar.ApplyOp) and user.function.data == "unchecked_cast"
+    return _term_of(op) in functions.DOTS or (is_whole and op.result.type == f32)
 
 
 def _term_of(op: kernel.ReduceOp) -> str | None:
