@@ -168,7 +168,7 @@ class _Derivatives:
                 found = self._near(self._inputs, backward, gs, of_gs, RELATIVE_TOLERANCE, {})
                 yield "jacobian against vjp", found
         names = [each.name for each in self._outputs]
-        ratios = [relative_tolerance(y.dtype, self._factor_type or y.dtype) for y in self._outputs]
+        ratios = [relative_tolerance(y.dtype, self._factor_type) for y in self._outputs]
         margins = [ratio * scale / 4 for ratio, scale in zip(ratios, scales, strict=False)]
         rule = Rule(floats_may_change_type=True, products=self._factor_type, margins=margins)
         yield "outputs", worst_of([compare(names, x[:count], ys, rule) for x in results.values()])

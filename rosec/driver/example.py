@@ -79,7 +79,7 @@ def example_of(module: ModuleOp, options: Options) -> Example:
         sizes=tuple(map(sizes_of(interface, call.arguments).__getitem__, interface.dims)),
         inputs=(*call.arguments,),
         outputs=(*call.outputs,),
-        relative=tuple(relative_tolerance(y.dtype, products or y.dtype) for y in call.outputs),
+        relative=tuple(relative_tolerance(y.dtype, products) for y in call.outputs),
         absolute=tuple(margins(probe)),
     )
 
@@ -108,7 +108,7 @@ def passes(got: Array, want: Array, absolute: Array, products: DType | None = No
     """As the generated self-test judges one output."""
     if want.dtype.kind != "f":
         return bool(((got == want) | absolute).all())
-    allowed = relative_tolerance(want.dtype, products or want.dtype) * magnitudes(want) + absolute
+    allowed = relative_tolerance(want.dtype, products) * magnitudes(want) + absolute
     return bool((difference(got, want) <= allowed).all())
 
 
@@ -120,7 +120,7 @@ def _margins(probe: Probe) -> list[Array]:
         if want.dtype.kind != "f":
             found.append(np.asarray(deviation > 0) if deviation.any() else np.zeros((), bool))
             continue
-        ratio = relative_tolerance(want.dtype, probe.coarsest or want.dtype)
+        ratio = relative_tolerance(want.dtype, probe.coarsest)
         limits = np.finfo(want.dtype)
         # Wider than `verify` allows only where rounding comes near that: right code must pass.
         most = np.maximum(widest_margin(want, ratio), SAFETY / 2 * deviation)

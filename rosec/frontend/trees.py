@@ -21,8 +21,9 @@ COMPARISONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "GTE": Tensor.__ge__,
     "GT": Tensor.__gt__,
     "EQ": Tensor.equals,
-    "NEQ": lambda value, threshold: ~value.equals(threshold),
 }
+TESTS = (*COMPARISONS, "NEQ")
+"""In the order that ONNX numbers them."""
 MEMBER = "MEMBER"
 
 
@@ -34,7 +35,7 @@ class Forest:
     features: Array
     thresholds: Array
     tests: Sequence[str | None]
-    """A key of `COMPARISONS`, or `MEMBER`. None for a leaf."""
+    """One of `TESTS`, or `MEMBER`. None for a leaf."""
     if_true: Array
     if_false: Array
     missing_is_true: Array

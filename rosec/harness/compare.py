@@ -70,9 +70,9 @@ def compare(
     return worst_of([_compare_one(*each, rule) for each in outputs])
 
 
-def relative_tolerance(*dtypes: np.dtype[Any]) -> float:
+def relative_tolerance(own: np.dtype[Any], *others: np.dtype[Any] | None) -> float:
     """That of the coarsest type; 0 if the first is no float."""
-    ratios = [RELATIVE_TOLERANCE.get(dtype.name, 0.0) for dtype in dtypes]
+    ratios = [RELATIVE_TOLERANCE.get(x.name, 0.0) for x in (own, *others) if x is not None]
     return ratios[0] and max(ratios)
 
 
@@ -104,7 +104,7 @@ def _compare_one(name: str, got: Array, want: Array, margin: Array, rule: Rule) 
         )
     if got.size == 0:
         return Comparison()
-    ratio = relative_tolerance(got.dtype, want.dtype, rule.products or got.dtype)
+    ratio = relative_tolerance(got.dtype, want.dtype, rule.products)
     tolerance = ratio * magnitudes(want) + np.minimum(margin, widest_margin(want, ratio))
     shape, got, want = got.shape, got.ravel(), want.ravel()
     error, allowed = difference(got, want), rule.allowed_error + np.ravel(tolerance)

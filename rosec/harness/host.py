@@ -80,12 +80,12 @@ class HostProgram(Program):
         self, inputs: Sequence[Sequence[Array]], seconds: float
     ) -> tuple[list[list[Array]], float]:
         calls = [self.manifest.call_with(each) for each in inputs]
-        what, machine = f"{self.manifest.symbol} ({self.description})", self.manifest.machine
+        what = f"{self.manifest.symbol} ({self.description})"
         try:
             request = driver.request(calls, seconds)
             response = run_tool(what, self.command, stdin=request, timeout=self.timeout)
         except ExecutionError as error:
-            if "SIGILL" in str(error) and _lacks_instructions_of(machine):
+            if "SIGILL" in str(error) and _lacks_instructions_of(machine := self.manifest.machine):
                 raise UsageError(f"this machine cannot run code for {machine.cpu}") from error
             raise
         reports = driver.read_response(response, "<qd", calls)

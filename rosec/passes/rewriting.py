@@ -12,6 +12,7 @@ from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriteWal
 from xdsl.rewriter import Rewriter
 
 from rosec.building.builder import Builder
+from rosec.building.tensor import Tensor, constant
 from rosec.dialects import index, kernel, nn, scalar
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, named, source_name, yielded
@@ -124,6 +125,12 @@ def read_positions(load: kernel.LoadOp, axes: Sequence[SSAValue]) -> Array:
     positions = np.arange(data.size, dtype=np.min_scalar_type(-data.size - 1)).reshape(data.shape)
     picked = positions[tuple(index.evaluate(dim, grid.__getitem__) for dim in load.indices)]
     return np.broadcast_to(picked, fixed)
+
+
+def read_table(load: kernel.LoadOp, axes: Sequence[SSAValue]) -> Tensor:
+    """What it reads there, built in `nn`, so that it can be folded or loaded."""
+    weights, positions = Tensor(load.tensor), constant(read_positions(load, axes), np.int64)
+    return weights.reshape([weights.size]).take(0, positions)
 
 
 def constant_at(tensor: SSAValue, positions: Array) -> Array:

@@ -51,7 +51,7 @@ class Probe:
         """For each element, the m that its margin stands for, up to the largest magnitude."""
         scales = []
         for output, margin in zip(self.calls[call].outputs, self.margins(call), strict=True):
-            ratio = relative_tolerance(output.dtype, self.coarsest or output.dtype) or 1
+            ratio = relative_tolerance(output.dtype, self.coarsest) or 1
             scales.append(np.minimum(4 * margin / ratio, magnitudes(output).max(initial=0)))
         return scales
 
@@ -63,7 +63,7 @@ def feature_margins(
     margins = []
     for value, output in zip(subject.outputs, outputs, strict=True):
         largest = magnitudes(output).max(subject.sample_axes(value), keepdims=True, initial=0)
-        ratio = relative_tolerance(output.dtype, coarsest or output.dtype)
+        ratio = relative_tolerance(output.dtype, coarsest)
         # What is too small to be normal may be flushed to zero.
         least = np.finfo(output.dtype).tiny if ratio else 0
         margins.append(np.maximum(ratio * largest / 4, least) if ratio else np.zeros(()))

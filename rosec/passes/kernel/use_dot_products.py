@@ -33,12 +33,11 @@ from rosec.passes.kernel.footprint import is_packable, nominal
 from rosec.passes.kernel.lower_to_kernels import LowerToKernels
 from rosec.passes.kernel.ranges import range_of
 from rosec.passes.kernel.rebuild import Rebuilder
-from rosec.passes.nn.fold_constants import FoldConstants
+from rosec.passes.nn.fold_constants import ANY_GROWTH, FoldConstants
 from rosec.passes.remarks import remark
 
 _FEWEST_READS = 2
 """Of each word of integers that is packed at run time. One that is read once saves nothing."""
-_UNBOUNDED = 2**62
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ class UseDotProducts(ModulePass):
             each.rebuild(each.plan.op)
         if plans:
             rewriting.remove_dead(block)
-            for step in (FoldConstants(most_growth=_UNBOUNDED), LowerToKernels(), FoldViews()):
+            for step in (FoldConstants(most_growth=ANY_GROWTH), LowerToKernels(), FoldViews()):
                 step.apply(ctx, op)
 
 
@@ -277,9 +276,7 @@ class _Packer:
 
 
 def _table(factor: _Factor) -> Tensor:
-    weights = Tensor(factor.load.tensor)
-    positions = rewriting.read_positions(factor.load, factor.table_axes or ())
-    return weights.reshape([weights.size]).take(0, constant(positions, np.int64))
+    return rewriting.read_table(factor.load, factor.table_axes or ())
 
 
 class _Rewriter(Rebuilder):

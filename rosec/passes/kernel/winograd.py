@@ -37,7 +37,7 @@ from rosec.passes.kernel.footprint import is_multiply_add, is_packable, is_sched
 from rosec.passes.kernel.rebuild import Rebuilder
 from rosec.passes.kernel.versions import add_fast_version
 from rosec.passes.kernel.winograd_guard import NEVER, guard, pixel_limit
-from rosec.passes.nn.fold_constants import FoldConstants
+from rosec.passes.nn.fold_constants import ANY_GROWTH, FoldConstants
 from rosec.passes.nn.graph import Constants
 from rosec.passes.remarks import remark
 
@@ -55,7 +55,6 @@ _TILES_IN_BLOCK = 16
 """Enough rows for a register tile of the products, and few enough to stay near L1."""
 _TILES_ALONG_A_SIZE = 8
 """A field that is smaller than a block takes the direct form, and a ragged one repeats work."""
-_UNBOUNDED = 2**62
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class Winograd(ModulePass):
             _add_version(each, machine_for(self.cpu))
         if worthwhile:
             rewriting.remove_dead(block)
-            FoldConstants(most_growth=_UNBOUNDED).apply(ctx, op)
+            FoldConstants(most_growth=ANY_GROWTH).apply(ctx, op)
 
 
 @dataclass(frozen=True)
@@ -147,8 +146,7 @@ def _add_version(conv: _Convolution, machine: Machine) -> None:
     with rewriting.building_before(source.next_op, source):
         # [taps..., the weight's other axes...]
         axes = [*conv.windows.values(), *conv.plain_axes(conv.weight)]
-        positions = constant(rewriting.read_positions(conv.weight, axes), np.int64)
-        filters = Tensor(weights).reshape([source.type.size]).take(0, positions)
+        filters = rewriting.read_table(conv.weight, axes)
         limit = pixel_limit(filters, rank).value
         transformed = _transformed_filters(filters, rank).value
     if nn.final_value(weights) is not None and Constants()(limit) == NEVER:

@@ -20,6 +20,9 @@ from rosec.passes.rewriting import erase, picked_recipe, remove_dead, replace, t
 
 _VIEWS = (nn.ReshapeOp, nn.TransposeOp, nn.SliceOp)
 
+ANY_GROWTH = 2**62
+"""For a pass that rearranges weights, which must never be left to run time."""
+
 
 @dataclass(frozen=True)
 class FoldConstants(ModulePass):

@@ -81,7 +81,7 @@ def tree_ensemble(
 ) -> Tensor:
     """The leaves are listed apart. Here they are numbered after the other nodes."""
     branches, leaves = len(nodes_featureids), np.arange(len(leaf_targetids))
-    modes = dict(enumerate([*trees.COMPARISONS, trees.MEMBER]))
+    modes = dict(enumerate([*trees.TESTS, trees.MEMBER]))
     tests = [choose("mode", mode, modes) for mode in nodes_modes.tolist()]
 
     def column(values: Any) -> Array:
@@ -121,7 +121,7 @@ def _read_by_ids(attributes: dict[str, Any], prefix: str) -> tuple[Forest, _Vote
     names = zip(tree_ids, attributes["nodes_nodeids"], strict=True)
     number = {name: node for node, name in enumerate(names)}
     check(len(number) == len(tree_ids), "two nodes have the same ids")
-    meanings = {"LEAF": None, **{f"BRANCH_{name}": name for name in trees.COMPARISONS}}
+    meanings = {"LEAF": None, **{f"BRANCH_{name}": name for name in trees.TESTS}}
     tests = [choose("mode", mode, meanings) for mode in modes]
 
     def children(side: str) -> Array:
