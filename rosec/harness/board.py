@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rosec.harness import driver
 from rosec.harness.arrays import Array
+from rosec.harness.disassembly import instructions_in
 from rosec.harness.manifest import Manifest
 from rosec.harness.program import Checks, ExecutionError, Program
 from rosec.harness.tools import (
@@ -17,9 +18,11 @@ from rosec.harness.tools import (
     run_tool,
     users_flags,
 )
+from rosec.harness.trace import Trace, plugin_options, read_trace
 
 MIB = 1 << 20
 NANOSECONDS_AN_INSTRUCTION = 128  # what `-icount shift=7` makes the emulated clock do
+_COUNTED = ("-icount", "shift=7,align=off,sleep=off")
 
 
 class TooLargeError(ExecutionError):
@@ -96,14 +99,29 @@ class BoardProgram(Program):
         (outputs,), cost = self._exchange([inputs])
         return outputs, cost
 
-    def _exchange(self, inputs: Sequence[Sequence[Array]]) -> tuple[list[list[Array]], Cost]:
+    @property
+    def has_timings(self) -> bool:
+        """Whether `trace` estimates cycles."""
+        return self.board == BOARDS["cortex-m4"]
+
+    def trace(self, inputs: Sequence[Array]) -> Trace:
+        """The instructions of one call, and on a Cortex-M4 an estimate of their cycles."""
+        objdump = [find_tool("arm-none-eabi-objdump"), "-d", "-Mreg-names-raw", self.image]
+        program = instructions_in(run_tool("objdump", objdump).decode())
+        folder = self.image.parent
+        self._exchange([inputs], plugin_options(find_tool("qemu-system-arm"), program, folder))
+        return read_trace(program, folder, self.has_timings)
+
+    def _exchange(
+        self, inputs: Sequence[Sequence[Array]], options: Sequence[str] = _COUNTED
+    ) -> tuple[list[list[Array]], Cost]:
         calls = [self.manifest.call_with(each) for each in inputs]
         folder = self.image.parent
         (folder / "request").write_bytes(driver.request(calls))
         emulator = [
             *(find_tool("qemu-system-arm"), "-M", self.board.machine, "-nic", "none"),
             *("-display", "none", "-monitor", "none", "-serial", "null", "-semihosting"),
-            *("-icount", "shift=7,align=off,sleep=off", "-kernel", self.image.name),
+            *(*options, "-kernel", self.image.name),
         ]
         what = f"{self.manifest.symbol} on QEMU's {self.board.machine}"
         run_tool(what, emulator, folder, timeout=self.timeout)

@@ -26,6 +26,7 @@ _TOOLS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "clang": ("CLANG", "clang-19", ("clang-19", "clang")),
     "arm-none-eabi-gcc": ("ARM_CC", "gcc-arm-none-eabi", ("arm-none-eabi-gcc",)),
     "arm-none-eabi-size": ("ARM_SIZE", "binutils-arm-none-eabi", ("arm-none-eabi-size",)),
+    "arm-none-eabi-objdump": ("ARM_OBJDUMP", "binutils-arm-none-eabi", ("arm-none-eabi-objdump",)),
     "qemu-system-arm": ("QEMU_ARM", "qemu-system-arm", ("qemu-system-arm",)),
     "aarch64-cc": ("AARCH64_CC", "gcc-aarch64-linux-gnu", ("aarch64-linux-gnu-gcc",)),
     "aarch64-gfortran": (

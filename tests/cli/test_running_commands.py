@@ -99,8 +99,9 @@ def test_bench_times_hosts_and_counts_instructions_on_a_board(rosec, target):
     need_tools(target)
     sizes = [] if target == "mcu" else ["--batch-size", "7"]
     result = rosec("bench", "affine.onnx", f"--target={target}", *sizes)
-    figure = r"\d+ instructions" if target == "mcu" else r"[\d.]+ ns a sample, on \[7, 2\]"
-    assert re.search(figure, result.out)
+    figure = r"[\d.]+ ns a sample, on \[7, 2\]"
+    counts = r"\d+ instructions.*\n *\d+ cycles \(an estimate"
+    assert re.search(counts if target == "mcu" else figure, result.out)
 
 
 @pytest.mark.parametrize("target", ["fortran", "llvm"])

@@ -17,6 +17,7 @@ from rosec.targets import target_for
 
 if TYPE_CHECKING:
     from rosec.driver.probing.draws import Source
+    from rosec.harness.arrays import Array
     from rosec.harness.board import BoardProgram
     from rosec.harness.host import HostProgram
     from rosec.inspection.profile import Profiler
@@ -81,10 +82,21 @@ def _count(program: BoardProgram, source: Source, probed: Profiler | None, cpu: 
     inputs = source.of_sizes(Style(), source.sizes)[0]
     _, cost = program.measure(inputs)
     print(f"  {cost.instructions:,} instructions a call (counted, and not cycles)")
+    if program.has_timings:
+        print(f"  {_cycles(program, inputs)}")
     if probed:
         _print_layers("instructions", ",.0f", probed.layers, probed.instructions(inputs))
     print(f"  RAM: {program.manifest.scratch_bytes} bytes of arena, {cost.stack_bytes} of stack")
     print(f"  code: {footprint(program, cpu).code_bytes} bytes of flash")
+
+
+def _cycles(program: BoardProgram, inputs: Sequence[Array]) -> str:
+    try:
+        cycles = program.trace(inputs).cycles.total()
+    except RosecError as error:
+        # The other figures need neither a compiler for this machine nor QEMU's plugins.
+        return f"no estimate of cycles: {str(error).splitlines()[-1]}"
+    return f"{cycles:,} cycles (an estimate from Arm's timings, with no wait states)"
 
 
 def _time(
