@@ -48,7 +48,7 @@ def _case(path: Path, model: Model, options: Options, manifest: Manifest) -> Cas
     return Case([DataSet("a random input", inputs, outputs)])
 
 
-def measure(path: Path, options: Options) -> list[int]:
+def measure(path: Path, options: Options, with_cycles: bool = False) -> list[int]:
     """A row of the table. Instructions and stack are the most that any data set took."""
     model = load_model(path)
     with built(api.compile_model(path, options), options) as program:
@@ -65,11 +65,13 @@ def measure(path: Path, options: Options) -> list[int]:
         if not report.passed:
             raise RosecError(f"{path} gives wrong outputs: {report.worst.fault}")
         size = footprint(program, target_for(options).machine.cpu)
+        cycles = [program.trace(case.data_sets[0].inputs).total.cycles] if with_cycles else []
         return [
             max(cost.instructions for cost in costs),
             size.static_bytes + max(cost.stack_bytes for cost in costs),
             size.code_bytes,
             program.manifest.weight_bytes,
+            *cycles,
         ]
 
 

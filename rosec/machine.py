@@ -63,6 +63,14 @@ class Machine:
         }
         return tuple(filter(has.get, has))
 
+    @property
+    def integer_registers(self) -> int:
+        """Of a microcontroller, beside those for addresses and counters. Otherwise 0."""
+        if self.vector_bytes or self.arch == "gpu":
+            return 0
+        is_thumb1 = self.cpu.startswith(("cortex-m0", "cortex-m23"))
+        return 24 if self.arch != "thumb" else 4 if is_thumb1 else 10
+
     def lanes(self, element_bytes: int) -> int:
         return max(1, self.vector_bytes // element_bytes)
 

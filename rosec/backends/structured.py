@@ -170,6 +170,10 @@ class StructuredPrinter(ABC):
             return self._folded.pop(value)
         return Expression(name := self.name_of(value), variables=frozenset([name]))
 
+    def held_like(self, carried: SSAValue, value: SSAValue) -> Expression:
+        """A value that a loop's variable is to take."""
+        return self.value(value)
+
     def status(self, status: Status | SSAValue) -> Expression:
         if isinstance(status, SSAValue):
             if not isinstance(status.owner, scalar.ConstantOp):
@@ -280,7 +284,7 @@ class StructuredPrinter(ABC):
         carried = op.carried if isinstance(op, loop.ForOp) else []
         for initial, argument, result in zip(op.operands, carried, op.results, strict=True):
             name = self.names[argument] = self.names[result] = self.scope.numbered("acc")
-            self.define(name, argument, self.value(initial), varies=True)
+            self.define(name, argument, self.held_like(argument, initial), varies=True)
         counter = self.name(op.index, "i" if isinstance(op, loop.ForOp) else "lane")
         with self.counted_loop(op):
             self.block(body_of(op))
@@ -291,7 +295,7 @@ class StructuredPrinter(ABC):
         """Assign every carried value at once: one that reads an earlier one is saved first."""
         updates: dict[str, Expression] = {}
         for argument, following in pairs:
-            value = self.value(following)
+            value = self.held_like(argument, following)
             if value.text == self.names[argument]:
                 continue
             if value.variables & updates.keys():

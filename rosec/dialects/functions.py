@@ -157,6 +157,19 @@ FUNCTIONS["round_bf16"] = ScalarFunction(
     1, "", lambda x: x.astype(BFLOAT16), "fixed", cost=6, signature=(_FLOAT32, _FLOAT32)
 )
 
+HIGH_PRODUCTS = {"mul_high": (0, 32), "mul_q31": (2**30, 31)}
+"""Of two int32, the second not negative: what is added to their product, and the bits dropped."""
+
+
+def _high_product(nudge: int, bits: int) -> ScalarFunction:
+    def high(a: Array, b: Array) -> Any:
+        return (a.astype(np.int64) * b + nudge) >> bits
+
+    return ScalarFunction(2, "", high, "fixed", signature=(_INT32, _INT32))
+
+
+FUNCTIONS |= {name: _high_product(*how) for name, how in HIGH_PRODUCTS.items()}
+
 LIBRARY = (
     *("sqrt", "log", "erf", "erfc", "sin", "cos", "tan", "sinh", "cosh"),
     *("asin", "acos", "atan", "asinh", "acosh", "atanh"),

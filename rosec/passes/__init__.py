@@ -40,9 +40,13 @@ from rosec.passes.mcu.choose_float_microkernels import (
     ChooseFloatMicrokernels as ChooseFloatMicrokernels,
 )
 from rosec.passes.mcu.choose_microkernels import ChooseMicrokernels as ChooseMicrokernels
+from rosec.passes.mcu.expose_layers import ExposeLayers as ExposeLayers
 from rosec.passes.mcu.run_by_rows import RunByRows as RunByRows
 from rosec.passes.mcu.update_in_place import UpdateInPlace as UpdateInPlace
 from rosec.passes.mcu.use_ranges import UseRanges as UseRanges
+from rosec.passes.mcu.widen_recurrent_weights import (
+    WidenRecurrentWeights as WidenRecurrentWeights,
+)
 from rosec.passes.nn.canonicalize import Canonicalize as Canonicalize
 from rosec.passes.nn.differentiate import Differentiate as Differentiate
 from rosec.passes.nn.fold_constants import FoldConstants as FoldConstants

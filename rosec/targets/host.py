@@ -62,7 +62,7 @@ class Host(Target):
             passes.LowerToLoops(self.loops_in_lanes, reproducible=options.reproducible),
             passes.KeepState(),
             passes.LegalizeTypes(),
-            passes.ExpandMath(kept_dots=self.dot_products),
+            passes.ExpandMath(kept=self.dot_products),
             passes.PlanMemory(),
         )
 

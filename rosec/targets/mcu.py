@@ -24,6 +24,10 @@ class Mcu(Target):
         if self.options.precision == "bf16":
             raise UsageError("--precision=bf16 is for hosts: no Cortex-M core has its products")
 
+    @property
+    def dot_products(self) -> tuple[str, ...]:
+        return "mul_high", "mul_q31"
+
     def network_passes(self) -> tuple[ModulePass, ...]:
         from rosec import passes
 
@@ -31,26 +35,28 @@ class Mcu(Target):
         return (
             passes.StackTwins(),
             passes.UseIntegers(),
+            passes.ExposeLayers(),
             passes.RemoveDeadChannels(),
             passes.ChooseMicrokernels(cpu),
+            passes.WidenRecurrentWeights(),
             passes.FoldConstants(keep_bytes=True),
             passes.ChooseFloatMicrokernels(),
             passes.Canonicalize(),
             passes.GuardOperands(),
-            passes.LowerToKernels(),
+            passes.LowerToKernels(guard_padding=True),
             passes.FoldViews(),
             passes.SplitAxes(),
-            passes.Fuse(store_masks=True),
+            passes.Fuse(saves_memory=True),
             passes.ShrinkSequences(cpu, fuse_reductions=True),
             passes.ChooseDenseMicrokernels(cpu),
-            passes.Fuse(store_masks=True),
+            passes.Fuse(saves_memory=True),
             *self.schedule(),
             passes.LowerToLoops(most_unrolled=0, reproducible=self.options.reproducible),
             passes.UpdateInPlace(),
             passes.KeepState(),
             passes.LegalizeTypes(),
             passes.UseRanges(),
-            passes.ExpandMath(inline_pow=False),
+            passes.ExpandMath(inline_pow=False, kept=self.dot_products),
             passes.RunByRows(),
             passes.PlanMemory(alignment=4, arena=True),
             passes.CheckMemory(self.options.max_ram),

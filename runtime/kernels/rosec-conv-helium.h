@@ -5,10 +5,8 @@
 #ifndef ROSEC_CONV_HELIUM_INCLUDED
 #define ROSEC_CONV_HELIUM_INCLUDED
 
-#include <string.h>
-
+#include "rosec-copy-window.h"
 #include "rosec-dense-sums.h"
-#include "rosec-window.h"
 
 /* Each four filters have these words of `table`: 4 biases, 4 multipliers, 4 addends, 4 shifts, and
    then the 4 zero points of their weights if there are any. */
@@ -22,26 +20,6 @@ struct rosec_conv_helium_settings {
 
 #ifdef ROSEC_HELIUM
 
-ROSEC_INLINE void rosec_copy(int8_t *to, const int8_t *from, int32_t count) {
-    __asm__ volatile("dlstp.8 lr, %[count]\n"
-                     "1: vldrb.u8 q0, [%[from]], #16\n"
-                     "vstrb.8 q0, [%[to]], #16\n"
-                     "letp lr, 1b"
-                     : [to] "+&r"(to), [from] "+&r"(from)
-                     : [count] "r"(count)
-                     : "q0", "lr", "memory");
-}
-
-ROSEC_INLINE void rosec_fill(int8_t *to, int8_t value, int32_t count) {
-    __asm__ volatile("vdup.8 q0, %[value]\n"
-                     "dlstp.8 lr, %[count]\n"
-                     "1: vstrb.8 q0, [%[to]], #16\n"
-                     "letp lr, 1b"
-                     : [to] "+&r"(to)
-                     : [count] "r"(count), [value] "r"(value)
-                     : "q0", "lr", "memory");
-}
-
 /* The filters from y to `end`, which are one or more fours with a quick output. */
 ROSEC_INLINE void rosec_filter_fours(const int8_t *x, int32_t depth, const int8_t *w,
                                      const int32_t *table, int away, int8_t *y, int8_t *end) {
@@ -54,7 +32,9 @@ ROSEC_INLINE void rosec_filter_fours(const int8_t *x, int32_t depth, const int8_
     register const int32_t *words __asm__("r8") = table;
     register int8_t *to __asm__("r3") = y;
     __asm__ volatile(ROSEC_BOUNDS "vmov d8, %[a], %[b]\n"
-                     "1: ldm %[table]!, {%[a], %[b], %[c], %[d]}\n" ROSEC_SUM_FOUR_X16
+                     "1: ldm %[table]!, {%[a], %[b], %[c], %[d]}\n"
+                     "dls lr, %[steps]\n"
+                     "2:" ROSEC_SUM_FOUR_X16 "le lr, 2b\n"
                      "sub %[x], %[x], %[steps], lsl #4\n"
                      "vmov q0[2], q0[0], %[a], %[c]\n"
                      "vmov q0[3], q0[1], %[b], %[d]\n"
@@ -70,14 +50,6 @@ ROSEC_INLINE void rosec_filter_fours(const int8_t *x, int32_t depth, const int8_
 
 #else
 
-ROSEC_INLINE void rosec_copy(int8_t *to, const int8_t *from, int32_t count) {
-    memcpy(to, from, (size_t)count);
-}
-
-ROSEC_INLINE void rosec_fill(int8_t *to, int8_t value, int32_t count) {
-    memset(to, value, (size_t)count);
-}
-
 ROSEC_INLINE void rosec_filter_fours(const int8_t *x, int32_t depth, const int8_t *w,
                                      const int32_t *table, int away, int8_t *y, int8_t *end) {
     for (; y != end; y += 4, table += 16) {
@@ -91,26 +63,6 @@ ROSEC_INLINE void rosec_filter_fours(const int8_t *x, int32_t depth, const int8_
 }
 
 #endif
-
-ROSEC_INLINE void rosec_copy_window(const struct rosec_window *window, const int8_t *x, int32_t top,
-                                    int32_t left, int8_t *to) {
-    const int32_t channels = window->channels, width = window->x.extent, taps = window->x.taps;
-    const int is_whole = left >= 0 && left + taps <= width && window->x.dilation == 1;
-    for (int32_t rows = window->y.taps, row = top; rows; rows--, row += window->y.dilation) {
-        if (row < 0 || row >= window->y.extent)
-            rosec_fill(to, window->padding, taps * channels);
-        else if (is_whole)
-            rosec_copy(to, x + (row * width + left) * channels, taps * channels);
-        else
-            for (int32_t tap = 0, place = left; tap < taps; tap++, place += window->x.dilation) {
-                if (place >= 0 && place < width)
-                    rosec_copy(to + tap * channels, x + (row * width + place) * channels, channels);
-                else
-                    rosec_fill(to + tap * channels, window->padding, channels);
-            }
-        to += taps * channels;
-    }
-}
 
 /* Any filters, from y to `end`. */
 ROSEC_OUTLINE void rosec_filter_rest(const struct rosec_conv_helium_settings *layer,
@@ -143,7 +95,8 @@ ROSEC_OUTLINE void rosec_conv_helium(const struct rosec_conv_helium_settings *la
     int8_t *to = y;
     for (int32_t i = 0, top = -down->before; i < down->positions; i++, top += down->stride)
         for (int32_t j = 0; j < across->positions; j++, to += filters) {
-            rosec_copy_window(&layer->window, x, top, j * across->stride - across->before, scratch);
+            const int32_t left = j * across->stride - across->before;
+            rosec_copy_window(&layer->window, sizeof *x, x, top, left, scratch);
             if (fours)
                 rosec_filter_fours(scratch, depth, weights, table, layer->output.rounding, to,
                                    to + fours);

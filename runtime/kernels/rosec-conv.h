@@ -39,6 +39,9 @@ struct rosec_tiles {
 
 #ifdef ROSEC_DSP
 
+#define ROSEC_COLUMN_START(depth) 4
+#define ROSEC_COLUMN_STEP 8
+
 /* A pixel's bytes 0 and 2 become the halves of one word, and 1 and 3 of the word 16 bytes on. */
 ROSEC_INLINE void rosec_widen(const int8_t *from, int8_t *columns, int32_t count) {
     const int8_t *end = from + count;
@@ -121,30 +124,73 @@ ROSEC_OUTLINE void rosec_sum_paired_tiles(struct rosec_tiles *job) {
 
 #else
 
-/* The same places, with a byte in the first half of each. */
+/* Each pixel has a column of its own, whose bytes lie as far apart as a filter's weights do, and
+   in their order. One index then serves all. */
+#define ROSEC_COLUMN_START(depth) (2 * (depth))
+#define ROSEC_COLUMN_STEP 2
+
 ROSEC_INLINE void rosec_widen(const int8_t *from, int8_t *columns, int32_t count) {
-    for (const int8_t *end = from + count; from < end; from += 4, columns += 32) {
+    for (const int8_t *end = from + count; from < end; from += 4, columns += 8) {
         columns[0] = from[0], columns[2] = from[2];
-        columns[16] = from[1], columns[18] = from[3];
+        columns[4] = from[1], columns[6] = from[3];
     }
 }
 
+#ifdef ROSEC_THUMB1
+/* Compilers cannot keep sums in the high registers, to which Thumb-1 can only add. r7, r9, r10 and
+   r11 may be reserved, so the last three are saved by hand, and r9 is left alone. */
+#define ROSEC_THUMB1_TERM(column, sum) "ldrsb r6, [" column ", r0]\n muls r6, r7\n add " sum ", r6\n"
+#define ROSEC_THUMB1_STEP                                                                         \
+    "ldrsb r7, [r1, r0]\n" ROSEC_THUMB1_TERM("r2", "r8") ROSEC_THUMB1_TERM("r3", "r10")           \
+    ROSEC_THUMB1_TERM("r4", "r11") ROSEC_THUMB1_TERM("r5", "r12") "adds r0, #2\n"
+
+/* `words` has a negative index, the ends of the weights and of the four columns, and the bias. It
+   gets the sums in place of the first four, and has room for three more. */
+ROSEC_OUTLINE void rosec_sum_columns(intptr_t *words) {
+    register intptr_t *next __asm__("r6") = words;
+    __asm__ volatile(".syntax unified\n"
+                     "mov lr, r6\n"
+                     "mov r0, r10\n mov r1, r11\n str r0, [r6, #28]\n str r1, [r6, #32]\n"
+                     "str r7, [r6, #36]\n"
+                     "ldm r6!, {r0-r5, r7}\n"
+                     "mov r8, r7\n mov r10, r7\n mov r11, r7\n mov r12, r7\n"
+                     "1:" ROSEC_THUMB1_STEP ROSEC_THUMB1_STEP ROSEC_THUMB1_STEP ROSEC_THUMB1_STEP
+                     "bne 1b\n"
+                     "mov r6, lr\n mov r0, r8\n mov r1, r10\n mov r2, r11\n mov r3, r12\n"
+                     "stm r6!, {r0-r3}\n"
+                     "ldr r0, [r6, #12]\n ldr r1, [r6, #16]\n mov r10, r0\n mov r11, r1\n"
+                     "ldr r7, [r6, #20]"
+                     : "+l"(next)
+                     :
+                     : "r0", "r1", "r2", "r3", "r4", "r5", "r8", "r12", "lr", "cc", "memory");
+}
+#endif
+
 ROSEC_INLINE void rosec_sum_any_tiles(const struct rosec_tiles *job, int is_paired) {
-    const int32_t *bias = job->bias;
-    const int8_t *pair = job->weights, *const end = job->frame.end;
-    for (int32_t *sums = job->sums; sums < job->sums_end; pair += 2 * job->depth)
+    const int32_t *bias = job->bias, span = 2 * job->depth;
+    const int8_t *pair = job->weights, *const x = job->columns;
+    for (int32_t *sums = job->sums; sums < job->sums_end; pair += span)
         for (int32_t filter = 0; filter < 2; filter++, sums += 4) {
-            int32_t a = *bias++, b = a, c = a, d = a;
-            const int8_t *w = pair;
-            for (const int8_t *x = job->columns; x < end; x += 16, w += 4) {
-                int32_t first = w[filter], second = w[filter + 2];
-                if (is_paired && filter)
-                    first = 256 * first + (uint8_t)w[0], second = 256 * second + (uint8_t)w[2];
-                a += first * x[0] + second * x[2];
-                b += first * x[4] + second * x[6];
-                c += first * x[8] + second * x[10];
-                d += first * x[12] + second * x[14];
+#ifdef ROSEC_THUMB1
+            if (!is_paired) {
+                intptr_t words[10];
+                words[0] = -span, words[1] = (intptr_t)pair + span + filter, words[6] = *bias++;
+                words[2] = (intptr_t)x + span, words[3] = words[2] + span;
+                words[4] = words[3] + span, words[5] = words[4] + span;
+                rosec_sum_columns(words);
+                sums[0] = words[0], sums[1] = words[1], sums[2] = words[2], sums[3] = words[3];
+                continue;
             }
+#endif
+            int32_t a = *bias++, b = a, c = a, d = a;
+            const int8_t *p = x, *q = p + span, *r = q + span, *s = r + span;
+            for (const int8_t *w = pair; w < pair + span; w += 8, p += 8, q += 8, r += 8, s += 8)
+#pragma GCC unroll 4
+                for (int32_t i = 0; i < 8; i += 2) {
+                    const int32_t weight =
+                        is_paired && filter ? 256 * w[i + 1] + (uint8_t)w[i] : w[i + filter];
+                    a += weight * p[i], b += weight * q[i], c += weight * r[i], d += weight * s[i];
+                }
             sums[0] = a, sums[1] = b, sums[2] = c, sums[3] = d;
         }
 }
@@ -178,7 +224,7 @@ ROSEC_INLINE void rosec_gather(const struct rosec_conv_settings *layer, const in
                 }
         }
         rosec_widen(from, column, bytes);
-        column += 8 * bytes;
+        column += ROSEC_COLUMN_STEP * bytes;
     }
 }
 
@@ -274,7 +320,8 @@ ROSEC_OUTLINE void rosec_conv(const struct rosec_conv_settings *layer, const int
     for (int32_t rest = down->positions * across->positions; rest > 0; rest -= 4) {
         const int32_t pixels = rest < 4 ? rest : 4;
         for (int32_t pixel = 0; pixel < 4; pixel++) {
-            rosec_gather(layer, x, top, left, scratch + 4 * pixel, spare);
+            int8_t *const column = scratch + ROSEC_COLUMN_START(layer->depth) * pixel;
+            rosec_gather(layer, x, top, left, column, spare);
             /* The last pixel fills up its tile. */
             if (pixel + 1 >= rest)
                 continue;

@@ -15,6 +15,9 @@
 #if defined(__ARM_FEATURE_DSP) && defined(__thumb2__)
 #define ROSEC_DSP
 #endif
+#if defined(__thumb__) && !defined(__thumb2__)
+#define ROSEC_THUMB1
+#endif
 #ifdef __ARM_FEATURE_MVE
 #define ROSEC_HELIUM
 #endif

@@ -19,23 +19,39 @@ struct rosec_dense_sums_settings {
     bool has_weight_zeros; /* which follow the biases */
     uint8_t interleave;
     bool is_paired; /* only by words */
+    bool has_nibbles; /* a byte has a weight from 0 to 15 of one filter, and above it the next's */
 };
 
 struct rosec_four {
     int32_t a, b, c, d;
 };
 
-#ifdef ROSEC_HELIUM
-/* Adds `steps` times 16 products to each of a, b, c and d. */
+/* Sixteen products for each of a, b, c and d, with Helium. */
 #define ROSEC_SUM_FOUR_X16                                                                        \
-    "dls lr, %[steps]\n"                                                                          \
-    "2: vldrb.u8 q0, [%[x]], #16\n"                                                               \
+    "vldrb.u8 q0, [%[x]], #16\n"                                                                  \
     "vldrb.u8 q1, [%[w]], #16\n vmladava.s8 %[a], q0, q1\n"                                       \
     "vldrb.u8 q1, [%[w]], #16\n vmladava.s8 %[b], q0, q1\n"                                       \
     "vldrb.u8 q1, [%[w]], #16\n vmladava.s8 %[c], q0, q1\n"                                       \
-    "vldrb.u8 q1, [%[w]], #16\n vmladava.s8 %[d], q0, q1\n"                                       \
-    "le lr, 2b\n"
-#endif
+    "vldrb.u8 q1, [%[w]], #16\n vmladava.s8 %[d], q0, q1\n"
+
+/* Four for each, with the DSP extension, of the inputs in `even` and `odd`. It ends loop 1. */
+#define ROSEC_DENSE_ROW(sum, word)                                                                \
+    "sxtb16 %[t], %[" word "]\n"                                                                  \
+    "sxtb16 %[" word "], %[" word "], ror #8\n"                                                   \
+    "smlad %[" sum "], %[t], %[even], %[" sum "]\n"                                               \
+    "smlad %[" sum "], %[" word "], %[odd], %[" sum "]\n"
+#define ROSEC_SUM_FOUR_X4                                                                         \
+    "ldrd %[u], %[v], [%[w]], #16\n" ROSEC_DENSE_ROW("a", "u") ROSEC_DENSE_ROW("b", "v")          \
+    "ldrd %[u], %[v], [%[w], #-8]\n" ROSEC_DENSE_ROW("c", "u") ROSEC_DENSE_ROW("d", "v")          \
+    "cmp %[x], %[end]\n"                                                                          \
+    "bne 1b"
+#define ROSEC_SUM_FOUR_OPERANDS(inputs)                                                           \
+    [a] "+&r"(a), [b] "+&r"(b), [c] "+&r"(c), [d] "+&r"(d), [x] "+&r"(inputs), [w] "+&r"(w),      \
+        [even] "=&r"(even), [odd] "=&r"(odd), [u] "=&r"(u), [v] "=&r"(v), [t] "=&r"(t)
+#define ROSEC_WIDEN_FOUR_INPUTS                                                                   \
+    "ldr %[odd], [%[x]], #4\n"                                                                    \
+    "sxtb16 %[even], %[odd]\n"                                                                    \
+    "sxtb16 %[odd], %[odd], ror #8\n"
 
 /* Adds the products with plain weights from input `done` on, and returns the next weights. */
 ROSEC_INLINE const int8_t *rosec_sum_four(int32_t inputs, int32_t run, int32_t done,
@@ -43,38 +59,24 @@ ROSEC_INLINE const int8_t *rosec_sum_four(int32_t inputs, int32_t run, int32_t d
                                           struct rosec_four *sums) {
     int32_t a = sums->a, b = sums->b, c = sums->c, d = sums->d;
 #ifdef ROSEC_HELIUM
-    if (run == ROSEC_BY_VECTOR && inputs >= 16) {
+    if (run == ROSEC_BY_VECTOR) {
         const int8_t *next = x;
-        done = inputs & ~15;
-        __asm__(ROSEC_SUM_FOUR_X16
+        done = inputs;
+        __asm__("dlstp.8 lr, %[count]\n"
+                "1:" ROSEC_SUM_FOUR_X16 "letp lr, 1b"
                 : [a] "+&Te"(a), [b] "+&Te"(b), [c] "+&Te"(c), [d] "+&Te"(d), [x] "+&r"(next),
                   [w] "+&r"(w)
-                : [steps] "r"(inputs >> 4)
+                : [count] "r"(inputs)
                 : ROSEC_HELIUM_CLOBBERS);
     }
 #endif
 #ifdef ROSEC_DSP
-#define ROSEC_DENSE_ROW(sum, word)                                                                \
-    "sxtb16 %[t], %[" word "]\n"                                                                  \
-    "sxtb16 %[" word "], %[" word "], ror #8\n"                                                   \
-    "smlad %[" sum "], %[t], %[even], %[" sum "]\n"                                               \
-    "smlad %[" sum "], %[" word "], %[odd], %[" sum "]\n"
     if (run == ROSEC_BY_WORD && inputs - done >= 4) {
         const int8_t *next = x + done;
         int32_t even, odd, u, v, t;
         done = inputs & ~3;
-        __asm__("1: ldr %[odd], [%[x]], #4\n"
-                "ldrd %[u], %[v], [%[w]], #16\n"
-                "sxtb16 %[even], %[odd]\n"
-                "sxtb16 %[odd], %[odd], ror #8\n"
-                ROSEC_DENSE_ROW("a", "u") ROSEC_DENSE_ROW("b", "v")
-                "ldrd %[u], %[v], [%[w], #-8]\n"
-                ROSEC_DENSE_ROW("c", "u") ROSEC_DENSE_ROW("d", "v")
-                "cmp %[x], %[end]\n"
-                "bne 1b"
-                : [a] "+&r"(a), [b] "+&r"(b), [c] "+&r"(c), [d] "+&r"(d), [x] "+&r"(next),
-                  [w] "+&r"(w), [even] "=&r"(even), [odd] "=&r"(odd), [u] "=&r"(u), [v] "=&r"(v),
-                  [t] "=&r"(t)
+        __asm__("1:" ROSEC_WIDEN_FOUR_INPUTS ROSEC_SUM_FOUR_X4
+                : ROSEC_SUM_FOUR_OPERANDS(next)
                 : [end] "r"(x + done)
                 : "cc", "memory");
     }
@@ -84,6 +86,59 @@ ROSEC_INLINE const int8_t *rosec_sum_four(int32_t inputs, int32_t run, int32_t d
             const int32_t byte = x[done + i];
             a += byte * w[i], b += byte * w[run + i];
             c += byte * w[2 * run + i], d += byte * w[3 * run + i];
+        }
+    sums->a = a, sums->b = b, sums->c = c, sums->d = d;
+    return w;
+}
+
+/* The same for weights of four bits, from the first input on. */
+ROSEC_INLINE const int8_t *rosec_sum_nibbles(int32_t inputs, int32_t run, const int8_t *x,
+                                             const int8_t *w, struct rosec_four *sums) {
+    int32_t a = sums->a, b = sums->b, c = sums->c, d = sums->d, done = 0;
+#ifdef ROSEC_HELIUM
+#define ROSEC_NIBBLES_X16(low, high)                                                              \
+    "vldrb.u8 q1, [%[w]], #16\n"                                                                  \
+    "vand q2, q1, q3\n vmladava.s8 %[" low "], q0, q2\n"                                          \
+    "vshr.u8 q2, q1, #4\n vmladava.s8 %[" high "], q0, q2\n"
+    if (run == ROSEC_BY_VECTOR) {
+        const int8_t *next = x;
+        done = inputs;
+        __asm__("vmov.i8 q3, #15\n"
+                "dlstp.8 lr, %[count]\n"
+                "1: vldrb.u8 q0, [%[x]], #16\n"
+                ROSEC_NIBBLES_X16("a", "b") ROSEC_NIBBLES_X16("c", "d")
+                "letp lr, 1b"
+                : [a] "+&Te"(a), [b] "+&Te"(b), [c] "+&Te"(c), [d] "+&Te"(d), [x] "+&r"(next),
+                  [w] "+&r"(w)
+                : [count] "r"(inputs)
+                : ROSEC_HELIUM_CLOBBERS);
+    }
+#endif
+#ifdef ROSEC_DSP
+#define ROSEC_NIBBLES_X2(sum, inputs, shift)                                                      \
+    "and %[t], %[v], %[u]" shift "\n smlad %[" sum "], %[t], %[" inputs "], %[" sum "]\n"
+#define ROSEC_NIBBLES_X4(low, high)                                                               \
+    "ldr %[u], [%[w]], #4\n"                                                                      \
+    ROSEC_NIBBLES_X2(low, "even", "") ROSEC_NIBBLES_X2(low, "odd", ", lsr #8")                    \
+    ROSEC_NIBBLES_X2(high, "even", ", lsr #4") ROSEC_NIBBLES_X2(high, "odd", ", lsr #12")
+    if (run == ROSEC_BY_WORD && inputs >= 4) {
+        const int8_t *next = x;
+        int32_t even, odd, u, v, t;
+        done = inputs & ~3;
+        __asm__("mov %[v], #0x000F000F\n"
+                "1:" ROSEC_WIDEN_FOUR_INPUTS ROSEC_NIBBLES_X4("a", "b") ROSEC_NIBBLES_X4("c", "d")
+                "cmp %[x], %[end]\n"
+                "bne 1b"
+                : ROSEC_SUM_FOUR_OPERANDS(next)
+                : [end] "r"(x + done)
+                : "cc", "memory");
+    }
+#endif
+    for (; done < inputs; done += run, w += 2 * run)
+        for (int32_t i = 0; i < run && done + i < inputs; i++) {
+            const int32_t byte = x[done + i], first = (uint8_t)w[i], second = (uint8_t)w[run + i];
+            a += byte * (first & 15), b += byte * (first >> 4);
+            c += byte * (second & 15), d += byte * (second >> 4);
         }
     sums->a = a, sums->b = b, sums->c = c, sums->d = d;
     return w;
@@ -175,7 +230,7 @@ ROSEC_INLINE void rosec_sum_filters(const struct rosec_dense_sums_settings *laye
                                     int32_t first, int32_t count, int32_t *sums) {
     const int32_t inputs = layer->inputs, run = layer->interleave, words = inputs & ~3;
     const int32_t depth = (inputs + run - 1) / run * run;
-    weights += first * depth, bias += first;
+    weights += first * depth >> layer->has_nibbles, bias += first;
     if (layer->is_paired) {
         struct rosec_pairs job;
         job.x = x, job.frame.end = x + words;
@@ -190,7 +245,8 @@ ROSEC_INLINE void rosec_sum_filters(const struct rosec_dense_sums_settings *laye
         struct rosec_four four = {0, 0, 0, 0};
         if (!layer->is_paired)
             four.a = bias[0], four.b = bias[1], four.c = bias[2], four.d = bias[3];
-        weights = rosec_sum_four(inputs, run, done, x, weights + 4 * done, &four);
+        weights = layer->has_nibbles ? rosec_sum_nibbles(inputs, run, x, weights, &four)
+                                     : rosec_sum_four(inputs, run, done, x, weights + 4 * done, &four);
         if (layer->has_weight_zeros) {
             const int32_t *zero = bias + ((layer->filters + 3) & ~3);
             four.a -= zero[0] * total, four.b -= zero[1] * total;

@@ -13,27 +13,12 @@ enum { ROSEC_MOST_TAPS = 49 };
 
 /* Each four channels have these words of `filters`: 4 biases; for each two taps, 4 words with the
    int16 weights of both (low half first); 4 multipliers, 4 addends and 4 shifts. Where the output is
-   quick, biases and weights are fourfold. */
+   quick, biases and weights are fourfold. With more than four channels, the last four are whole:
+   they move back, and repeat some of those before. */
 struct rosec_depthwise_settings {
     struct rosec_window window;
     struct rosec_output output;
 };
-
-/* The channels from `first` on of one pixel, one at a time. Each tap's pixel is taps[i] + at. */
-ROSEC_OUTLINE void rosec_depthwise_rest(const struct rosec_depthwise_settings *layer,
-                                        const int8_t *const *taps, int32_t at,
-                                        const int32_t *filters, int8_t *y, int32_t first) {
-    const int32_t pairs = (layer->window.y.taps * layer->window.x.taps + 1) / 2;
-    for (int32_t channel = first; channel < layer->window.channels; channel++) {
-        const int32_t *w = filters + (channel >> 2) * (16 + 4 * pairs) + (channel & 3);
-        int32_t sum = *w;
-        for (const int8_t *const *tap = taps; w += 4, tap < taps + 2 * pairs; tap += 2)
-            sum += (int16_t)*w * tap[0][at + channel] + (*w >> 16) * tap[1][at + channel];
-        y[channel] = rosec_is_quick(&layer->output)
-                         ? rosec_quickly(sum, w[0], w[4], w[8], layer->output.rounding)
-                         : rosec_in_full(sum, w[0], w[8], &layer->output);
-    }
-}
 
 #ifdef ROSEC_HELIUM
 
@@ -167,13 +152,40 @@ ROSEC_INLINE void rosec_depthwise_fours(const int8_t *const *taps, int32_t count
 
 #endif
 
+/* The channels from `first` on of one pixel. Each tap's pixel is taps[i] + at. */
+ROSEC_OUTLINE void rosec_depthwise_rest(const struct rosec_depthwise_settings *layer,
+                                        const int8_t *const *taps, int32_t at,
+                                        const int32_t *filters, int8_t *y, int32_t first,
+                                        int by_fours) {
+    const int32_t channels = layer->window.channels, whole = channels & ~3;
+    const int32_t count = layer->window.y.taps * layer->window.x.taps, pairs = (count + 1) / 2;
+    while (first < channels) {
+        const int32_t moved = whole && first >= whole ? -channels & 3 : 0, slot = first + moved;
+        const int32_t *w = filters + (slot >> 2) * (16 + 4 * pairs);
+        if (by_fours) {
+            const int32_t start = first - moved;
+            first = moved ? channels : whole;
+            rosec_depthwise_fours(taps, count, at + start, w, y + start, y + first,
+                                  layer->output.rounding);
+            continue;
+        }
+        int32_t sum = *(w += slot & 3);
+        for (const int8_t *const *tap = taps; w += 4, tap < taps + 2 * pairs; tap += 2)
+            sum += (int16_t)*w * tap[0][at + first] + (*w >> 16) * tap[1][at + first];
+        y[first++] = rosec_is_quick(&layer->output)
+                         ? rosec_quickly(sum, w[0], w[4], w[8], layer->output.rounding)
+                         : rosec_in_full(sum, w[0], w[8], &layer->output);
+    }
+}
+
 /* `scratch` holds a byte for each channel, and is aligned to 4 bytes. */
 ROSEC_OUTLINE void rosec_depthwise(const struct rosec_depthwise_settings *layer, const int8_t *x,
                                    const int32_t *filters, int8_t *y, int8_t *scratch) {
     const struct rosec_axis *down = &layer->window.y, *across = &layer->window.x;
     const int32_t channels = layer->window.channels, count = down->taps * across->taps;
     const int has_words = rosec_may_load_word((uintptr_t)x | (uintptr_t)channels);
-    const int32_t fours = has_words && rosec_is_quick(&layer->output) ? channels & ~3 : 0;
+    const int by_fours = has_words && rosec_is_quick(&layer->output) && channels >= 4;
+    const int32_t fours = by_fours && count == 9 ? channels & ~3 : 0;
     const int away = layer->output.rounding;
     const int8_t *taps[ROSEC_MOST_TAPS + 1];
     memset(scratch, layer->window.padding, (size_t)channels);
@@ -194,12 +206,9 @@ ROSEC_OUTLINE void rosec_depthwise(const struct rosec_depthwise_settings *layer,
                             *tap++ = scratch, last_inside = INT32_MIN;
                 *tap = taps[0]; /* fills up a pair, with weights of 0 */
             }
-            if (count == 9)
-                rosec_depthwise_fours(taps, 9, at, filters, y, y + fours, away);
-            else
-                rosec_depthwise_fours(taps, count, at, filters, y, y + fours, away);
+            rosec_depthwise_fours(taps, 9, at, filters, y, y + fours, away);
             if (fours < channels)
-                rosec_depthwise_rest(layer, taps, at, filters, y, fours);
+                rosec_depthwise_rest(layer, taps, at, filters, y, fours, by_fours);
         }
         const int32_t row_size = across->positions * channels;
         rosec_clamp(y - row_size, row_size, layer->output.low, layer->output.high);

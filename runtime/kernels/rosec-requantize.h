@@ -2,7 +2,7 @@
 #ifndef ROSEC_REQUANTIZE_INCLUDED
 #define ROSEC_REQUANTIZE_INCLUDED
 
-#include "rosec-cpu.h"
+#include "rosec-products.h"
 
 /* A scale is three words: a multiplier, an addend and a shift. It stands for the factor
    multiplier / 2^(30 + shift). */
@@ -39,12 +39,7 @@ ROSEC_INLINE int32_t rosec_scale(int32_t fourfold, int32_t multiplier, int32_t a
                                  int32_t shift, int away) {
     if (away)
         addend += 2 * (fourfold >> 31);
-#ifdef ROSEC_DSP
-    __asm__("smmla %0, %1, %2, %3" : "=r"(addend) : "r"(fourfold), "r"(multiplier), "r"(addend));
-#else
-    addend += (int32_t)(((int64_t)fourfold * multiplier) >> 32);
-#endif
-    return addend >> shift;
+    return rosec_add_high_word(addend, fourfold, multiplier, 0) >> shift;
 }
 
 /* These leave narrower bounds than int8's to rosec_clamp. */
@@ -53,15 +48,19 @@ ROSEC_INLINE int8_t rosec_quickly(int32_t fourfold, int32_t multiplier, int32_t 
     return rosec_saturate(rosec_scale(fourfold, multiplier, addend, shift, away));
 }
 
-ROSEC_OUTLINE int8_t rosec_in_full(int32_t sum, int32_t multiplier, int32_t shift,
-                                   const struct rosec_output *output) {
+ROSEC_INLINE int64_t rosec_rounded(int32_t sum, int32_t multiplier, int32_t shift, int rounding) {
     const int64_t product = (int64_t)sum * multiplier;
     int64_t half = (int64_t)1 << (shift + 29);
-    if (output->rounding == ROSEC_TIES_TO_EVEN)
+    if (rounding == ROSEC_TIES_TO_EVEN)
         half -= 1 - ((product >> (shift + 30)) & 1);
-    if (output->rounding == ROSEC_ROUND_TWICE && shift > 1)
+    if (rounding == ROSEC_ROUND_TWICE && shift > 1)
         half += product < 0 ? -((int64_t)1 << 30) : (int64_t)1 << 30;
-    const int64_t value = ((product + half) >> (shift + 30)) + output->zero;
+    return (product + half) >> (shift + 30);
+}
+
+ROSEC_OUTLINE int8_t rosec_in_full(int32_t sum, int32_t multiplier, int32_t shift,
+                                   const struct rosec_output *output) {
+    const int64_t value = rosec_rounded(sum, multiplier, shift, output->rounding) + output->zero;
     return (int8_t)(value < -128 ? -128 : value > 127 ? 127 : value);
 }
 

@@ -81,6 +81,8 @@ def spelling(function: str, arity: int, operand: DType, result: DType) -> Spelli
             return call(f"{function}{bits}", 2)
         case "lt" | "le" | "div" | "sqrt" | "fence" | "conceal", "f", _:
             return call(f"rosec_{function}{_suffix(operand)}", arity)
+        case "mul_high" | "mul_q31", _, _:
+            return call(f"rosec_{function}", 2)
         case "unchecked_clamp", _, _:
             return call(f"clamp{bits}", 3)
         case "unchecked_shl", "i", _:

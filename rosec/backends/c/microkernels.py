@@ -2,23 +2,43 @@
 
 from collections.abc import Iterator, Mapping
 
+from rosec.backends.c.vectors import Vectors
 from rosec.backends.header import c_type
 from rosec.backends.library import Library
+from rosec.dialects import loop, scalar
+from rosec.dialects.functions import HIGH_PRODUCTS
 from rosec.dialects.microkernel import MICROKERNELS, Microkernel, header_text
 from rosec.dialects.microkernel.settings import Choice, Settings
 
 _INDENT = "    "
 _WIDTH = 88
+_OF_PRODUCTS = ("rosec-products.h", "rosec-cpu.h")
+OF_ARITHMETIC = {
+    "rosec-products.h": _OF_PRODUCTS,
+    "rosec-lanes.h": ("rosec-lanes.h", *_OF_PRODUCTS),
+    "rosec-bytes.h": ("rosec-bytes.h", "rosec-cpu.h"),
+}
+"""The headers that generated loops call, each with all that it includes."""
+
+
+def _needed(library: Library) -> list[tuple[str, ...]]:
+    names = set()
+    for op in library.module.walk() if library.machine.integer_registers else ():
+        if isinstance(op, loop.LanesOp) and (vectors := Vectors.of(op, library.machine)):
+            names.add(vectors.header)
+        elif isinstance(op, scalar.ApplyOp) and op.function.data in HIGH_PRODUCTS:
+            names.add(_OF_PRODUCTS[0])
+    routines = (MICROKERNELS[name].headers for name in library.microkernels)
+    return [*routines, *(OF_ARITHMETIC[name] for name in sorted(names))]
 
 
 def included(library: Library) -> list[str]:
-    return [MICROKERNELS[name].headers[0] for name in library.microkernels]
+    return [names[0] for names in _needed(library)]
 
 
 def headers(library: Library) -> dict[str, bytes]:
     """With those that they include in turn."""
-    names = (header for name in library.microkernels for header in MICROKERNELS[name].headers)
-    return {name: header_text(name) for name in names}
+    return {name: header_text(name) for names in _needed(library) for name in names}
 
 
 def definition(name: str, microkernel: Microkernel, varying: Mapping[str, str]) -> Iterator[str]:

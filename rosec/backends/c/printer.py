@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Operation, SSAValue
 
 from rosec.backends.c import expressions, microkernels
+from rosec.backends.c.vectors import Vectors
 from rosec.backends.header import (
     c_comment,
     c_signature,
@@ -50,6 +51,8 @@ class CPrinter(StructuredPrinter):
         self._style, self._has_block = style, False
         self._declared = {x: each for x, each in function.parameters.items() if each.c_type}
         """The buffers that C knows under another type."""
+        self._vectors: Vectors | None = None
+        """While a loop over lanes is printed as vectors."""
 
     def text(self) -> str:
         function, library = self.function, self.library
@@ -153,6 +156,32 @@ class CPrinter(StructuredPrinter):
         start = f"{self._scalar_type(op.index)} {counter} = 0"
         with self.nested(f"for ({start}; {counter} < {extent}; {counter}++) {{", "}"):
             yield
+
+    def _loop(self, op: loop.ForOp | loop.LanesOp) -> None:
+        if isinstance(op, loop.LanesOp) and (vectors := Vectors.of(op, self.library.machine)):
+            self._vectors = vectors
+            self.block(body_of(op))
+            self._vectors = None
+        else:
+            super()._loop(op)
+
+    def _statement(self, op: Operation) -> Expression | None:
+        vectors = self._vectors
+        if vectors and isinstance(op, loop.StoreOp):
+            self.line(f"{vectors.access(op, self.address, self.value).text};")
+        elif not vectors or op.regions or vectors.varying.isdisjoint(op.results):
+            return super()._statement(op)
+        elif isinstance(op, loop.LoadOp):
+            return vectors.access(op, self.address, self.value)
+        elif isinstance(op, scalar.ToIndexOp):
+            self.define(self.name(op.result, "at"), op.result, self.value(op.value))
+        elif isinstance(op, scalar.ApplyOp) and not vectors.is_absorbed(op):
+            return vectors.applied(op, self.value)
+        return None
+
+    def held_like(self, carried: SSAValue, value: SSAValue) -> Expression:
+        text = self.value(value)
+        return self._vectors.spread(value, text) if self._vectors else text
 
     def conditional(self, op: loop.WhileOp | loop.IfOp) -> None:
         keyword = "while" if isinstance(op, loop.WhileOp) else "if"
@@ -310,6 +339,8 @@ class CPrinter(StructuredPrinter):
         self.line(f"{c_signature(name, arguments)};")
 
     def _scalar_type(self, value: SSAValue) -> str:
+        if self._vectors and value in self._vectors.varying:
+            return self._vectors.type_of(value)
         if isinstance(value.type, IndexType):
             return f"int{self._index_bits(extent_of(value))}_t"
         return c_type(dtype_of(value))

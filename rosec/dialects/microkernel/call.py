@@ -11,7 +11,7 @@ from xdsl.printer import Printer
 
 from rosec.dialects import index
 from rosec.dialects.base import Op, check, print_operands
-from rosec.dialects.microkernel.convolutions import Conv, ConvF32, ConvHelium, Depthwise
+from rosec.dialects.microkernel.convolutions import Conv, Conv16, ConvF32, ConvHelium, Depthwise
 from rosec.dialects.microkernel.declaration import Effect, Microkernel
 from rosec.dialects.microkernel.dense import Dense, DenseF32, DenseSums
 from rosec.dialects.microkernel.elementwise import Add, AddF32, AddScaled, Slide
@@ -23,7 +23,7 @@ _S = TypeVar("_S", bound=Settings)
 MICROKERNELS: dict[str, type[Microkernel]] = {
     each.name: each
     for each in (
-        *(Conv, ConvHelium, Depthwise, ConvF32),
+        *(Conv, ConvHelium, Depthwise, Conv16, ConvF32),
         *(Dense, DenseSums, DenseF32),
         *(Add, AddScaled, AddF32, Slide),
     )

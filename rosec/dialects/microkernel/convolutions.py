@@ -19,12 +19,14 @@ from rosec.dialects.microkernel.declaration import (
     round_up,
 )
 from rosec.dialects.microkernel.dense import DenseSums, Interleave
-from rosec.dialects.microkernel.requantize import SCALE_WORDS, Output, ScaleStep
+from rosec.dialects.microkernel.requantize import SCALE_WORDS, Output, Rounding, ScaleStep
 from rosec.dialects.microkernel.settings import Int16
 from rosec.dialects.microkernel.weights import deinterleaved, high_of_pair
 from rosec.dialects.microkernel.window import Window
 
 PIXELS_IN_TILE = 4
+INT16 = np.dtype(np.int16)
+_COPYING = ("rosec-copy-window.h", "rosec-window.h", *DenseSums.headers)
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ class ConvHelium(Convolution):
     """
 
     name = "conv_helium"
-    headers = ("rosec-conv-helium.h", "rosec-window.h", *DenseSums.headers)
+    headers = ("rosec-conv-helium.h", *_COPYING)
 
     output: Output
     has_weight_zeros: bool
@@ -184,6 +186,13 @@ class Depthwise(Convolution):
             Operand("scratch", INT8, channels, Effect.SCRATCH),
         )
 
+    @property
+    def slots(self) -> Array:
+        """Where each channel's words lie. The last of several fours moves back until it is full."""
+        channels = np.arange(self.window.channels)
+        whole = len(channels) & ~3
+        return np.asarray(channels + (whole > 0) * (channels >= whole) * (-len(channels) % 4))
+
     def requirements(self) -> Iterator[tuple[bool, str]]:
         yield self.window.taps <= self.MOST_TAPS, f"a window has at most {self.MOST_TAPS} taps"
 
@@ -193,12 +202,75 @@ class Depthwise(Convolution):
 
     def compute(self, arrays: Sequence[Array]) -> Array:
         x, filters = arrays
-        words = _by_filter(filters, self._words_a_filter)[: self.window.channels]
+        words = _by_filter(filters, self._words_a_filter)[self.slots]
         bias, pairs, scales = np.split(words, [1, -SCALE_WORDS], axis=1)
         weights = np.ascontiguousarray(pairs, "<i4").view("<i2").astype(np.int64)
         taps = range(self.window.taps)
         sums = bias.T + sum(self.window.seen_by(tap, x) * weights[:, tap] for tap in taps)
         return self.output.requantize(sums // 4 if self.output.rounding.is_quick else sums, scales)
+
+
+@dataclass(frozen=True)
+class Conv16(Convolution):
+    """A convolution or dense layer on int16 with a zero point of 0, and int8 weights.
+
+    Each four filters have 4 biases, 4 multipliers, 4 addends and 4 shifts in `table`.
+    """
+
+    name = "conv_16"
+    headers = ("rosec-conv-16.h", *_COPYING)
+    trained = ("low", "high", "rounding")
+    ORDER_IN_WORD: ClassVar = [0, 2, 1, 3]
+    """Of four weights that are interleaved by words. It is its own inverse."""
+
+    low: Int16
+    high: Int16
+    rounding: Rounding
+    interleave: Interleave
+    copies_windows: bool
+    filters: Int16
+    depth: Int16
+    """The elements of a window, rounded up to the interleave."""
+
+    @staticmethod
+    def has_to_copy(window: Window, interleave: Interleave) -> bool:
+        """Unless each row of each window is whole runs of aligned words inside the image."""
+        is_inside = all(
+            axis.before <= 0 and axis.places(axis.taps - 1).max(initial=0) < axis.extent
+            for axis in (window.y, window.x)
+        )
+        is_row = window.x.dilation == 1 and window.x.taps * window.channels % interleave == 0
+        return not (is_inside and is_row and window.channels % 2 == 0)
+
+    @property
+    def operands(self) -> Sequence[Operand]:
+        stored = round_up(self.filters, 4)
+        return (
+            Operand("x", INT16, self.window.image_size),
+            Operand("weights", INT8, stored * self.depth),
+            Operand("table", INT32, stored * (1 + SCALE_WORDS)),
+            Operand("y", INT16, self.window.pixels * self.filters, Effect.WRITE),
+            Operand("scratch", INT16, self.depth if self.copies_windows else 1, Effect.SCRATCH),
+        )
+
+    def requirements(self) -> Iterator[tuple[bool, str]]:
+        depth = round_up(self.window.taps * self.window.channels, self.interleave)
+        yield self.depth == depth, "depth follows the window"
+        yield self.window.padding == 0, "an int16 image is padded with 0"
+
+    @cached_property
+    def alias_distances(self) -> Sequence[int]:
+        return [self.window.alias_distance(self.filters, 1, self.copies_windows)]
+
+    def compute(self, arrays: Sequence[Array]) -> Array:
+        x, weights, table = arrays
+        if self.interleave == Interleave.BY_WORD:
+            weights = weights.reshape(-1, 4)[:, self.ORDER_IN_WORD]
+        weights = deinterleaved(weights, self.depth, self.interleave)
+        weights = weights[: self.filters, : self.window.taps * self.window.channels]
+        bias, scales = np.split(_by_filter(table, 1 + SCALE_WORDS)[: self.filters], [1], axis=1)
+        steps = requantize.rescaled(self._sums(x, weights) + bias.T, scales, self.rounding)
+        return np.asarray(np.clip(steps, self.low, self.high), np.int16)
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,8 @@ class DenseSums(Microkernel):
 
     The sums are then 256 times as large, and 127 times each w1 is added to them.
     """
+    has_nibbles: bool
+    """Whether a byte has a weight from 0 to 15 of one filter, and above it that of the next."""
 
     @property
     def spare_bits(self) -> int:
@@ -61,7 +63,7 @@ class DenseSums(Microkernel):
         stored = round_up(self.filters, 4)
         return (
             Operand("x", INT8, self.inputs),
-            Operand("weights", INT8, stored * self._depth),
+            Operand("weights", INT8, stored * self._depth >> self.has_nibbles),
             Operand("bias", INT32, stored * (1 + self.has_weight_zeros)),
             Operand("y", INT32, stored, Effect.WRITE),
         )
@@ -69,9 +71,14 @@ class DenseSums(Microkernel):
     def requirements(self) -> Iterator[tuple[bool, str]]:
         may_pair = self.interleave == Interleave.BY_WORD and self.inputs >= 4
         yield may_pair or not self.is_paired, "only whole words of weights can be paired"
+        yield not (self.is_paired and self.has_nibbles), "only bytes can be paired"
+        yield self.inputs > 0, "there is at least one input"
 
     def compute(self, arrays: Sequence[Array]) -> Array:
         x, weights, bias = arrays
+        if self.has_nibbles:
+            runs = weights.view(np.uint8).reshape(-1, 1, self.interleave)
+            weights = np.concatenate([runs & 15, runs >> 4], axis=1)
         weights = deinterleaved(weights, self._depth, self.interleave)[:, : self.inputs]
         bias, zeros = np.split(bias.astype(np.int64), [len(weights)])
         if self.is_paired:

@@ -11,7 +11,7 @@ import numpy as np
 from rosec.dialects.arrays import Array
 from rosec.dialects.microkernel.settings import Choice, Int8, Settings
 
-HEADERS = ("rosec-requantize.h", "rosec-cpu.h")
+HEADERS = ("rosec-requantize.h", "rosec-products.h", "rosec-cpu.h")
 SCALE_WORDS = 3
 
 
@@ -58,20 +58,20 @@ class Output(Settings):
     rounding: Rounding
 
     def requantize(self, sums: Array, scales: Array) -> Array:
-        """`sums` has the filters last. `scales` has one filter's words in each row, or one row."""
-        multiplier, addend, shift = scales.astype(np.int64).T
-        if self.rounding.is_quick:
-            is_away = self.rounding == Rounding.QUICK_AWAY
-            steps = quickly(4 * sums, multiplier, addend, shift, is_away)
-        else:
-            steps = self._rounded(sums * multiplier, 30 + shift) + self.zero
+        steps = rescaled(sums, scales, self.rounding, self.zero)
         return np.asarray(np.clip(steps, self.low, self.high), np.int8)
 
-    def _rounded(self, product: Array, bits: Array) -> Array:
-        half = 1 << (bits - 1)
-        if self.rounding == Rounding.TIES_TO_EVEN:
-            half = half - 1 + ((product >> bits) & 1)
-        if self.rounding == Rounding.ROUND_TWICE:
-            # The first rounding adds 2^30, and the second takes 2^31 off a negative number.
-            half = half + (bits > 31) * np.where(product < 0, -(2**30), 2**30)
-        return np.asarray((product + half) >> bits)
+
+def rescaled(sums: Array, scales: Array, rounding: Rounding, zero: int = 0) -> Array:
+    """`sums` has the filters last. `scales` has one filter's words in each row, or one row."""
+    multiplier, addend, shift = scales.astype(np.int64).T
+    if rounding.is_quick:
+        return quickly(4 * sums, multiplier, addend, shift, rounding == Rounding.QUICK_AWAY)
+    product, bits = sums * multiplier, 30 + shift
+    half = 1 << (bits - 1)
+    if rounding == Rounding.TIES_TO_EVEN:
+        half = half - 1 + ((product >> bits) & 1)
+    if rounding == Rounding.ROUND_TWICE:
+        # The first rounding adds 2^30, and the second takes 2^31 off a negative number.
+        half = half + (bits > 31) * np.where(product < 0, -(2**30), 2**30)
+    return np.asarray(((product + half) >> bits) + zero)

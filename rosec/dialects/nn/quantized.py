@@ -85,12 +85,18 @@ class RequantizeOp(TensorOp):
 
         With `settings` as int32 values, it does not depend on the operation's own.
         """
-        shifts = None if settings else final_value(self.shift)
-        in_high_word = shifts is not None and bool((shifts > 31).all())
-        if in_high_word and self.rounding.data != "even":
-            y, dtype = self._in_32_bits(apply, constant, *operands), INT32
-        elif settings and self._saturates_early:
-            y, dtype = self._lifted_in_32_bits(apply, constant, *operands), INT32
+        known = None if settings else final_value(self.shift)
+        shifts = {0} if known is None or not known.size else {*known.ravel().tolist()}
+        rounding, least, dtype = self.rounding.data, min(shifts), INT32
+        is_whole = np.all(final_value(self.multiplier) == 1) and len(shifts) == 1
+        if rounding != "even" and least > 31 + (rounding == "up"):
+            y = self._in_32_bits(apply, constant, *operands)
+        elif rounding != "even" and shifts == {31} and self.zero.data == 0:
+            y = apply("mul_q31", *operands[:2])
+        elif rounding == "even" and is_whole and 0 < least < 31:
+            y = _halved_to_even(apply, constant, operands[0], least)
+        elif self._saturates_early:
+            y = self._lifted_in_32_bits(apply, constant, *operands)
         else:
             y, dtype = self._in_64_bits(apply, constant, settings[3:], *operands), INT64
         for at, function in enumerate(("unchecked_add", "max", "min")):
@@ -140,37 +146,44 @@ class RequantizeOp(TensorOp):
     def _lifted_in_32_bits(
         self, apply: Callable[..., T], constant: Callable[[int, DType], T], *operands: T
     ) -> T:
-        """For any shift. Below 32 it is made up to that, by moving the input left."""
+        """For any shift. Below 31 it is made up to that, by moving the input left."""
 
         def by(function: str, value: T, number: int) -> T:
             return apply(function, value, constant(number, INT32))
 
         x, multiplier, shift = operands
-        right = by("max", by("unchecked_sub", shift, 32), 0)
-        left = apply("unchecked_sub", by("unchecked_add", right, 32), shift)
-        most = apply("unchecked_shr", constant(2**31 - 1, INT32), left)
-        x = apply("min", apply("max", x, by("xor", most, -1)), most)
-        x = apply("unchecked_mul", x, apply("unchecked_shl", constant(1, INT32), left))
         rounds_twice = by("unchecked_shr", shift, 5)
-        wide = (apply("cast", each, dtype=INT64) for each in (x, multiplier))
-        nudge = apply("cast", by("unchecked_shl", rounds_twice, 30), dtype=INT64)
-        product = apply("unchecked_add", apply("unchecked_mul", *wide), nudge)
-        y = apply("unchecked_shr", product, constant(31, INT64))
-        y = apply("unchecked_cast", y, dtype=INT32)
+        left = by("max", apply("unchecked_sub", constant(31, INT32), shift), 0)
+        # What is rounded only once keeps a bit free for the zero point.
+        spare = apply("unchecked_sub", by("unchecked_add", left, 1), rounds_twice)
+        most = apply("unchecked_shr", constant(2**31 - 1, INT32), spare)
+        x = apply("min", apply("max", x, by("xor", most, -1)), most)
+        y = apply("mul_q31", apply("unchecked_shl", x, left), multiplier)
         y = apply("unchecked_sub", y, apply("and", by("unchecked_shr", y, 31), rounds_twice))
-        return by("unchecked_shr", by("unchecked_add", apply("unchecked_shr", y, right), 1), 1)
+        y = apply("unchecked_shr", y, by("max", by("unchecked_sub", shift, 32), 0))
+        return apply("unchecked_shr", apply("unchecked_add", y, rounds_twice), rounds_twice)
 
     def _in_32_bits(
         self, apply: Callable[..., T], constant: Callable[[int, DType], T], *operands: T
     ) -> T:
-        """The same with no 64-bit shift by a variable, which a 32-bit core does slowly."""
-        x, multiplier = (apply("cast", operand, dtype=INT64) for operand in operands[:2])
-        product, one = apply("unchecked_mul", x, multiplier), constant(1, INT32)
-        if self.rounding.data == "double":
-            product = apply("unchecked_add", product, constant(2**30, INT64))
-        y = apply("unchecked_shr", product, constant(31, INT64))
-        y = apply("unchecked_cast", y, dtype=INT32)
-        if self.rounding.data == "double":
+        """For shifts that leave only the high word of the product."""
+        x, multiplier, shift = operands
+        one, is_double = constant(1, INT32), self.rounding.data == "double"
+        y = apply("mul_q31" if is_double else "mul_high", x, multiplier)
+        if is_double:
             y = apply("unchecked_add", y, apply("unchecked_shr", y, constant(31, INT32)))
-        halves = apply("unchecked_shr", y, apply("unchecked_sub", operands[2], constant(32, INT32)))
+        rest = apply("unchecked_sub", shift, constant(32 if is_double else 33, INT32))
+        halves = apply("unchecked_shr", y, rest)
         return apply("unchecked_shr", apply("unchecked_add", halves, one), one)
+
+
+def _halved_to_even(
+    apply: Callable[..., T], constant: Callable[[int, DType], T], x: T, bits: int
+) -> T:
+    def by(function: str, value: T, number: int) -> T:
+        return apply(function, value, constant(number, INT32))
+
+    whole = by("unchecked_shr", x, bits)
+    nudge = by("unchecked_add", by("and", whole, 1), (1 << bits - 1) - 1)
+    fraction = apply("unchecked_add", by("and", x, (1 << bits) - 1), nudge)
+    return apply("unchecked_add", whole, by("unchecked_shr", fraction, bits))

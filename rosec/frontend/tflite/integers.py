@@ -120,16 +120,25 @@ class Target:
     def rescaled(self, sums: Tensor, real: ArrayLike) -> Tensor:
         return self.multiplied(sums, *quantize_multiplier(real))
 
+    def rescaled_as_wide(self, sums: Tensor, real: ArrayLike) -> Tensor:
+        """int32 sums, rounded as those of 64 bits are."""
+        multiplier, shift = quantize_multiplier(real)
+        limits = self.grid.zero, self.low, self.high
+        return requantize(sums, _shortened(multiplier) << 16, shift, self.dtype, *limits, "up")
+
     def multiplied(self, sums: Tensor, multiplier: ArrayLike, shift: ArrayLike) -> Tensor:
         if sums.dtype == np.int64:
             return self.from_zero(multiplied_wide(sums, multiplier, shift))
         return requantize(sums, multiplier, shift, self.dtype, self.grid.zero, self.low, self.high)
 
 
+def _shortened(multiplier: ArrayLike) -> Array:
+    return np.asarray(np.minimum((np.asarray(multiplier, np.int64) + 2**15) >> 16, 2**15 - 1))
+
+
 def multiplied_wide(sums: Tensor, multiplier: ArrayLike, shift: ArrayLike) -> Tensor:
     """Sums of 64 bits get a multiplier of 16, and one rounding."""
-    short = np.minimum((np.asarray(multiplier, np.int64) + 2**15) >> 16, 2**15 - 1)
-    places = 15 - np.asarray(shift, np.int64)
+    short, places = _shortened(multiplier), 15 - np.asarray(shift, np.int64)
     check((places > 0).all(), "a ratio of its scales is too large")
     return shift_right(sums * trained(short) + trained(1 << (places - 1)), trained(places))
 

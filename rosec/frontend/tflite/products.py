@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rosec.building.builder import check, is_retrainable
-from rosec.building.tensor import Tensor, trained
+from rosec.building.tensor import Tensor, concat, trained
 from rosec.dialects.arrays import Array
 from rosec.frontend import known
 from rosec.frontend.tflite.dynamic_range import dynamic_product, is_dynamic, weight_scales
@@ -25,14 +25,15 @@ def layer(
     space: int = 0,
     is_asymmetric: bool = True,
     bias_type: int = UNSTATED,
+    copies: int = 1,
 ) -> Tensor:
-    """`product` gives sums whose filters come before `space` further axes.
+    """`product` gives sums whose filters come before `space` further axes, `copies` times over.
 
     `is_asymmetric` says how floats are quantised where they meet int8 weights. Sums of int16 have
     the bias's type. Without a bias they have 64 bits, unless `bias_type` says int32.
     """
     filters, bounds = weight.shape[filter_axis], bounds_of(activation)
-    offset = None if bias is None else bias.reshape([filters, *[1] * space])
+    offset = None if bias is None else concat([bias.reshape([filters, *[1] * space])] * copies, 0)
     if is_dynamic(x, weight):
         scales = weight_scales(weight, filter_axis).reshape(-1, *[1] * space)
         sums = dynamic_product(product, x, weight, scales, range(1, x.rank), is_asymmetric)
@@ -47,12 +48,25 @@ def layer(
     is_wide = x.dtype == np.int16 and (
         bias_type != INT32 if bias is None else bias.dtype == np.int64
     )
-    sums = sums_of(product, x.centered(), stored, is_wide, _reach(weight, zeros, filter_axis))
+    dtype = np.dtype(np.int64 if is_wide else np.int32)
     if offset is not None:
-        check(offset.dtype == sums.dtype, f"its bias must be {sums.dtype}, not {offset.dtype}")
-        sums = sums + offset
+        check(offset.dtype == dtype, f"its bias must be {dtype}, not {offset.dtype}")
     real = x.grid.scale * scales / target.scale
-    return target.rescaled(sums, real.reshape(-1, *[1] * space) if len(real) > 1 else real[0])
+    real = np.tile(real, copies).reshape(-1, *[1] * space) if len(real) > 1 else real[0]
+    reach = _reach(weight, zeros, filter_axis)
+    if is_wide and _fits_int32(x, reach, bias, real):
+        sums = product(x.centered(), stored)
+        return target.rescaled_as_wide(sums if offset is None else sums + offset.cast("i4"), real)
+    sums = sums_of(product, x.centered(), stored, is_wide, reach)
+    return target.rescaled(sums if offset is None else sums + offset, real)
+
+
+def _fits_int32(x: Input, reach: float, bias: Input | None, real: Array) -> bool:
+    """Whether sums of 64 bits are certain to, and their factor is small enough to go with them."""
+    values = np.zeros(1) if bias is None else known.maybe_array(bias)
+    if values is None or is_retrainable() or not np.all((real < 2**14) & (real > 2.0**-31)):
+        return False
+    return bool(reach * (2**15 + abs(x.grid.zero)) + abs(values * 1.0).max(initial=0) < 2**31)
 
 
 def sums_of(

@@ -134,6 +134,7 @@ class Traffic:
 
 @dataclass(frozen=True)
 class Footprint:
+    op: kernel.GenericOp
     work: Work
     lane_bytes: tuple[int, ...]
     """For each axis, the widest element that varies along it."""
@@ -174,7 +175,7 @@ def footprint_of(op: kernel.GenericOp) -> Footprint:
     traffic = tuple(_traffic(op, varying))
     rows = _row_axes(op, varying) if is_scatter(op) else None
     weights = tuple(replaceable), tuple(fixed)
-    return Footprint(_work(op, varying), lane_bytes, traffic, widens, *weights, rows)
+    return Footprint(op, _work(op, varying), lane_bytes, traffic, widens, *weights, rows)
 
 
 def _row_axes(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Axes:

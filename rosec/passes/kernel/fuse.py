@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from rosec.dialects import functions, index, kernel, scalar
+from rosec.dialects import functions, index, kernel, nn, scalar
 from rosec.dialects.base import body_of
 from rosec.dialects.index import Dim, Shape, Variable
 from rosec.dialects.interface import entry_function
@@ -41,12 +41,13 @@ class Fuse(ModulePass):
 
     name = "fuse"
 
-    store_masks: bool = False
-    """A stored mask saves memory, but its bytes fit no vector of the numbers that it chooses."""
+    saves_memory: bool = False
+    """Masks are stored, though their bytes fit no vector of the numbers that they choose. What
+    only widens or pads a reduction's operand is computed at each read."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block = body_of(entry_function(op))
-        plan = _plan(kernels(block), self.store_masks)
+        plan = _plan(kernels(block), self.saves_memory)
         fuser = _Fuser({member for members in plan.values() for member in members})
         for root, members in plan.items():
             fuser.rebuild(root).location = fused_location([*reversed(members), root])
@@ -66,7 +67,7 @@ class _Read:
 
 
 def _plan(
-    ordered: list[kernel.GenericOp], store_masks: bool
+    ordered: list[kernel.GenericOp], saves_memory: bool
 ) -> dict[kernel.GenericOp, list[kernel.GenericOp]]:
     """The kernels that go into each root, last first."""
     epilogues = _epilogues(ordered)
@@ -77,7 +78,10 @@ def _plan(
     for op in reversed(ordered):
         sites = list(reads[op.result])
         obstacle = _why_illegal(op, sites)
-        if store_masks or not _is_mask(op):
+        is_worth_repeating = (
+            _inflates(op) and _stays_in_reductions(op, sites) if saves_memory else _is_mask(op)
+        )
+        if not is_worth_repeating:
             obstacle = obstacle or _why_unprofitable(op, sites, op in epilogues)
         if any(sizes[site.root] + sizes[op] > _MOST_OPERATIONS for site in sites):
             obstacle = obstacle or f"together they have more than {_MOST_OPERATIONS} operations"
@@ -148,6 +152,33 @@ def _why_tiles_break(read: _Read) -> str | None:
 def _is_cheap(op: kernel.GenericOp) -> bool:
     applied = (inner for inner in op.walk() if isinstance(inner, scalar.ApplyOp))
     return all(functions.FUNCTIONS[inner.function.data].cost == 1 for inner in applied)
+
+
+def _inflates(op: kernel.GenericOp) -> bool:
+    """Whether it only pads one tensor, widens its integers or centres those."""
+    applied = {inner.function.data for inner in op.walk() if isinstance(inner, scalar.ApplyOp)}
+    sources = {load.tensor for load in loads(op) if nn.constant_value(load.tensor) is None}
+    if op.reductions or len(sources) != 1 or not applied <= {"cast", "sub", "select", "eq", "and"}:
+        return False
+    (source,) = sources
+    if dtype_of(op.result).kind == "f" and not applied.isdisjoint(("cast", "sub")):
+        return False
+    if not index.at_most(_bytes(op.result), _bytes(source)):
+        return True
+    return applied == {"sub"} and _ends_in_cast(source.owner)
+
+
+def _ends_in_cast(op: object) -> bool:
+    value = op.store.value.owner if isinstance(op, kernel.GenericOp) else None
+    return isinstance(value, scalar.ApplyOp) and value.function.data == "cast"
+
+
+def _bytes(tensor: SSAValue) -> Dim:
+    return type_of(tensor).size * dtype_of(tensor).itemsize
+
+
+def _stays_in_reductions(producer: kernel.GenericOp, reads: list[_Read]) -> bool:
+    return all(read.in_reduction and read.root.parent is producer.parent for read in reads)
 
 
 def _is_mask(op: kernel.GenericOp) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from xdsl.context import Context
@@ -26,6 +27,7 @@ from rosec.dialects.types import (
 from rosec.passes.kernel.body import Body, copy_of
 from rosec.passes.kernel.corners import SliceBorderFromPieces
 from rosec.passes.kernel.footprint import nominal
+from rosec.passes.kernel.guarded_padding import guarded_element, is_worth_guarding
 from rosec.passes.rewriting import (
     erase,
     forward,
@@ -50,6 +52,8 @@ class LowerToKernels(ModulePass):
 
     bf16: bool = False
     """Whether float32 contractions and convolutions round their operands to bfloat16."""
+    guard_padding: bool = False
+    """Whether the padding around a window is a formula, which trades time for memory."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block = body_of(entry_function(op))
@@ -63,7 +67,7 @@ class LowerToKernels(ModulePass):
             elif isinstance(each, nn.MapOp) and each.function.data == "checked_index":
                 _lower_index_check(each)
             elif isinstance(each, nn.TensorOp | nn.IndexOp):
-                forward(each, [_lower(each, self.bf16)])
+                forward(each, [_lower(each, self.bf16, self.guard_padding)])
         remove_dead(block)
 
 
@@ -85,7 +89,7 @@ def _lower_index_check(op: nn.MapOp) -> None:
     forward(op, [op.operands[0]])
 
 
-def _lower(op: nn.TensorOp | nn.IndexOp, bf16: bool) -> SSAValue:
+def _lower(op: nn.TensorOp | nn.IndexOp, bf16: bool, guard_padding: bool) -> SSAValue:
     type = op.result.type
 
     def emit(new: kernel.GenericOp | kernel.EmptyOp) -> SSAValue:
@@ -114,6 +118,8 @@ def _lower(op: nn.TensorOp | nn.IndexOp, bf16: bool) -> SSAValue:
     if 0 in type.shape:
         return emit(kernel.EmptyOp(type))
     match op:
+        case nn.PadOp() if guard_padding and is_worth_guarding(op):
+            return formula(partial(guarded_element, op))
         case nn.PadOp() if nominal(type.size) < _SMALLEST_WITH_BORDERS * _samples(type.shape):
             return place(op.input, op.before.data, formula(lambda body, _: body.load(op.value, ())))
         case nn.PadOp():

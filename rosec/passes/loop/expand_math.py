@@ -7,14 +7,13 @@ docs/numerics.md has their errors.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from rosec.dialects import functions, scalar
+from rosec.dialects import scalar
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import dtype_of
 from rosec.passes.loop.arithmetic import circular, dots, exact, exponentials, logarithms, powers
@@ -71,8 +70,8 @@ class ExpandMath(ModulePass):
 
     inline_pow: bool = True
     """It is dozens of float64 operations, which a microcontroller would emulate."""
-    kept_dots: tuple[str, ...] = ()
-    """The dot products that the back end prints as instructions."""
+    kept: tuple[str, ...] = ()
+    """The dot products and high products that the back end prints as instructions."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         builder = Builder(self._expand)
@@ -84,8 +83,8 @@ class ExpandMath(ModulePass):
         conceal_infinities(op)
 
     def _formula(self, name: str, dtype: DType) -> Formula | None:
-        if name in functions.DOTS and name not in self.kept_dots:
-            return partial(dots.field_by_field, functions.DOTS[name])
+        if name in dots.PRODUCTS and name not in self.kept:
+            return dots.PRODUCTS[name]
         if dtype == np.float32 and name in _THROUGH_FLOAT64 and (self.inline_pow or name != "pow"):
             return _THROUGH_FLOAT64[name]
         return _FORMULAS.get(name) if dtype in (np.float32, np.float64) else None

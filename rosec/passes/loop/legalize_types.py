@@ -106,8 +106,8 @@ def _retype(op: Operation) -> None:
 
 
 def _is_legal(name: str, source: DType, target: DType) -> bool:
-    """Functions of float32 and float64, and dot products, are left to `expand-math`."""
-    if name in functions.DOTS:
+    """Functions of float32 and float64, and special products, are left to `expand-math`."""
+    if name in functions.DOTS or name in functions.HIGH_PRODUCTS:
         return True
     if source in _HOLDERS or target in _HOLDERS:
         return False

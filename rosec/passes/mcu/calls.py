@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from rosec.building.tensor import Tensor, apply, concat
 from rosec.dialects import kernel, nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import named, source_name
@@ -15,6 +16,7 @@ from rosec.dialects.microkernel.window import Axis, Window
 from rosec.dialects.nn.base import integers
 from rosec.dialects.types import TensorType, shape_of
 from rosec.passes.nn.graph import Writer, fixed_shape, is_retrainable, untransposed
+from rosec.passes.rewriting import building_before
 
 MOST_ELEMENTS = 2**24
 """Of an image. That is past any microcontroller's RAM, and an alias distance visits each pixel."""
@@ -45,6 +47,8 @@ class Packed:
     microkernel: Microkernel
     constants: Sequence[Array] = ()
     """The operands that it reads after its inputs."""
+    unpacks_weights: bool = False
+    """Whether they have four bits in flash, and become bytes in the arena just before the call."""
 
 
 def padded(array: Array, *multiples: int) -> Array:
@@ -85,12 +89,26 @@ def insert(
     """The call alone, with its constants and its scratch."""
     write, operands, declared = Writer(anchor), list(inputs), packed.microkernel.operands
     for operand, array in zip(declared[len(inputs) :], packed.constants, strict=False):
-        operands.append(
-            write(constant := nn.ConstantOp.trained(array.ravel(), is_retrainable(anchor)))
-        )
+        is_halved = packed.unpacks_weights and operand.name == "weights"
+        stored = _two_in_a_byte(array) if is_halved else array.ravel()
+        value = write(constant := nn.ConstantOp.trained(stored, is_retrainable(anchor)))
         constant.location = named(f"{source_name(anchor)} {operand.name}".strip())
+        operands.append(_unpacked(value, anchor) if is_halved else value)
     scratch = [TensorType.of(type.dtype, [x.size]) for x in declared if x.effect is Effect.SCRATCH]
     return write(kernel.CallOp(packed.microkernel, operands, [type, *scratch]))
+
+
+def _two_in_a_byte(weights: Array) -> Array:
+    """The first half lies in the low nibbles. As a matrix, it is not folded into a wider type."""
+    low, high = weights.reshape(2, 2, -1).view(np.uint8)
+    return np.asarray(low & 15 | high << 4).view(np.int8)
+
+
+def _unpacked(halved: SSAValue, anchor: Operation) -> SSAValue:
+    with building_before(anchor):
+        both = Tensor(halved).cast(np.int32)
+        halves = apply("shr", apply("shl", both, 28), 28), apply("shr", both, 4)
+        return concat([half.cast(np.int8) for half in halves], 0).value
 
 
 def memory_of(x: SSAValue, order: Sequence[int], write: Writer) -> SSAValue:

@@ -1,10 +1,10 @@
-"""Hands int8 layers to the routines of `runtime/kernels/`, which keep channels last.
+"""Hands integer layers to the routines of `runtime/kernels/`, which keep channels last.
 
 A layer that fits none of them takes the way of every other operation, and gives the same bits.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.context import Context
@@ -17,7 +17,7 @@ from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of
 from rosec.dialects.interface import entry_function
 from rosec.dialects.microkernel.window import Axis, Window
-from rosec.dialects.types import TensorType
+from rosec.dialects.types import TensorType, dtype_of
 from rosec.machine import Machine, machine_for
 from rosec.passes.levels import Level
 from rosec.passes.mcu import calls, packing
@@ -31,7 +31,7 @@ from rosec.passes.rewriting import forward, remove_dead, tensor_ops
 
 @dataclass(frozen=True)
 class ChooseMicrokernels(ModulePass):
-    """Replace int8 convolutions, dense layers and additions with calls of microkernels."""
+    """Replace integer convolutions, dense layers and additions with calls of microkernels."""
 
     name = "choose-microkernels"
     takes = (Level.NN, Level.KERNEL)
@@ -42,9 +42,7 @@ class ChooseMicrokernels(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block, machine = body_of(entry_function(op)), machine_for(self.cpu)
         for each in tensor_ops(block):
-            is_step = isinstance(each, nn.RequantizeOp) and each.type.dtype == np.int8
-            if is_step and (shape := fixed_shape(each.results[0])):
-                assert isinstance(each, nn.RequantizeOp)
+            if isinstance(each, nn.RequantizeOp) and (shape := fixed_shape(each.result)):
                 layer = Layer.match(each)
                 result = _layer(each, layer, shape, machine) if layer else _addition(each, shape)
                 if result is not None:
@@ -59,7 +57,7 @@ class ChooseMicrokernels(ModulePass):
 def _layer(
     op: nn.RequantizeOp, layer: Layer, shape: tuple[int, ...], machine: Machine
 ) -> SSAValue | None:
-    layer = layer.with_plain_constants()
+    layer = layer.with_plain_constants() if op.type.dtype == np.int8 else layer
     x, before, _, padding = layer.padding
     product, image = layer.product, fixed_shape(x)
     if image is None or 0 in (*shape, *image) or _may_overflow(product, layer.bias):
@@ -88,9 +86,13 @@ def _may_overflow(product: Product, bias: Array) -> bool:
 
 def _packed(layer: Layer, window: Window, machine: Machine) -> Packed | None:
     product = layer.product
-    if product.groups == 1 and window.y == window.x == Axis(1, 1):
+    if layer.scaling.dtype == np.int16:
+        if product.groups > 1 or product.weight_zero.any() or layer.scaling.zero:
+            return None
+        packed = packing.conv_16(layer, window, machine)
+    elif product.groups == 1 and window.y == window.x == Axis(1, 1):
         return packing.dense(layer, machine)
-    if product.groups == 1 and machine.has_helium:
+    elif product.groups == 1 and machine.has_helium:
         packed = packing.conv_helium(layer, window)
     elif product.groups == 1:
         packed = packing.conv(layer, window, machine)
@@ -98,11 +100,12 @@ def _packed(layer: Layer, window: Window, machine: Machine) -> Packed | None:
         packed = packing.depthwise(layer, window)
     else:
         return None
+    packed = replace(packed, unpacks_weights=product.has_nibbles and product.groups == 1)
     return None if packed.microkernel.fault else packed
 
 
 def _addition(op: nn.RequantizeOp, shape: tuple[int, ...]) -> SSAValue | None:
-    if (found := addition(op, shape)) is None:
+    if op.type.dtype != np.int8 or (found := addition(op, shape)) is None:
         return None
     microkernel, inputs = found
     return calls.call(op, Packed(microkernel), inputs, calls.stored_order(inputs))
@@ -112,6 +115,8 @@ def _sums(op: nn.ContractOp, machine: Machine) -> None:
     """A dense layer on one row whose sums go on to something other than int8."""
     product, shape = Product.match(op.result), fixed_shape(op.result)
     if product is None or shape is None or math.prod(shape) != len(product.weight):
+        return
+    if dtype_of(product.input) != np.int8:
         return
     result, added = followed_by(op.result, "add")
     bias = None if added is None else product.per_filter(added)

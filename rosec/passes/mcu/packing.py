@@ -1,9 +1,11 @@
 """A layer's constants and settings, laid out as the routines of `runtime/kernels/` read them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rosec.dialects.arrays import Array
-from rosec.dialects.microkernel.convolutions import Conv, ConvHelium, Depthwise
+from rosec.dialects.microkernel.convolutions import Conv, Conv16, ConvHelium, Depthwise
 from rosec.dialects.microkernel.dense import Dense, DenseSums, Interleave
 from rosec.dialects.microkernel.window import Window
 from rosec.machine import Machine
@@ -39,10 +41,25 @@ def _with_weight_zeros(product: Product, bias: Array, multiple: int) -> Array:
     return np.concatenate([padded(each, multiple) for each in (bias, *zeros)]).astype(np.int32)
 
 
+def _interleave(machine: Machine) -> Interleave:
+    return Interleave.BY_VECTOR if machine.has_helium else Interleave.BY_WORD
+
+
+def _in_nibbles(product: Product, bias: Array, run: Interleave) -> tuple[DenseSums, list[Array]]:
+    """The weights move up by 8, and their zero points with them."""
+    product = replace(product, weight_zero=product.weight_zero + 8)
+    weight = product.weight.reshape(len(bias), -1) + np.int8(8)
+    runs = _interleaved(weight, run).view(np.uint8)
+    both = (runs[:, :, ::2] | runs[:, :, 1::2] << 4).view(np.int8)
+    sums = DenseSums(weight.shape[1], len(bias), True, run, is_paired=False, has_nibbles=True)
+    return sums, [both, _with_weight_zeros(product, bias, 4)]
+
+
 def dense_sums(product: Product, bias: Array, machine: Machine) -> tuple[DenseSums, list[Array]]:
     """With its weights and biases."""
-    interleave = Interleave.BY_VECTOR if machine.has_helium else Interleave.BY_WORD
-    may_pair = machine.has_dsp and not machine.has_helium
+    interleave, may_pair = _interleave(machine), machine.has_dsp and not machine.has_helium
+    if product.has_nibbles and (product.sum_bound(bias) + 2**11 * product.depth < 2**31).all():
+        return _in_nibbles(product, bias, interleave)
     weight, bias = product.weight.reshape(len(bias), -1), bias.astype(np.int64)
     words = weight.shape[1] & ~3
     firsts, seconds = weight[:, :words:2], weight[:, 1:words:2]
@@ -55,7 +72,7 @@ def dense_sums(product: Product, bias: Array, machine: Machine) -> tuple[DenseSu
         # The bias cancels the last term, and is 256 times as large like the rest.
         bias = 256 * bias - 127 * seconds.sum(1, dtype=np.int64)
     has_zeros = bool(product.weight_zero.any())
-    sums = DenseSums(weight.shape[1], len(bias), has_zeros, interleave, is_paired=pairs is not None)
+    sums = DenseSums(weight.shape[1], len(bias), has_zeros, interleave, pairs is not None, False)
     return sums, [_interleaved(weight, interleave), _with_weight_zeros(product, bias, 4)]
 
 
@@ -84,6 +101,7 @@ def conv(layer: Layer, window: Window, machine: Machine) -> Packed:
     row_bytes, depth = rows.shape[2], flat.shape[1]
     is_small = (layer.product.sum_bound(layer.bias) <= _LARGEST_PAIRED_SUM).all()
     fits = machine.has_dsp and is_small and filters % 2 == 0 and not has_zeros
+    fits = fits and not layer.product.has_nibbles
     if (pairs := _paired(flat[1::2], flat[::2]) if fits else None) is not None:
         flat = pairs.swapaxes(1, 2)
         # With the weights 256 b + a, the second accumulator ends as 256 sum_b + sum_a. It starts
@@ -107,7 +125,21 @@ def conv_helium(layer: Layer, window: Window) -> Packed:
     return Packed(ConvHelium(window, scale.output, has_zeros, filters, depth), [weights, table])
 
 
+def conv_16(layer: Layer, window: Window, machine: Machine) -> Packed:
+    filters, run, scale = len(layer.bias), _interleave(machine), ScaleWords.of_layer(layer)
+    weights = _interleaved(_window_rows(layer, window).reshape(filters, -1), run)
+    if run == Interleave.BY_WORD:
+        weights = weights[..., Conv16.ORDER_IN_WORD]
+    table = np.hstack([*map(_in_fours, [layer.bias, *scale.words.T])])
+    ends = layer.scaling.low, layer.scaling.high, scale.output.rounding
+    layout = run, Conv16.has_to_copy(window, run), filters, weights.shape[1] * run
+    return Packed(Conv16(window, *ends, *layout), [weights, table])
+
+
 def depthwise(layer: Layer, window: Window) -> Packed:
+    count = len(layer.bias)
+    whole = count & ~3
+    layer = layer.with_filters(np.r_[:whole, max(count - 4, 0) if count > whole else count : count])
     scale = ScaleWords.of_layer(layer)
     # A quick rescaling takes four times the sum, and int16 weights have room for the factor.
     factor = 4 if scale.output.rounding.is_quick else 1

@@ -33,6 +33,8 @@ _EXTREME_AT_CORNERS: dict[str, Callable[[int, int], int]] = {
     "max": max,
     "shl": operator.lshift,
     "shr": operator.rshift,
+    "mul_high": lambda a, b: a * b >> 32,
+    "mul_q31": lambda a, b: (a * b + 2**30) >> 31,
 }
 
 
@@ -79,6 +81,14 @@ def _arguments(x: Number, function: str) -> list[Number]:
     if isinstance(op, scalar.ApplyOp) and _is_of_integers(op) and _plain(op) == function:
         return [Number(x.builder, value) for value in op.operands]
     return []
+
+
+def _with_number(x: Number, function: str) -> tuple[Number, int] | None:
+    """The operands of `x`, if it applies this function to a constant and cannot wrap."""
+    arguments, op = _arguments(x, function), x.value.owner
+    if arguments and arguments[1].known is not None and isinstance(op, scalar.ApplyOp):
+        return (arguments[0], int(arguments[1].known)) if op.function.data != function else None
+    return None
 
 
 def _plain(op: scalar.ApplyOp) -> str:
@@ -142,8 +152,18 @@ class _Simplifier:
             )
         if function in ("min", "max") and (chosen := self._always_chosen(function, a, b)):
             return chosen
-        if function in ("add", "sub") and b.known == 0:
+        if function == "mul" and b.known == 1:
             return a
+        if function in ("add", "sub", "shl", "shr") and b.known == 0:
+            return a
+        if name.startswith(("unchecked_", "mul_")) and dtype == INT32 and b.known is not None:
+            exact = self._exact(function, operands)
+            if exact and exact.low == exact.high and exact.fits(dtype):
+                return a.like(exact.low)
+            if merged := self._merged(function, a, int(b.known)):
+                return merged
+        if function == "and" and b.known == 0:
+            return b
         if function in (*_WRAPPING, "min", "max") and (exact := self._exact(function, operands)):
             if dtype == INT64 and exact.fits(INT32) and all(map(_is_widened, operands)):
                 return a.unchecked_cast(INT32).apply(name, b.unchecked_cast(INT32)).cast(INT64)
@@ -153,6 +173,36 @@ class _Simplifier:
             x, low = floored
             if low.known is not None and b.known is not None and low.known <= b.known:
                 return x.apply("unchecked_clamp", low, b)
+        return None
+
+    def _merged(self, function: str, x: Number, number: int) -> Number | None:
+        """A rescaling's chain of shifts and constant terms becomes one sum and one shift."""
+
+        def plus(x: Number, term: int) -> Number | None:
+            span = self._range(x)
+            fits = abs(term) < 2**31 and _Range(span.low + term, span.high + term).fits(INT32)
+            return x.apply("unchecked_add", term) if fits else None
+
+        added, shifted = _with_number(x, "add"), _with_number(x, "shr")
+        if function == "mul_q31" and number == 2**30:
+            return (total := plus(x, 1)) and total >> 1
+        if function == "add" and added:
+            return plus(added[0], added[1] + number)
+        if function == "add" and shifted and _with_number(shifted[0], "add"):
+            return (total := plus(shifted[0], number << shifted[1])) and total >> shifted[1]
+        if function != "shr":
+            return None
+        if shifted:
+            return shifted[0] >> min(shifted[1] + number, 31)
+        inner, term = added or (x, 0)
+        if (deeper := _with_number(inner, "shr")) and added and deeper[1] + number < 32:
+            return (total := plus(deeper[0], term << deeper[1])) and total >> deeper[1] + number
+        lifted = _with_number(inner, "shl")
+        scaled = (lifted[0], 1 << lifted[1]) if lifted else _with_number(inner, "mul")
+        if scaled and scaled[1] % (1 << number) == 0:
+            span = self._range(scaled[0])
+            if _Range(*sorted(end * scaled[1] for end in _ends(span))).fits(INT32):
+                return plus(scaled[0].apply("unchecked_mul", scaled[1] >> number), term >> number)
         return None
 
     def _always_chosen(self, function: str, a: Number, b: Number) -> Number | None:

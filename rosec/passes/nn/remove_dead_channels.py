@@ -37,7 +37,9 @@ class RemoveDeadChannels(ModulePass):
         block = body_of(entry_function(op))
         links: dict[SSAValue, _Link] = {}
         for each in tensor_ops(block):
-            if isinstance(each, nn.RequantizeOp) and (layer := Layer.match(each)):
+            is_step = isinstance(each, nn.RequantizeOp) and each.type.dtype == np.int8
+            if is_step and (layer := Layer.match(each)):
+                assert isinstance(each, nn.RequantizeOp)
                 links[each.result] = _Link(each, layer, links.get(layer.padding[0]))
         # From the end, so that a layer's inputs are judged by the filters that it keeps.
         changed = {link for last in reversed(links.values()) for link in _prune_inputs(last)}
@@ -86,11 +88,9 @@ class _Link:
         return np.where(wraps, -128, results.min(0)), np.where(wraps, 127, results.max(0))
 
     def keep_filters(self, kept: Array) -> None:
-        old, scaling = self.layer.product, self.layer.scaling
-        product = replace(old, weight=old.weight[kept], weight_zero=old.weight_zero[kept])
-        product = replace(product, groups=1 if old.groups == 1 else len(product.weight))
-        scaling = replace(scaling, multiplier=scaling.multiplier[kept], shift=scaling.shift[kept])
-        self.layer = Layer(product, self.layer.bias[kept], scaling)
+        layer = self.layer.with_filters(kept)
+        groups = 1 if layer.product.groups == 1 else len(layer.bias)
+        self.layer = replace(layer, product=replace(layer.product, groups=groups))
 
     def rewrite(self) -> None:
         write, layer = Writer(self.op), self.layer

@@ -13,11 +13,12 @@ from typing import TypeAlias
 
 from xdsl.ir import SSAValue
 
-from rosec.dialects import kernel
+from rosec.dialects import index, kernel
 from rosec.dialects.index import Dim, Shape
 from rosec.machine import Machine
 from rosec.passes.kernel.footprint import Axes, Counts, Footprint, Work, nominal
 from rosec.passes.rewriting import depends_on_data
+from rosec.passes.schedule import cores
 
 _NARROWEST_BYTES = 8
 """The smallest part of a vector that SSE and NEON load and store as a vector."""
@@ -103,6 +104,8 @@ def options(footprint: Footprint, machine: Machine, resize: Resize = unchanged) 
     work = replace(footprint.work, extents=tuple(map(resize, footprint.work.extents)))
     if footprint.row_axes is not None:
         return list(_scatter_options(footprint, work, machine))
+    if machine.integer_registers:
+        return list(_options_on_core(footprint, work, machine))
     found = [Option(*_best_tile(work, machine, None, 1), ())]
     # Fortran compilers size a loop's vectors by its narrowest type, and pair them for the wider.
     pairs = 2 if footprint.widens else 1
@@ -121,6 +124,22 @@ def options(footprint: Footprint, machine: Machine, resize: Resize = unchanged) 
             cycles *= pairs * (1 if isinstance(extent, int) else _SHORT_CALLS)
             found.append(Option(tile, cycles, tuple(_accesses(footprint, work, tile))))
     return [each for each in found if _shares_panels(each.tile, footprint, machine)] or found
+
+
+def _options_on_core(footprint: Footprint, work: Work, machine: Machine) -> Iterator[Option]:
+    """A microcontroller issues one instruction at a time, whether or not that has lanes."""
+    yield Option(*_best_tile(work, cores.scalar_core(footprint.op, machine), None, 1), ())
+    for axis, width, core in cores.vector_cores(footprint.op, machine):
+        if index.at_most(width, work.extents[axis]) and axis not in work.whole:
+            tile, cycles = _best_tile(work, core, axis, width)
+            accesses = _accesses(footprint, work, tile)
+            if machine.has_helium and width == cores.WORD_LANES:
+                # Its gathers and scatters take a cycle for each lane.
+                accesses = (replace(each, penalty=each.penalty / width) for each in accesses)
+            else:
+                # Bytes have none, so the whole loop would run lane by lane.
+                accesses = (replace(each, penalty=width * cycles) for each in accesses)
+            yield Option(tile, cycles, tuple(accesses))
 
 
 def _scatter_options(footprint: Footprint, work: Work, machine: Machine) -> Iterator[Option]:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from rosec.building.builder import agree, check, choose
+from rosec.building.phases import Phases
 from rosec.building.tensor import Tensor, full, where
 from rosec.building.windows import (
     Window,
@@ -115,6 +116,16 @@ def _transposed_convolution(
     x, (batch, *space, _) = _channels_first(x, len(order)), known.dims(shape, "shape")
     agree(batch, x.shape[0])
     window = _window(tuple(space), tuple(weight.shape[axis] for axis in order[2:]), **steps)
+    activation, axis = fused_activation_function, order[1]
+    if x.is_quantized and set(window.dilations) == {1}:
+        # Rescaled before they are interleaved, the sums never reach memory.
+        phases = Phases(window, tuple(space))
+
+        def by_phase(image: Tensor, filters: Tensor) -> Tensor:
+            return phases.convolve(image, filters.transpose(*order))
+
+        y = layer(by_phase, x, weight, bias, out, activation, axis, len(space), copies=phases.count)
+        return _channels_last(phases.interleaved(y))
 
     def product(image: Tensor, filters: Tensor) -> Tensor:
         sums = convolve_transposed(image, filters.transpose(*order), window, 1)
@@ -122,8 +133,7 @@ def _transposed_convolution(
             sums = crop_or_pad(sums, axis, start, count)
         return sums
 
-    y = layer(product, x, weight, bias, out, fused_activation_function, order[1], len(space))
-    return _channels_last(y)
+    return _channels_last(layer(product, x, weight, bias, out, activation, axis, len(space)))
 
 
 # Without a bias Micro sums int16 in 64 bits whatever the option says, though LiteRT heeds it.

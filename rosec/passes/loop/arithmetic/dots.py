@@ -1,10 +1,13 @@
-"""bfloat16, and dot products of words where no instruction computes them."""
+"""bfloat16, dot products of words and high products, where no instruction computes them."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from rosec.dialects import scalar
-from rosec.dialects.functions import BFLOAT16, DOTS
+from rosec.dialects.functions import BFLOAT16, DOTS, HIGH_PRODUCTS
 from rosec.dialects.syntax import DType
 from rosec.passes.loop.arithmetic import integers
 from rosec.passes.loop.arithmetic.builder import Builder, Number, select
@@ -35,13 +38,25 @@ def _fields(word: Number, dtype: DType) -> list[Number]:
     return [integers.wrap(word >> start, dtype) for start in range(0, 32, integers.width(dtype))]
 
 
+def _in_64_bits(nudge: int, bits: int, a: Number, b: Number) -> Number:
+    product = a.cast(np.int64).apply("unchecked_mul", b.cast(np.int64))
+    rounded = product.apply("unchecked_add", nudge) if nudge else product
+    return (rounded >> bits).unchecked_cast(np.int32)
+
+
+PRODUCTS: dict[str, Callable[..., Number]] = {
+    **{name: partial(field_by_field, types) for name, types in DOTS.items()},
+    **{name: partial(_in_64_bits, *how) for name, how in HIGH_PRODUCTS.items()},
+}
+
+
 def spell_out(module: ModuleOp) -> None:
-    """For a printer that knows neither, and is given another target's IR."""
+    """For a printer that knows none of these, and is given another target's IR."""
     builder = Builder(lambda *_: None)
     for op in [each for each in module.walk() if isinstance(each, scalar.ApplyOp)]:
         builder.anchor, name = op, op.function.data
-        if name in DOTS:
-            builder.replace(field_by_field(DOTS[name], *builder.operands()))
+        if name in PRODUCTS:
+            builder.replace(PRODUCTS[name](*builder.operands()))
         elif name == "round_bf16":
             builder.replace(nearest_bfloat16(*builder.operands()))
     builder.remove_unused()

@@ -6,7 +6,7 @@ from rosec.dialects import index, nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.nn.base import integers
 from rosec.passes.nn.graph import Writer
-from rosec.passes.nn.quantized.layer import Product
+from rosec.passes.nn.quantized.layer import Product, filters_first
 from rosec.passes.nn.quantized.linear import Linear, Quantized
 
 
@@ -19,7 +19,7 @@ def multiply(
     op: nn.ConvOp | nn.ContractOp, x: Quantized, w: Quantized, weight: Array | None, write: Writer
 ) -> Linear | None:
     """`x` has one scale and zero point. `weight` holds the bytes of `w`, if they are constant."""
-    if weight is None or (order := _filters_first(op, weight.ndim)) is None:
+    if weight is None or (order := filters_first(op, weight.ndim)) is None:
         return _of_two_tensors(op, x, w, write)
     scale, zero = (ranked(each, weight.ndim).transpose(order) for each in (w.scale, w.zero))
     weight = weight.transpose(order)
@@ -38,17 +38,6 @@ def multiply(
     # sum((x - zero) w) = sum(x w) - zero sum(w): the input's zero point becomes part of the bias.
     offset = -x.zero * spread(centered.sum((1, 2))) * scale
     return Linear.of(product.emit(write), spread(bound), scale).plus(offset)
-
-
-def _filters_first(op: nn.ConvOp | nn.ContractOp, rank: int) -> tuple[int, ...] | None:
-    """The order that gives the weights the axes of a `Product`, if this is a layer."""
-    if isinstance(op, nn.ConvOp):
-        return tuple(range(rank))
-    left, right, output = op.subscripts
-    has_repeats = len(set(left + output[-1:])) != len(left) + 1
-    if not left or has_repeats or output[:-1] != left[:-1]:
-        return None
-    return {output[-1] + left[-1]: (0, 1), left[-1] + output[-1]: (1, 0)}.get(right)
 
 
 def _of_two_tensors(

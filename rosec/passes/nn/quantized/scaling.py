@@ -9,6 +9,8 @@ from xdsl.ir import SSAValue
 from rosec.dialects import nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.interpreter import Interpreter
+from rosec.dialects.nn.quantized import INT8
+from rosec.dialects.syntax import DType
 from rosec.passes.nn.graph import Writer, uniform
 
 LONGEST_SHIFT = 53
@@ -30,6 +32,7 @@ class Scaling:
     zero: int
     low: int
     high: int
+    dtype: DType = INT8
 
     @classmethod
     def by(cls, factor: Array, zero: int, low: int, high: int) -> Self:
@@ -46,13 +49,14 @@ class Scaling:
         multiplier, shift = nn.constant_value(op.multiplier), nn.constant_value(op.shift)
         if multiplier is None or shift is None:
             return None
-        return cls(multiplier, shift, op.rounding.data, op.zero.data, op.low.data, op.high.data)
+        limits = op.zero.data, op.low.data, op.high.data
+        return cls(multiplier, shift, op.rounding.data, *limits, op.type.dtype)
 
     def apply(self, sums: Array) -> Array:
-        """The int8 results of known sums."""
+        """The results of known sums."""
         arrays = [np.asarray(a).astype(np.int32) for a in (sums, self.multiplier, self.shift)]
         multiplier, shift = (nn.ConstantOp(array).result for array in arrays[1:])
-        limits = (self.zero, self.low, self.high)
+        limits = (self.zero, self.low, self.high, self.dtype)
         op = nn.RequantizeOp(
             nn.ConstantOp(arrays[0]).result, multiplier, shift, self.rounding, *limits
         )
@@ -61,7 +65,7 @@ class Scaling:
     def emit(self, write: Writer, sums: SSAValue) -> SSAValue:
         factor = (write.trained(each, np.int32) for each in (self.multiplier, self.shift))
         multiplier, shift = factor
-        limits = (self.zero, self.low, self.high)
+        limits = (self.zero, self.low, self.high, self.dtype)
         return write(nn.RequantizeOp(sums, multiplier, shift, self.rounding, *limits))
 
 

@@ -1,5 +1,5 @@
 // RUN: rosec-opt %s -p lower-to-kernels,fold-views,fuse | filecheck %s
-// RUN: rosec-opt %s -p 'lower-to-kernels,fold-views,fuse{store_masks=true}' | filecheck %s --check-prefix=STORED
+// RUN: rosec-opt %s -p 'lower-to-kernels,fold-views,fuse{saves_memory=true}' | filecheck %s --check-prefix=STORED
 
 // Each of the eight rows compares again, unless memory counts for more than vectors.
 // CHECK-NOT:  i1[4]
