@@ -15,10 +15,13 @@ from rosec.driver.compilation import Source as Source
 from rosec.driver.compilation import emit_module as emit_module
 from rosec.driver.compilation import import_module as import_module
 from rosec.driver.compilation import name_for as name_for
+from rosec.driver.compilation import quantized
+from rosec.driver.sources import Quantized
 from rosec.errors import UsageError
 from rosec.harness.function import Function
 from rosec.inspection.report import Inspection
 from rosec.options import Options as Options
+from rosec.quantizing.report import Quantization
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -47,7 +50,19 @@ def inspect_model(model: Model, options: Options | str = "fortran") -> Inspectio
     return inspect(_source(model), _options(options))
 
 
-def _source(model: Model) -> compilation.Source:
+def quantize_model(model: Model, options: Options) -> Quantization:
+    """The int8 model that these options compile, and its error against the float one."""
+    source = quantized(_source(model), _options(options))
+    if not isinstance(source, Quantized):
+        raise UsageError(
+            'give the samples in the options, as Options("mcu", quantize={"x": array})'
+        )
+    return source.quantization
+
+
+def _source(model: Model | Quantized) -> compilation.Source:
+    if isinstance(model, Quantized):
+        return model
     if isinstance(model, str | os.PathLike):
         return Path(model)
     from rosec import frontend

@@ -57,6 +57,8 @@ class Options:
     state: Mapping[str, str] = field(default_factory=dict)
     stateless: bool = False
     self_test_inputs: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    quantize: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """Samples, by the name of their input."""
 
     def __post_init__(self) -> None:
         self._check_types()
@@ -70,6 +72,8 @@ class Options:
             _check_choice("derivative", derivative, DERIVATIVES)
         if (self.derivatives_of or self.derivatives_by) and not self.derivatives:
             raise UsageError("--derivatives-of and --derivatives-by need --derivatives")
+        if self.quantize and self.derivatives:
+            raise UsageError("--quantize rounds each layer, which leaves no --derivatives to take")
         if self.compat is not None:
             _check_choice("interface", self.compat, COMPATIBILITIES)
         if self.offload is not None:
@@ -86,6 +90,8 @@ class Options:
         for option in ("derivatives", "derivatives_of", "derivatives_by", "disabled_passes"):
             if isinstance(names := getattr(self, option), str):
                 raise UsageError(f"{option} takes a sequence of names, such as [{names!r}]")
+        if not isinstance(self.quantize, Mapping):
+            raise UsageError('quantize takes samples by the name of their input, as {"x": array}')
         sizes = {name: (size,) for name, size in self.dims.items()}
         for name, extents in (*sizes.items(), *self.shapes.items()):
             if wrong := [each for each in extents if not isinstance(each, Integral) or each < 0]:

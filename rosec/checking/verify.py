@@ -5,17 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import count
-from pathlib import Path
 
 from rosec.checking.cases import Case, DataSet
 from rosec.checking.expectations import expected_outputs, input_types
 from rosec.checking.inputs import chosen_inputs
 from rosec.checking.judging import Judge
 from rosec.checking.lite_reference import Stream
-from rosec.driver.compilation import Source, compile_model, name_for
+from rosec.driver.compilation import Source, compile_model
+from rosec.driver.compilation import loaded as loaded
 from rosec.driver.probing.coverage import BlindSpots
 from rosec.errors import RosecError
-from rosec.frontend import LiteModel, Model, load_model
+from rosec.frontend import LiteModel, Model
 from rosec.harness.arrays import Array
 from rosec.harness.build import AS_USERS_DO, Place, built
 from rosec.harness.compare import Comparison, Rule, worst_of
@@ -183,12 +183,6 @@ def stored_inputs(source: Source, options: Options, data: DataSet) -> dict[str, 
         raise RosecError(f"{data.label} has {len(data.inputs)} inputs, but the model's are {names}")
     pairs = zip(names, data.inputs, strict=True)
     return {name: array for name, array in pairs if name not in options.bind}
-
-
-def loaded(source: Source, options: Options) -> tuple[Model, Options]:
-    if isinstance(source, Path):
-        return load_model(source), replace(options, name=name_for(source.stem, options))
-    return source, options
 
 
 def _check(

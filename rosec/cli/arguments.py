@@ -8,6 +8,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from rosec.driver.sources import Quantized
 from rosec.errors import UsageError
 from rosec.options import (
     COMPATIBILITIES,
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 _PASSED_AS_GIVEN = {field.name for field in fields(Options)} - {
-    *("target", "dims", "shapes", "bind", "state", "derivatives_of", "derivatives_by")
+    *("target", "dims", "shapes", "bind", "state", "derivatives_of", "derivatives_by"),
+    "quantize",
 }
 
 
@@ -64,6 +66,13 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         "--precision",
         choices=PRECISIONS,
         help="turn all floating-point tensors into this type; bf16 rounds only what is multiplied",
+    )
+    group.add_argument(
+        "--quantize",
+        action="append",
+        default=[],
+        metavar="[INPUT=]FILE",
+        help="make a float ONNX model int8, from these samples of its inputs; may be repeated",
     )
     group.add_argument(
         "--state",
@@ -168,22 +177,39 @@ def options_from(args: argparse.Namespace, target: str) -> Options:
         derivatives_by=tuple(vars(args).get("derivatives_by") or ()),
         **{option: getattr(args, option) for option in offered},
     )
+    model = vars(args).get("model")
     if words := vars(args).get("self_test_input"):
-        return _with_samples(options, vars(args).get("model"), words)
+        samples = _samples("--self-test-input", words, model, options)
+        options = replace(options, self_test=True, self_test_inputs=samples)
+    if args.quantize:
+        options = replace(options, quantize=_samples("--quantize", args.quantize, model, options))
     return options
 
 
-def _with_samples(options: Options, model: Path | None, words: list[str]) -> Options:
+def files_read(args: argparse.Namespace) -> list[Path]:
+    """The model, and the files that change it. No result may take the place of one."""
+    from rosec.cli.input_files import name_and_path
+
+    model = args.model.origin if isinstance(args.model, Quantized) else args.model
+    samples = map(name_and_path, args.quantize)
+    return [model, *(path for _, path in (*args.bind, *samples))]
+
+
+def _samples(
+    option: str, words: list[str], model: Path | None, options: Options
+) -> dict[str, Array]:
     """Which input a file is for depends on the names of the inputs, so the model is read."""
     from rosec.cli.input_files import InputFile, assigned
     from rosec.dialects.interface import Interface
-    from rosec.driver.compilation import import_module
+    from rosec.driver.compilation import import_module, without_warnings
 
     if model is None or model.suffix == ".mlir":
-        raise UsageError("--self-test-input needs the model itself; compile it with rosec")
-    files, options = [*map(InputFile.read, words)], replace(options, self_test=True)
-    names = [each.name for each in Interface.of(import_module(model, options)).inputs]
-    return replace(options, self_test_inputs=assigned(files, names))
+        raise UsageError(f"{option} needs the model itself; compile it with rosec")
+    files = [*map(InputFile.read, words)]
+    with without_warnings():
+        interface = Interface.of(import_module(model, options))
+    inputs = interface.inputs[: len(interface.inputs) - len(interface.states)]
+    return assigned(files, [each.name for each in inputs])
 
 
 def _load_bindings(files: dict[str, Path]) -> dict[str, Array]:

@@ -21,13 +21,19 @@ class InputFile:
 
     @classmethod
     def read(cls, word: str) -> Self:
-        """`FILE` or `INPUT=FILE`. Both may hold `=`, so the longest path that exists is taken."""
-        if Path(word).exists() or "=" not in word:
-            return cls(Path(word), contents_of(Path(word)))
-        splits = [(word[:at], Path(word[at + 1 :])) for at, mark in enumerate(word) if mark == "="]
-        name, path = next((split for split in splits if split[1].exists()), splits[-1])
+        name, path = name_and_path(word)
+        if name is None:
+            return cls(path, contents_of(path))
         array = load_array(path, name)
         return cls(path, {name: lambda: array}, name)
+
+
+def name_and_path(word: str) -> tuple[str | None, Path]:
+    """`FILE` or `INPUT=FILE`. Both may hold `=`, so the longest path that exists is taken."""
+    if Path(word).exists() or "=" not in word:
+        return None, Path(word)
+    splits = [(word[:at], Path(word[at + 1 :])) for at, mark in enumerate(word) if mark == "="]
+    return next((split for split in splits if split[1].exists()), splits[-1])
 
 
 def assigned(files: Sequence[InputFile], inputs: Sequence[str]) -> dict[str, Array]:

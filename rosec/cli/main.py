@@ -9,7 +9,8 @@ from rosec.cli.arguments import options_from
 from rosec.cli.commands import bench, compile, inspect, run, verify, weights
 from rosec.cli.errors import exit_status
 from rosec.cli.watching import progress_on_terminal, remarks
-from rosec.driver.compilation import pipeline_text
+from rosec.driver.compilation import pipeline_text, quantized
+from rosec.driver.sources import Quantized
 
 _COMMANDS = {"verify": verify, "run": run, "bench": bench, "inspect": inspect, "weights": weights}
 
@@ -27,6 +28,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if args.print_pipeline:
             print(pipeline_text(args.model, options), flush=True)
         with remarks() if args.remarks else progress_on_terminal():
+            # Once, since a command may compile several times.
+            args.model = quantized(args.model, options)
+            if isinstance(args.model, Quantized):
+                print(args.model.quantization, file=sys.stderr, flush=True)
             command.execute(args, options)
 
     return exit_status("rosec", execute)

@@ -3,9 +3,28 @@
 #   rosec_add_model(NAME MODEL FILE [TARGET fortran|llvm|c|mcu] [OPTIONS FLAG...] [DEPENDS FILE...])
 #
 # It compiles the model into the library NAME::NAME. A build does so again once the model, the
-# options or one of DEPENDS has changed, such as a file of external data.
+# options, a file of arrays that they name, or one of DEPENDS has changed, such as external data.
 
 find_program(ROSEC_EXECUTABLE rosec REQUIRED)
+
+# The files in `--option [INPUT=]FILE` and `--option=[INPUT=]FILE`.
+function(_rosec_array_files result)
+  set(files "")
+  string(REGEX REPLACE "(^|;)--(quantize|bind|self-test-input)[;=]" "\\1--arrays=" words "${ARGN}")
+  list(FILTER words INCLUDE REGEX "^--arrays=")
+  foreach(word IN LISTS words)
+    # Both a name and a path may hold `=`. As in rosec, the longest path that exists is taken.
+    while(word MATCHES "^[^=]*=(.*)$")
+      set(word "${CMAKE_MATCH_1}")
+      get_filename_component(path "${word}" ABSOLUTE)
+      if(EXISTS "${path}")
+        list(APPEND files "${path}")
+        break()
+      endif()
+    endwhile()
+  endforeach()
+  set(${result} "${files}" PARENT_SCOPE)
+endfunction()
 
 function(rosec_add_model name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "MODEL;TARGET" "OPTIONS;DEPENDS")
@@ -21,7 +40,8 @@ function(rosec_add_model name)
 
   # The options decide which files there are, so rosec runs while CMake configures.
   set(wanted "${command}")
-  foreach(input IN LISTS arg_MODEL arg_DEPENDS ROSEC_EXECUTABLE)
+  _rosec_array_files(arrays ${arg_OPTIONS})
+  foreach(input IN LISTS arg_MODEL arrays arg_DEPENDS ROSEC_EXECUTABLE)
     get_filename_component(input "${input}" ABSOLUTE)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${input}")
     file(SHA256 "${input}" hash)

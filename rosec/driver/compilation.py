@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from rosec.artifact import Artifact
-from rosec.errors import EXPECTED, RosecError
+from rosec.driver.sources import Quantized, stem_of
+from rosec.driver.sources import Source as Source
+from rosec.errors import EXPECTED, RosecError, UsageError
 from rosec.options import DERIVATIVES, Options
 from rosec.targets import target_for
 
@@ -21,12 +23,11 @@ if TYPE_CHECKING:
 
     from rosec.frontend import Model
 
-Source: TypeAlias = "Path | Model"
-
 
 def compile_model(source: Source, options: Options) -> Artifact:
     """Compile in memory. A model that is refused raises `RosecError`."""
     target_for(options)
+    source = quantized(source, options)
     try:
         return _compile(source, options)
     except EXPECTED:
@@ -45,9 +46,7 @@ def _compile(source: Source, options: Options) -> Artifact:
         from rosec.driver.resuming import resume
 
         return _printed(*resume(source, options))
-    options = replace(
-        options, name=name_for(source.stem if isinstance(source, Path) else "net", options)
-    )
+    options = replace(options, name=name_for(stem_of(source), options))
     model = load_model(source) if isinstance(source, Path) else source
 
     def lowered(options: Options, module: ModuleOp) -> dict[str, ModuleOp]:
@@ -61,6 +60,29 @@ def _compile(source: Source, options: Options) -> Artifact:
         options = replace(options, weights="file")
         networks = lowered(options, prepared(source, model, options))
     return emit_networks(networks, options)
+
+
+def quantized(source: Source, options: Options) -> Source:
+    """Under `--quantize`, with its int8 model; otherwise as it is."""
+    if not options.quantize or isinstance(source, Quantized):
+        return source
+    from rosec.dialects.interface import Interface
+    from rosec.frontend import load_model
+    from rosec.quantizing.quantizer import checked, quantize
+
+    if isinstance(source, Path) and source.suffix == ".mlir":
+        raise UsageError("--quantize acts on a model before it becomes IR; leave it out here")
+    model = checked(load_model(source) if isinstance(source, Path) else source)
+    plain = Options(
+        "c", dims=options.dims, shapes=options.shapes, bind=options.bind, state=options.state
+    )
+    with without_warnings():
+        try:
+            # With an open batch, so that the same samples serve every target.
+            module = import_module(model, plain)
+        except RosecError:
+            module = import_module(model, replace(plain, target=options.target))
+    return Quantized(source, model, quantize(model, Interface.of(module), options))
 
 
 def _scheduled(networks: Mapping[str, ModuleOp], options: Options) -> dict[str, ModuleOp]:
@@ -81,12 +103,14 @@ def _scheduled(networks: Mapping[str, ModuleOp], options: Options) -> dict[str, 
     return done
 
 
-def prepared(source: Source, model: Model, options: Options) -> ModuleOp:
+def prepared(source: Source, model: Model | Quantized, options: Options) -> ModuleOp:
     """The imported model, with all else that the library needs to know of its file."""
     from rosec.driver.provenance import add_extras, command_line, sha256_of
 
     module = import_module(model, options)
     add_extras(module, model_sha256=sha256_of(source), options=command_line(options))
+    if isinstance(model, Quantized):
+        add_extras(module, calibration=model.quantization.summary())
     if options.compat:
         add_extras(module, rosenna_outputs=_in_order_of_nodes(model))
     if options.self_test:
@@ -110,7 +134,7 @@ def _is_too_large(modules: Iterable[ModuleOp], options: Options) -> bool:
     return max(map(elements, modules)) > most
 
 
-def _networks(model: Model, module: ModuleOp, options: Options) -> dict[str, ModuleOp]:
+def _networks(model: Model | Quantized, module: ModuleOp, options: Options) -> dict[str, ModuleOp]:
     """`run` and each derivative, and their forms for calls with a size of 0."""
     from rosec.dialects import make_context
     from rosec.dialects.interface import Interface
@@ -125,7 +149,7 @@ def _networks(model: Model, module: ModuleOp, options: Options) -> dict[str, Mod
         return module
 
     def with_sizes(function: str, sizes: dict[str, int]) -> ModuleOp:
-        with _without_warnings():
+        with without_warnings():
             return derived(
                 function, import_module(model, replace(options, dims={**options.dims, **sizes}))
             )
@@ -159,7 +183,7 @@ def _for_threads(module: ModuleOp) -> ModuleOp:
 
 
 @contextmanager
-def _without_warnings() -> Iterator[None]:
+def without_warnings() -> Iterator[None]:
     """The first import has given them."""
     logger = logging.getLogger("rosec")
     level = logger.level
@@ -189,6 +213,17 @@ def pipeline_text(source: Path, options: Options) -> str:
     return pipeline.pipeline_text(replace(options, name=name_for(source.stem, options)))
 
 
+def loaded(source: Source, options: Options) -> tuple[Model, Options]:
+    """The model that is compiled, and options that give the same code from it."""
+    from rosec.frontend import load_model
+
+    options = replace(options, name=name_for(stem_of(source), options))
+    source = quantized(source, options)
+    if isinstance(source, Quantized):
+        return source.unwrapped(options)
+    return load_model(source) if isinstance(source, Path) else source, options
+
+
 def name_for(stem: str, options: Options) -> str:
     from rosec.backends.names import check_name, default_name
 
@@ -201,6 +236,8 @@ def name_for(stem: str, options: Options) -> str:
 def import_module(source: Source, options: Options) -> ModuleOp:
     from rosec.frontend import ImportOptions, import_model
 
+    if isinstance(source, Quantized):
+        source, options = source.unwrapped(options)
     target = target_for(options)
     is_open, is_apart = target.has_open_shapes, options.weights == "file"
     import_options = ImportOptions(
@@ -253,10 +290,11 @@ def _printed(library: ModuleOp, options: Options) -> Artifact:
     return Artifact(lib.name_of(library), target_for(options).files(library))
 
 
-def _in_order_of_nodes(model: Model) -> tuple[int, ...]:
+def _in_order_of_nodes(model: Model | Quantized) -> tuple[int, ...]:
     """The positions of the outputs, as the graph produces them."""
     from onnx import ModelProto
 
+    model = model.float_model if isinstance(model, Quantized) else model
     if not isinstance(model, ModelProto):
         raise RosecError("--compat=rosenna is for ONNX models, as roseNNa reads no others")
     names = (name for node in model.graph.node for name in node.output)

@@ -10,7 +10,8 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from rosec.dialects.interface import Interface
-from rosec.frontend import LiteModel, Model
+from rosec.driver.sources import Quantized, Source
+from rosec.frontend import LiteModel
 from rosec.options import Options
 
 _FLAGS = {
@@ -29,8 +30,10 @@ def add_extras(module: ModuleOp, **entries: object) -> None:
     replace(interface, extras=json.dumps(json.loads(interface.extras) | entries)).attach(module)
 
 
-def sha256_of(source: Path | Model) -> str:
+def sha256_of(source: Source) -> str:
     """Of the model's file, or of what saving a model in memory would write."""
+    if isinstance(source, Quantized):
+        return sha256_of(source.origin)
     if isinstance(source, Path):
         with source.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -43,6 +46,8 @@ def command_line(options: Options) -> str:
     words, defaults = [f"--target={options.target}"], Options(options.target)
     for name in (each.name for each in fields(options) if each.name not in _WITHOUT_EFFECT):
         value, flag = getattr(options, name), f"--{_FLAGS.get(name, name.replace('_', '-'))}"
+        if name == "quantize":
+            value = {key: np.asarray(value[key]) for key in sorted(value)}
         if isinstance(value, Mapping):
             words += (f"{flag} {key}={_spelled(each)}" for key, each in value.items())
         elif isinstance(value, tuple | list):

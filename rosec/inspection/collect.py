@@ -20,6 +20,7 @@ from rosec.dialects.types import shape_of
 from rosec.driver import compilation
 from rosec.driver.dumps import IMPORT
 from rosec.driver.pipeline import LIBRARY, Stage, observing
+from rosec.driver.sources import stem_of
 from rosec.errors import Faults, RosecError, UsageError
 from rosec.frontend import load_model
 from rosec.inspection import work
@@ -38,7 +39,7 @@ _ARITHMETIC = (nn.ContractOp, nn.ConvOp, nn.PoolOp, nn.ReduceOp, nn.MapOp, nn.Re
 
 
 def inspect(source: compilation.Source, options: Options) -> Inspection:
-    name = compilation.name_for(source.stem if isinstance(source, Path) else "net", options)
+    name = compilation.name_for(stem_of(source), options)
     model, notes = load_model(source) if isinstance(source, Path) else source, Notes()
     try:
         with observing(notes.take):

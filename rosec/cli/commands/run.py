@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rosec import api
 from rosec.artifact.results import write_results
+from rosec.cli.arguments import files_read
 from rosec.cli.parsers import model_parser
 from rosec.options import Options
 from rosec.text import printable
@@ -42,7 +43,7 @@ def execute(args: argparse.Namespace, options: Options) -> None:
             print(heading, array, sep="\n")
         return
     saved = {f"output_{number}.npy": as_npy(array) for number, array in enumerate(outputs)}
-    read = [args.model, *(file.path for file in files), *(path for _, path in args.bind)]
+    read = [*files_read(args), *(file.path for file in files)]
     write_results(args.output, saved, "output_*.npy", read)
     for heading, name in zip(headings, saved, strict=True):
         print(f"{heading} in {args.output / name}")

@@ -68,6 +68,10 @@ def execute(args: argparse.Namespace, options: Options) -> None:
 
     if args.input and options.derivatives:
         raise UsageError("derivatives are checked at random inputs, or at those of --data")
+    if args.data and options.quantize:
+        raise UsageError(
+            "--data holds the float model's outputs, which int8 cannot match; give --input instead"
+        )
     case = None if args.data is None else load_case(args.data)
     checks = Checks(flags=args.flags)
     try:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from rosec.artifact.results import write_result
+from rosec.cli.arguments import files_read
 from rosec.cli.parsers import parser_with_target
 from rosec.errors import UsageError
 from rosec.options import Options
@@ -30,12 +31,12 @@ def make_parser() -> argparse.ArgumentParser:
 
 def execute(args: argparse.Namespace, options: Options) -> None:
     from rosec.driver import weights
-    from rosec.frontend import load_model
+    from rosec.driver.compilation import loaded
 
     is_image = target_for(options).has_images
     if is_image and args.source is not None:
         raise UsageError("an image is compiled output, and --from cannot make a model of it")
-    model, inputs = load_model(args.model), [args.model]
+    (model, options), inputs = loaded(args.model, options), files_read(args)
     if is_image:
         content = weights.image_of(model, options)
     elif args.source is None:

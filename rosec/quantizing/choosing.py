@@ -1,0 +1,98 @@
+"""Which nodes the quantiser is given: the fewest roundings that keep the layers in integers.
+
+`use-integers` makes one table or one rescaling of whatever lies between two roundings, so one more
+inside an activation costs both time and digits. What comes before the first layer or after the last
+stays in float, since that is where features of very different sizes meet.
+"""
+
+from collections.abc import Iterable
+
+import onnx
+
+from rosec.quantizing.folding import attributes_of
+
+LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+_POOLS = {"AveragePool", "GlobalAveragePool", "MaxPool", "ReduceMean"}
+_JOINS = {"Add", "Mul", "Concat"}
+_CLAMPS = {"Relu", "Clip"}
+MOVES = {"Flatten", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
+_ELEMENTWISE = {
+    *("Add", "Sub", "Mul", "Div", "Min", "Max", "Neg", "Abs", "Exp", "Erf", "Tanh", "Sigmoid"),
+    *("Relu", "Clip", "LeakyRelu", "PRelu", "Elu", "Selu", "Celu", "Gelu", "Softplus", "Softsign"),
+    *("HardSigmoid", "HardSwish", "Mish", "Swish", "BatchNormalization"),
+}
+
+
+def chosen_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """Of a graph in topological order."""
+    constants, reals = {each.name for each in graph.initializer}, _float32_tensors(graph)
+    inner = _leading_to(graph, LAYERS | _POOLS)
+    chosen = []
+    results: set[str] = set()
+    rounded: set[str] = set()
+    origins: dict[str, str] = {}
+    """Of a tensor that is an elementwise function of one other."""
+    for node in graph.node:
+        kind, computed = node.op_type, [x for x in node.input if x and x not in constants]
+        sources = {origins.get(name, name) for name in computed}
+        if node.domain or not computed or node.output[0] not in reals:
+            continue
+        if kind in LAYERS:
+            is_chosen = True
+        elif kind in _CLAMPS | MOVES:
+            is_chosen = node.input[0] in results
+        elif kind in _POOLS:
+            is_chosen = sources <= rounded
+        else:
+            is_join = kind in _JOINS and len(sources) > 1 and sources <= rounded
+            is_chosen = is_join and node.output[0] in inner
+        if is_chosen:
+            chosen.append(node)
+            results.add(node.output[0])
+            rounded.update(node.input[:2] if kind in LAYERS else computed, node.output[:1])
+        if kind in _ELEMENTWISE and len(sources) == 1:
+            (origins[node.output[0]],) = sources
+    return chosen
+
+
+def weights_of_one_scale(graph: onnx.GraphProto, chosen: Iterable[onnx.NodeProto]) -> list[str]:
+    """Those in which the axis that the quantiser takes for the filters is not that."""
+    ranks = {each.name: len(each.dims) for each in graph.initializer}
+    names: list[str] = []
+    for node in chosen:
+        if node.op_type == "MatMul":
+            names += node.input[: 1 if ranks.get(node.input[1]) == 2 else 2]
+        elif node.op_type == "ConvTranspose" and attributes_of(node).get("group", 1) > 1:
+            names.append(node.input[1])
+    return [name for name in names if name in ranks]
+
+
+def float_layers(graph: onnx.GraphProto, chosen: Iterable[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    """The other nodes that have a matrix of weights, or a body that may hold some."""
+    names = {node.name for node in chosen}
+    matrices = {
+        each.name
+        for each in graph.initializer
+        if each.data_type in (each.FLOAT, each.DOUBLE, each.FLOAT16)
+        if sum(extent > 1 for extent in each.dims) > 1
+    }
+    return [
+        node
+        for node in graph.node
+        if node.name not in names
+        if matrices & {*node.input} or any(each.HasField("g") for each in node.attribute)
+    ]
+
+
+def _float32_tensors(graph: onnx.GraphProto) -> set[str]:
+    values = (*graph.input, *graph.value_info, *graph.output)
+    return {x.name for x in values if x.type.tensor_type.elem_type == onnx.TensorProto.FLOAT}
+
+
+def _leading_to(graph: onnx.GraphProto, kinds: set[str]) -> set[str]:
+    """The tensors on which a node of these kinds depends."""
+    tensors: set[str] = set()
+    for node in reversed(graph.node):
+        if node.op_type in kinds or tensors.intersection(node.output):
+            tensors.update(filter(None, node.input))
+    return tensors
