@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import onnx
 
-from rosec.quantizing.folding import attributes_of
+from rosec.quantizing.folding import readers_of
 
 LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 _POOLS = {"AveragePool", "GlobalAveragePool", "MaxPool", "ReduceMean"}
@@ -26,7 +26,7 @@ _ELEMENTWISE = {
 def chosen_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """Of a graph in topological order."""
     constants, reals = {each.name for each in graph.initializer}, _float32_tensors(graph)
-    inner = _leading_to(graph, LAYERS | _POOLS)
+    inner, readers = _leading_to(graph, LAYERS | _POOLS), readers_of(graph)
     chosen = []
     results: set[str] = set()
     rounded: set[str] = set()
@@ -39,7 +39,10 @@ def chosen_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
             continue
         if kind in LAYERS:
             is_chosen = True
-        elif kind in _CLAMPS | MOVES:
+        elif kind in _CLAMPS:
+            # The quantiser gives a clamp's range to its operand too, even if that is an output.
+            is_chosen = node.input[0] in results and readers[node.input[0]] == 1
+        elif kind in MOVES:
             is_chosen = node.input[0] in results
         elif kind in _POOLS:
             is_chosen = sources <= rounded
@@ -53,18 +56,6 @@ def chosen_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
         if kind in _ELEMENTWISE and len(sources) == 1:
             (origins[node.output[0]],) = sources
     return chosen
-
-
-def weights_of_one_scale(graph: onnx.GraphProto, chosen: Iterable[onnx.NodeProto]) -> list[str]:
-    """Those in which the axis that the quantiser takes for the filters is not that."""
-    ranks = {each.name: len(each.dims) for each in graph.initializer}
-    names: list[str] = []
-    for node in chosen:
-        if node.op_type == "MatMul":
-            names += node.input[: 1 if ranks.get(node.input[1]) == 2 else 2]
-        elif node.op_type == "ConvTranspose" and attributes_of(node).get("group", 1) > 1:
-            names.append(node.input[1])
-    return [name for name in names if name in ranks]
 
 
 def float_layers(graph: onnx.GraphProto, chosen: Iterable[onnx.NodeProto]) -> list[onnx.NodeProto]:

@@ -13,14 +13,18 @@ from rosec.errors import RosecError
 from rosec.frontend.onnx.loading import all_nodes
 from rosec.harness.arrays import Array
 from rosec.onnx_runtime import NEWEST_IR_VERSION, OnnxRuntime
+from rosec.quantizing.running import Runner
+from rosec.quantizing.samples import Feed
 
-_OLDEST_OPSET = 13
-"""The first that has a scale for each filter."""
+_OLDEST_OPSET, _NEWEST_OPSET = 13, 26
+"""From the first that has a scale for each filter to the last that ONNX Runtime can dequantise."""
 
 
-def folded(model: onnx.ModelProto, bound: Mapping[str, Array], folder: Path) -> onnx.ModelProto:
+def folded(
+    model: onnx.ModelProto, bound: Mapping[str, Array], call: Feed, folder: Path
+) -> onnx.ModelProto:
     """A copy whose nodes have unique names, and whose tensors have their types."""
-    model = _upgraded(model)
+    model = _converted(model)
     model.ir_version = NEWEST_IR_VERSION
     _make_constants(model.graph, bound)
     _name_nodes(model.graph)
@@ -29,12 +33,22 @@ def folded(model: onnx.ModelProto, bound: Mapping[str, Array], folder: Path) -> 
     for output in model.graph.output:
         if output.type.HasField("tensor_type"):
             output.type.tensor_type.ClearField("shape")
-    # It folds constants, padding, and the biases and normalisations after a convolution.
+    _declare_types(model, call)
+    # ONNX Runtime folds constants, padding, and the biases and normalisations after a convolution.
     OnnxRuntime(model, folded_into=(path := folder / "folded.onnx"))
     model = onnx.load(path)
     _name_nodes(model.graph)
     _fold_into_dense_layers(model.graph)
+    _drop_unused(model)
     return onnx.shape_inference.infer_shapes(model)
+
+
+def readers_of(graph: onnx.GraphProto) -> Counter[str]:
+    """How often each tensor is an operand or an output, in subgraphs too."""
+    nodes = [*all_nodes(graph.node)]
+    graphs = (graph, *(each.g for node in nodes for each in node.attribute))
+    operands = Counter(name for node in nodes for name in node.input)
+    return operands + Counter(output.name for each in graphs for output in each.output)
 
 
 def attributes_of(node: onnx.NodeProto) -> dict[str, float]:
@@ -43,18 +57,19 @@ def attributes_of(node: onnx.NodeProto) -> dict[str, float]:
     return {name: value for name, value in values if isinstance(value, int | float)}
 
 
-def _upgraded(original: onnx.ModelProto) -> onnx.ModelProto:
+def _converted(original: onnx.ModelProto) -> onnx.ModelProto:
     (model := onnx.ModelProto()).CopyFrom(original)
     versions = (each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
-    if (version := min(versions, default=_OLDEST_OPSET)) >= _OLDEST_OPSET:
+    version = min(versions, default=_OLDEST_OPSET)
+    if (wanted := min(max(version, _OLDEST_OPSET), _NEWEST_OPSET)) == version:
         return model
     try:
         inlined = onnx.inliner.inline_local_functions(model)
-        return onnx.version_converter.convert_version(inlined, _OLDEST_OPSET)
+        return onnx.version_converter.convert_version(inlined, wanted)
     except Exception as error:  # its exception types share no base class
         raise RosecError(
-            f"onnx cannot convert the model from opset {version} to {_OLDEST_OPSET}; "
-            f"export it with a later one ({error})"
+            f"onnx cannot convert the model from opset {version} to {wanted}; "
+            f"export it with that ({error})"
         ) from error
 
 
@@ -85,58 +100,70 @@ def _unused(name: str, taken: set[str]) -> str:
     return name
 
 
-def _fold_into_dense_layers(graph: onnx.GraphProto) -> None:
-    """Give each Gemm one bias a filter, and the batch normalisation that follows it.
+def _declare_types(model: onnx.ModelProto, call: Feed) -> None:
+    """Of results that onnx cannot infer, such as scikit-learn's Scaler's: a call shows them."""
+    inferred = onnx.shape_inference.infer_shapes(model).graph
+    known = {x.name for x in inferred.value_info if x.type.tensor_type.HasField("shape")}
+    known.update(each.name for each in inferred.output)
+    foreign = (name for node in model.graph.node if node.domain for name in node.output)
+    if names := [name for name in foreign if name and name not in known]:
+        tensors = Runner(model, names).run(call)
+        for name in names:
+            dtype, shape = tensors[name].dtype, [None] * tensors[name].ndim
+            element = helper.np_dtype_to_tensor_dtype(dtype)
+            model.graph.value_info.append(helper.make_tensor_value_info(name, element, shape))
 
-    ONNX Runtime does neither, and its quantiser takes no other bias.
+
+def _fold_into_dense_layers(graph: onnx.GraphProto) -> None:
+    """Give each Gemm its factors and the batch normalisation after it, and its filters as rows.
+
+    ONNX Runtime does not. Its quantiser ignores `beta`, and trips over a bias that broadcasts.
     """
-    constants = {each.name: each for each in graph.initializer}
-    uses = Counter(name for node in all_nodes(graph.node) for name in node.input)
-    uses.update(each.name for each in graph.output)
+    reals = {x.name: x for x in graph.initializer if x.data_type == onnx.TensorProto.FLOAT}
+    readers = readers_of(graph)
     norms = {
         node.input[0]: node
         for node in graph.node
         if node.op_type == "BatchNormalization" and len(node.output) == 1
-        if uses[node.input[0]] == 1 and constants.keys() >= {*node.input[1:]}
+        if readers[node.input[0]] == 1 and reals.keys() >= {*node.input[1:]}
     }
-    taken = {*constants, *uses}
+    taken = {*reals, *readers}
+
+    def value(name: str) -> Array:
+        return numpy_helper.to_array(reals[name]).astype(np.float64)
 
     def added(name: str, array: Array) -> str:
         graph.initializer.append(numpy_helper.from_array(array.astype("f"), _unused(name, taken)))
         return str(graph.initializer[-1].name)
 
     for node in [each for each in graph.node if each.op_type == "Gemm"]:
-        operands = [constants.get(name) for name in node.input[1:] if name]
-        if any(each is None or each.data_type != onnx.TensorProto.FLOAT for each in operands):
+        settings, (weights, *biases) = attributes_of(node), filter(None, node.input[1:])
+        if not reals.keys() >= {*biases} or not (biases or weights in reals):
             continue
-        weight, *rest = (numpy_helper.to_array(each).astype("d") for each in operands if each)
-        settings = attributes_of(node)
-        weight = settings.get("alpha", 1) * (weight if settings.get("transB") else weight.T)
-        bias = settings.get("beta", 1) * rest[0] if rest else np.zeros(1)
-        if bias.ndim == 2 and len(bias) > 1:
-            continue
-        bias = np.broadcast_to(bias.ravel(), len(weight))
-        if norm := norms.get(node.output[0]):
-            gain, shift, mean, variance = (
-                numpy_helper.to_array(constants[x]) for x in norm.input[1:]
-            )
-            factor = gain / np.sqrt(variance + attributes_of(norm).get("epsilon", 1e-5))
-            weight, bias = weight * factor[:, None], (bias - mean) * factor + shift
-            node.output[0] = norm.output[0]
-            graph.node.remove(norm)
-        node.input[1:] = added(f"{node.name}_weight", weight), added(f"{node.name}_bias", bias)
+        bias = settings.pop("beta", 1) * (value(biases[0]) if biases else np.zeros(1))
+        if weights in reals:
+            weight = value(weights) if settings.get("transB") else value(weights).T
+            weight, settings["transB"] = settings.pop("alpha", 1) * weight, 1
+            bias = bias + np.zeros(len(weight))
+            if norm := norms.get(node.output[0]):
+                gain, shift, mean, variance = map(value, norm.input[1:])
+                factor = gain / np.sqrt(variance + attributes_of(norm).get("epsilon", 1e-5))
+                weight, bias = weight * factor[:, None], (bias - mean) * factor + shift
+                node.output[0] = norm.output[0]
+                graph.node.remove(norm)
+            weights = added(f"{node.name}_weight", weight)
+            bias = bias.ravel() if bias.size == len(weight) else bias
+        node.input[1:] = weights, added(f"{node.name}_bias", np.asarray(bias))
         del node.attribute[:]
-        node.attribute.append(helper.make_attribute("transA", settings.get("transA", 0)))
-        node.attribute.append(helper.make_attribute("transB", 1))
-    _drop_unused_constants(graph)
+        node.attribute.extend(helper.make_attribute(*each) for each in settings.items())
 
 
-def _drop_unused_constants(graph: onnx.GraphProto) -> None:
-    """The rest are sorted, since ONNX Runtime saves them in the order of a hash table."""
-    nodes = [*all_nodes(graph.node)]
-    graphs = (graph, *(each.g for node in nodes for each in node.attribute))
-    used = {name for node in nodes for name in node.input}
-    used.update(output.name for each in graphs for output in each.output)
-    kept = sorted((each for each in graph.initializer if each.name in used), key=lambda x: x.name)
-    del graph.initializer[:]
-    graph.initializer.extend(kept)
+def _drop_unused(model: onnx.ModelProto) -> None:
+    """The rest is sorted, since ONNX Runtime saves it in the order of a hash table."""
+    graph, readers = model.graph, readers_of(model.graph)
+    constants = sorted((x for x in graph.initializer if x.name in readers), key=lambda x: x.name)
+    domains = {"", *(node.domain for node in all_nodes(graph.node))}
+    opsets = sorted((x for x in model.opset_import if x.domain in domains), key=lambda x: x.domain)
+    del graph.initializer[:], model.opset_import[:]
+    graph.initializer.extend(constants)
+    model.opset_import.extend(opsets)

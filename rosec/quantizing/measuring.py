@@ -68,7 +68,7 @@ def output_errors(
     try:
         real = Runner(original)
     except NoReferenceError:
-        # Its opset is older than ONNX Runtime reads.
+        # Its opset is newer than ONNX Runtime reads.
         real = folded
     types = {x.name: x.type.tensor_type.elem_type for x in original.graph.input}
     bound = {

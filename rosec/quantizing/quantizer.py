@@ -2,8 +2,10 @@
 
 import importlib
 import logging
+import math
 import tempfile
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,7 +20,7 @@ from rosec.errors import RosecError
 from rosec.frontend import Model
 from rosec.frontend.onnx.loading import all_nodes
 from rosec.options import Options
-from rosec.quantizing import choosing
+from rosec.quantizing import choosing, weights
 from rosec.quantizing.folding import folded
 from rosec.quantizing.measuring import layer_errors, output_errors
 from rosec.quantizing.report import Quantization
@@ -27,6 +29,7 @@ from rosec.quantizing.samples import Feed, Part, split
 from rosec.text import printable
 
 _MARKS_OF_INTEGERS = ("quantize", "qlinear", "qgemm", "integer", "nbits")
+_OTHER_REALS = {onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}
 _CALLS_AT_ONCE = 1024
 """The quantiser keeps the ranges of each call until it has seen so many."""
 _FEW_SAMPLES = 50
@@ -49,6 +52,10 @@ def checked(model: Model) -> onnx.ModelProto:
                     f"the model is quantised already, as it has a {printable(node.op_type)}; "
                     "leave out --quantize, or give the float model"
                 )
+    types = {each.data_type for each in model.graph.initializer}
+    types.update(each.type.tensor_type.elem_type for each in model.graph.input)
+    if onnx.TensorProto.FLOAT not in types and types & _OTHER_REALS:
+        raise RosecError("--quantize takes float32 models; export this one in float32")
     try:
         importlib.import_module("onnxruntime.quantization")
     except ImportError as error:
@@ -77,9 +84,11 @@ def quantize(model: onnx.ModelProto, interface: Interface, options: Options) -> 
 def _quantize(
     model: onnx.ModelProto, interface: Interface, options: Options, folder: Path
 ) -> Quantization:
-    parts = split(interface, options.quantize)
+    calibration, held_out = split(interface, options.quantize)
+    carriers = interface.inputs[len(interface.inputs) - len(interface.states) :]
+    state = {x.name: first.array for x, first in zip(carriers, interface.states, strict=True)}
     progress.report("calibrating")
-    real = folded(model, options.bind, folder)
+    real = folded(model, options.bind, calibration.calls[0] | state, folder)
     if not (chosen := choosing.chosen_nodes(real.graph)):
         raise RosecError(
             "the model has no float32 Conv, ConvTranspose, Gemm or MatMul to make int8"
@@ -87,8 +96,10 @@ def _quantize(
     constants = {each.name for each in real.graph.initializer}
     tensors = (name for node in chosen for name in (*node.input, *node.output))
     runner = Runner(real, (name for name in tensors if name and name not in constants))
-    calibration, held_out = _rehearsed(runner, parts, interface, options.state)
-    rounded = _with_int8(real, chosen, calibration.calls, folder)
+    calibration, state, peaks = _rehearsed(runner, calibration, state, options.state)
+    held_out, _, _ = _rehearsed(runner, held_out, state, options.state)
+    overrides = weights.overrides(real.graph, chosen, peaks)
+    rounded = _with_int8(real, chosen, overrides, calibration.calls, folder)
     progress.report("measuring the error")
     names = [each.name for each in interface.outputs[: -len(interface.states) or None]]
     return Quantization(
@@ -103,24 +114,24 @@ def _quantize(
 
 
 def _rehearsed(
-    runner: Runner, parts: Sequence[Part], interface: Interface, pairs: Mapping[str, str]
-) -> Iterator[Part]:
-    """The calls with the state that each finds, once the float model has proved to take them."""
-    carriers = interface.inputs[len(interface.inputs) - len(interface.states) :]
-    state = {x.name: first.array for x, first in zip(carriers, interface.states, strict=True)}
-    for part in parts:
-        calls = []
-        for call in part.calls:
-            calls.append(call | state)
-            tensors = runner.run(calls[-1])
-            state = next_state(tensors, pairs)
-            for name, array in tensors.items():
-                if array.dtype.kind == "f" and not np.isfinite(array).all():
-                    raise RosecError(
-                        f"on these samples the float model has NaN or an infinity in "
-                        f"'{printable(name)}', which no scale can cover"
-                    )
-        yield replace(part, calls=calls)
+    runner: Runner, part: Part, state: Feed, pairs: Mapping[str, str]
+) -> tuple[Part, Feed, dict[str, float]]:
+    """The calls with the state that each finds, the state after, and each tensor's magnitude."""
+    calls, peaks = [], defaultdict[str, float](float)
+    for call in part.calls:
+        calls.append(call | state)
+        tensors = runner.run(calls[-1])
+        state = next_state(tensors, pairs)
+        for name, array in tensors.items():
+            if array.dtype.kind != "f":
+                continue
+            if not math.isfinite(peak := float(np.abs(array).max(initial=0))):
+                raise RosecError(
+                    "on these samples the float model has NaN or an infinity in "
+                    f"'{printable(name)}', which no scale can cover"
+                )
+            peaks[name] = max(peaks[name], peak)
+    return replace(part, calls=calls), state, peaks
 
 
 class _Reader:
@@ -140,12 +151,15 @@ class _Reader:
 
 
 def _with_int8(
-    model: onnx.ModelProto, chosen: Sequence[onnx.NodeProto], calls: Sequence[Feed], folder: Path
+    model: onnx.ModelProto,
+    chosen: Sequence[onnx.NodeProto],
+    overrides: weights.Overrides,
+    calls: Sequence[Feed],
+    folder: Path,
 ) -> onnx.ModelProto:
     """As the microkernels want it: symmetric weights, and zero points that make a ReLU a clamp."""
     from onnxruntime.quantization import CalibrationMethod, QuantFormat, QuantType, quantize_static
 
-    one_scale = choosing.weights_of_one_scale(model.graph, chosen)
     onnx.save(model, source := folder / "float.onnx")
     try:
         with _silenced():
@@ -165,7 +179,7 @@ def _with_int8(
                     "ActivationSymmetric": False,
                     "ForceQuantizeNoInputCheck": True,
                     "CalibStridedMinMax": _CALLS_AT_ONCE,
-                    "TensorQuantOverrides": {name: [{"symmetric": True}] for name in one_scale},
+                    "TensorQuantOverrides": overrides,
                 },
             )
     except (OSError, MemoryError):
