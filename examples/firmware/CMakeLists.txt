@@ -5,7 +5,7 @@ set(MODEL_DIR "" CACHE PATH "Where make_model.py wrote its files")
 
 find_package(rosec REQUIRED)
 rosec_add_model(vibration MODEL "${MODEL_DIR}/vibration.onnx" TARGET mcu
-  OPTIONS --cpu=cortex-m4 --max-ram=4096)
+  OPTIONS --quantize "${MODEL_DIR}/readings.npy" --cpu=cortex-m4 --max-ram=4096)
 
 add_executable(firmware main.c startup.c)
 target_include_directories(firmware PRIVATE "${MODEL_DIR}")

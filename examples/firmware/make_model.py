@@ -1,6 +1,6 @@
-"""Fit a classifier of vibrations, quantise it with ONNX Runtime, and write samples to try it on.
+"""Fit a classifier of vibrations, and write samples to quantise it with and to try it on.
 
-Usage: make_model.py FOLDER. It writes float.onnx, vibration.onnx and samples.h there.
+Usage: make_model.py FOLDER. It writes vibration.onnx, readings.npy and samples.h there.
 """
 
 import sys
@@ -11,7 +11,8 @@ import onnx
 import onnx.parser
 import onnxruntime
 from numpy.typing import NDArray
-from onnxruntime import quantization
+
+import rosec
 
 Floats = NDArray[np.float32]
 
@@ -56,16 +57,6 @@ def fit(generator: np.random.Generator, x: Floats, classes: NDArray[np.int64]) -
     return model
 
 
-class Calibration:
-    """What ONNX Runtime's quantiser reads to learn the range of each tensor."""
-
-    def __init__(self, x: Floats) -> None:
-        self._feeds = ({"readings": each[None, None]} for each in x)
-
-    def get_next(self) -> dict[str, Floats] | None:
-        return next(self._feeds, None)
-
-
 def c_array(name: str, rows: Floats) -> str:
     lines = ("    {" + ", ".join(f"{value:.9e}f" for value in row) + "}," for row in rows)
     declaration = f"static const float {name}[{rows.shape[0]}][{rows.shape[1]}]"
@@ -76,19 +67,19 @@ def main(folder: Path) -> None:
     generator = np.random.default_rng(0)
     classes = np.arange(600) % 3
     x = simulate(generator, classes)
-    onnx.save(fit(generator, x, classes), folder / "float.onnx")
-    quantization.quant_pre_process(folder / "float.onnx", folder / "float.onnx", False, False, True)
-    quantization.quantize_static(
-        folder / "float.onnx", folder / "vibration.onnx", Calibration(x), per_channel=True
-    )
+    model, readings = fit(generator, x, classes), x[:, None]
+    onnx.save(model, folder / "vibration.onnx")
+    np.save(folder / "readings.npy", readings)
 
+    # The firmware checks itself against the int8 model, which --quantize makes just as this does.
+    int8 = rosec.quantize_model(model, rosec.Options("mcu", quantize={"readings": readings})).model
     samples = simulate(generator, classes[:6])
-    # Its fused int8 kernels saturate on some processors, and the graph as written does not.
+    # ONNX Runtime's fused int8 kernels saturate on some processors; the plain graph does not.
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(folder / "vibration.onnx", options)
+    session = onnxruntime.InferenceSession(int8.SerializeToString(), options)
     scores = np.vstack([session.run(None, {"readings": each[None, None]})[0] for each in samples])
-    constants = onnx.load(folder / "vibration.onnx").graph.initializer
+    constants = int8.graph.initializer
     (step,) = (onnx.numpy_helper.to_array(c) for c in constants if c.name == "scores_scale")
     arrays = c_array("samples", samples) + c_array("expected", scores)
     (folder / "samples.h").write_text(f"{arrays}static const float step = {step:.9e}f;\n")

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: run.sh FOLDER
-# Needs rosec[verify], and Debian's cmake, gcc-arm-none-eabi and qemu-system-arm.
+# Needs rosec[quantize], and Debian's cmake, gcc-arm-none-eabi and qemu-system-arm.
 set -eu
 example=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$1"
