@@ -191,6 +191,7 @@ def files_read(args: argparse.Namespace) -> list[Path]:
     from rosec.cli.input_files import name_and_path
 
     model = args.model.origin if isinstance(args.model, Quantized) else args.model
+    assert isinstance(model, Path)
     samples = map(name_and_path, args.quantize)
     return [model, *(path for _, path in (*args.bind, *samples))]
 
