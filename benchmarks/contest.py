@@ -7,12 +7,12 @@ from typing import Protocol
 
 import onnx
 
-from rosec.checking.reference import OnnxRuntime
 from rosec.dialects.syntax import DType
 from rosec.errors import RosecError
 from rosec.harness.arrays import Array
 from rosec.harness.compare import Rule, compare
 from rosec.harness.manifest import Manifest
+from rosec.onnx_runtime import OnnxRuntime
 
 _STEPS = 3.5
 """Each runtime breaks a quantised layer's ties its own way, and later layers spread that."""

@@ -12,13 +12,13 @@ import onnx
 from benchmarks.compiling import Compilation, compile_with_cost
 from benchmarks.networks import chain, dense, many_arguments
 from rosec.api import compile_model
-from rosec.checking.reference import OnnxRuntime
 from rosec.cli.errors import exit_status
 from rosec.errors import RosecError
 from rosec.harness.build import built
 from rosec.harness.compare import Rule, compare
 from rosec.harness.samples import random_inputs
 from rosec.harness.tools import find_tool, run_tool
+from rosec.onnx_runtime import OnnxRuntime
 from rosec.options import Options
 
 MEGABYTE = 1_000_000

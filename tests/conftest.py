@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from rosec import api
-from rosec.checking.reference import OnnxRuntime, input_types
+from rosec.checking.reference import input_types
 from rosec.harness.build import WAYS, built
 from rosec.harness.compare import Rule, compare
 from rosec.harness.program import Checks
 from rosec.harness.tools import MissingToolError
+from rosec.onnx_runtime import OnnxRuntime
 
 
 @pytest.hookimpl(wrapper=True)

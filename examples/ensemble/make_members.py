@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from rosec.checking.reference import OnnxRuntime
+from rosec.onnx_runtime import OnnxRuntime
 
 MEMBERS, CELLS = 5, 10_007
 

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from rosec.checking.reference import OnnxRuntime
+from rosec.onnx_runtime import OnnxRuntime
 
 CELLS = 1_010_688
 NC_CLOBBER, NC_FLOAT = 0, 5

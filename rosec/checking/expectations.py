@@ -10,13 +10,14 @@ from onnx import ModelProto
 
 from rosec.checking import reference
 from rosec.checking.lite_reference import LiteRT, LiteRuntime, Micro, Stream
-from rosec.checking.reference import NoReferenceError, OnnxRuntime
+from rosec.checking.reference import NoReferenceError
 from rosec.dialects.interface import Argument, Interface
 from rosec.dialects.interpreter import Interpreter, interpret
 from rosec.dialects.syntax import DType
 from rosec.driver.compilation import import_module
 from rosec.frontend import LiteModel, Model
 from rosec.harness.arrays import Array
+from rosec.onnx_runtime import OnnxRuntime
 from rosec.options import Options
 
 Runner: TypeAlias = Callable[[Sequence[Stream]], list[Stream]]

@@ -6,7 +6,6 @@ import numpy as np
 import onnx
 
 from rosec.onnx_runtime import NoReferenceError as NoReferenceError
-from rosec.onnx_runtime import OnnxRuntime as OnnxRuntime
 
 
 def input_types(model: onnx.ModelProto) -> dict[str, np.dtype[Any]]:

@@ -46,6 +46,14 @@ def building_before(anchor: Operation, source: Operation | None = None) -> Itera
         insert_before(anchor, block.detach_op(op)).location = (source or anchor).location
 
 
+def first_after(tensor: SSAValue) -> Operation:
+    """The first operation that could use it."""
+    owner = tensor.owner
+    found = owner.next_op if isinstance(owner, Operation) else owner.first_op
+    assert found is not None
+    return found
+
+
 def erase(op: Operation) -> None:
     assert op.parent is not None
     op.parent.erase_op(op, safe_erase=False)

@@ -51,7 +51,9 @@ class Mcu(Target):
             passes.ChooseDenseMicrokernels(cpu),
             passes.Fuse(saves_memory=True),
             *self.schedule(),
-            passes.LowerToLoops(most_unrolled=0, reproducible=self.options.reproducible),
+            passes.LowerToLoops(
+                most_unrolled=0, most_integer_terms=16, reproducible=self.options.reproducible
+            ),
             passes.UpdateInPlace(),
             passes.KeepState(),
             passes.LegalizeTypes(),

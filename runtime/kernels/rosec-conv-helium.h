@@ -84,8 +84,7 @@ ROSEC_OUTLINE void rosec_filter_rest(const struct rosec_conv_helium_settings *la
     }
 }
 
-/* `scratch` holds `depth` bytes. */
-ROSEC_OUTLINE void rosec_conv_helium(const struct rosec_conv_helium_settings *layer,
+ROSEC_OUTLINE void rosec_conv_pixels(const struct rosec_conv_helium_settings *layer,
                                      const int8_t *x, const int8_t *weights, const int32_t *table,
                                      int8_t *y, int8_t *scratch) {
     const struct rosec_axis *down = &layer->window.y, *across = &layer->window.x;
@@ -104,7 +103,16 @@ ROSEC_OUTLINE void rosec_conv_helium(const struct rosec_conv_helium_settings *la
                 rosec_filter_rest(layer, scratch, weights + fours * depth, table + 4 * fours,
                                   to + fours, to + filters);
         }
-    rosec_clamp(y, (int32_t)(to - y), layer->output.low, layer->output.high);
+}
+
+/* `scratch` holds `depth` bytes. */
+ROSEC_INLINE void rosec_conv_helium(const struct rosec_conv_helium_settings *layer, const int8_t *x,
+                                    const int8_t *weights, const int32_t *table, int8_t *y,
+                                    int8_t *scratch) {
+    const int32_t count = rosec_pixels(&layer->window) * layer->filters;
+    const struct rosec_output output = layer->output;
+    rosec_conv_pixels(layer, x, weights, table, y, scratch);
+    rosec_clamp(y, count, output.low, output.high);
 }
 
 #endif

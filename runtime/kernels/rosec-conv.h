@@ -185,7 +185,9 @@ ROSEC_INLINE void rosec_sum_any_tiles(const struct rosec_tiles *job, int is_pair
             int32_t a = *bias++, b = a, c = a, d = a;
             const int8_t *p = x, *q = p + span, *r = q + span, *s = r + span;
             for (const int8_t *w = pair; w < pair + span; w += 8, p += 8, q += 8, r += 8, s += 8)
+#ifndef ROSEC_THUMB1
 #pragma GCC unroll 4
+#endif
                 for (int32_t i = 0; i < 8; i += 2) {
                     const int32_t weight =
                         is_paired && filter ? 256 * w[i + 1] + (uint8_t)w[i] : w[i + filter];
@@ -307,13 +309,11 @@ ROSEC_INLINE void rosec_filter(const struct rosec_conv_settings *layer, const in
         job.weights += count * job.depth;
         scale += count * layer->scale_step;
     }
-    rosec_clamp(y, pixels * filters, layer->output.low, layer->output.high);
 }
 
-/* `scratch` holds 8 * depth + row_bytes bytes. It and `weights` are aligned to 4 bytes. */
-ROSEC_OUTLINE void rosec_conv(const struct rosec_conv_settings *layer, const int8_t *x,
-                              const int8_t *weights, const int32_t *bias, const int32_t *scale,
-                              int8_t *y, int8_t *scratch) {
+ROSEC_OUTLINE void rosec_conv_tiles(const struct rosec_conv_settings *layer, const int8_t *x,
+                                    const int8_t *weights, const int32_t *bias,
+                                    const int32_t *scale, int8_t *y, int8_t *scratch) {
     const struct rosec_axis *down = &layer->window.y, *across = &layer->window.x;
     int8_t *spare = scratch + 8 * layer->depth;
     int32_t top = -down->before, left = -across->before, rest_of_row = across->positions;
@@ -332,6 +332,16 @@ ROSEC_OUTLINE void rosec_conv(const struct rosec_conv_settings *layer, const int
         rosec_filter(layer, weights, bias, scale, y, scratch, pixels);
         y += pixels * layer->filters;
     }
+}
+
+/* `scratch` holds 8 * depth + row_bytes bytes. It and `weights` are aligned to 4 bytes. */
+ROSEC_INLINE void rosec_conv(const struct rosec_conv_settings *layer, const int8_t *x,
+                             const int8_t *weights, const int32_t *bias, const int32_t *scale,
+                             int8_t *y, int8_t *scratch) {
+    const int32_t count = rosec_pixels(&layer->window) * layer->filters;
+    const struct rosec_output output = layer->output;
+    rosec_conv_tiles(layer, x, weights, bias, scale, y, scratch);
+    rosec_clamp(y, count, output.low, output.high);
 }
 
 #endif

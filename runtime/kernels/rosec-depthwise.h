@@ -178,14 +178,21 @@ ROSEC_OUTLINE void rosec_depthwise_rest(const struct rosec_depthwise_settings *l
     }
 }
 
-/* `scratch` holds a byte for each channel, and is aligned to 4 bytes. */
-ROSEC_OUTLINE void rosec_depthwise(const struct rosec_depthwise_settings *layer, const int8_t *x,
-                                   const int32_t *filters, int8_t *y, int8_t *scratch) {
+ROSEC_INLINE int rosec_goes_by_fours(const struct rosec_depthwise_settings *layer,
+                                     const int8_t *x) {
+    const int32_t channels = layer->window.channels;
+    const int has_words = rosec_may_load_word((uintptr_t)x | (uintptr_t)channels);
+    return has_words && rosec_is_quick(&layer->output) && channels >= 4;
+}
+
+/* A plain layer goes by whole fours, and has nine taps. */
+ROSEC_INLINE void rosec_depthwise_pixels(const struct rosec_depthwise_settings *layer,
+                                         const int8_t *x, const int32_t *filters, int8_t *y,
+                                         int8_t *scratch, int is_plain) {
     const struct rosec_axis *down = &layer->window.y, *across = &layer->window.x;
     const int32_t channels = layer->window.channels, count = down->taps * across->taps;
-    const int has_words = rosec_may_load_word((uintptr_t)x | (uintptr_t)channels);
-    const int by_fours = has_words && rosec_is_quick(&layer->output) && channels >= 4;
-    const int32_t fours = by_fours && count == 9 ? channels & ~3 : 0;
+    const int by_fours = rosec_goes_by_fours(layer, x);
+    const int32_t fours = is_plain ? channels : by_fours && count == 9 ? channels & ~3 : 0;
     const int away = layer->output.rounding;
     const int8_t *taps[ROSEC_MOST_TAPS + 1];
     memset(scratch, layer->window.padding, (size_t)channels);
@@ -210,9 +217,34 @@ ROSEC_OUTLINE void rosec_depthwise(const struct rosec_depthwise_settings *layer,
             if (fours < channels)
                 rosec_depthwise_rest(layer, taps, at, filters, y, fours, by_fours);
         }
-        const int32_t row_size = across->positions * channels;
-        rosec_clamp(y - row_size, row_size, layer->output.low, layer->output.high);
     }
+}
+
+ROSEC_OUTLINE void rosec_depthwise_plain(const struct rosec_depthwise_settings *layer,
+                                         const int8_t *x, const int32_t *filters, int8_t *y,
+                                         int8_t *scratch) {
+    rosec_depthwise_pixels(layer, x, filters, y, scratch, 1);
+}
+
+ROSEC_OUTLINE void rosec_depthwise_any(const struct rosec_depthwise_settings *layer,
+                                       const int8_t *x, const int32_t *filters, int8_t *y,
+                                       int8_t *scratch) {
+    rosec_depthwise_pixels(layer, x, filters, y, scratch, 0);
+}
+
+/* `scratch` holds a byte for each channel, and is aligned to 4 bytes. Where the settings are
+   constants, only the code that they need is linked. */
+ROSEC_INLINE void rosec_depthwise(const struct rosec_depthwise_settings *layer, const int8_t *x,
+                                  const int32_t *filters, int8_t *y, int8_t *scratch) {
+    const struct rosec_window *window = &layer->window;
+    const int32_t count = rosec_pixels(window) * window->channels;
+    const struct rosec_output output = layer->output;
+    if (rosec_goes_by_fours(layer, x) && window->channels % 4 == 0 &&
+        window->y.taps * window->x.taps == 9)
+        rosec_depthwise_plain(layer, x, filters, y, scratch);
+    else
+        rosec_depthwise_any(layer, x, filters, y, scratch);
+    rosec_clamp(y, count, output.low, output.high);
 }
 
 #endif

@@ -72,11 +72,41 @@ ROSEC_INLINE int8_t rosec_requantize(int32_t sum, const int32_t *scale, int32_t 
                : rosec_in_full(sum, scale[0], scale[2 * step], output);
 }
 
+ROSEC_OUTLINE void rosec_clamp_all(int8_t *y, int32_t count, int32_t low, int32_t high) {
+#if defined(ROSEC_HELIUM)
+    __asm__ volatile("vdup.8 q1, %[low]\n vdup.8 q2, %[high]\n"
+                     "wlstp.8 lr, %[count], 2f\n"
+                     "1: vldrb.u8 q0, [%[y]]\n"
+                     "vmax.s8 q0, q0, q1\n vmin.s8 q0, q0, q2\n"
+                     "vstrb.8 q0, [%[y]], #16\n"
+                     "letp lr, 1b\n 2:"
+                     : [y] "+&r"(y)
+                     : [count] "r"(count), [low] "r"(low), [high] "r"(high)
+                     : "q0", "q1", "q2", "lr", "memory");
+#else
+#ifdef ROSEC_DSP
+    const uint32_t lows = (uint8_t)low * 0x01010101u, highs = (uint8_t)high * 0x01010101u;
+    uint32_t word, difference;
+    if (count >= 4 && rosec_may_load_word((uintptr_t)y))
+        __asm__ volatile("1: ldr %[word], [%[y]]\n"
+                         "ssub8 %[t], %[word], %[lows]\n sel %[word], %[word], %[lows]\n"
+                         "ssub8 %[t], %[word], %[highs]\n sel %[word], %[highs], %[word]\n"
+                         "str %[word], [%[y]], #4\n"
+                         "subs %[count], #4\n cmp %[count], #4\n bge 1b"
+                         : [y] "+&r"(y), [count] "+&r"(count), [word] "=&r"(word),
+                           [t] "=&r"(difference)
+                         : [lows] "r"(lows), [highs] "r"(highs)
+                         : "cc", "memory");
+#endif
+    for (int32_t i = 0; i < count; i++)
+        y[i] = (int8_t)(y[i] < low ? low : y[i] > high ? high : y[i]);
+#endif
+}
+
 /* Quantisers usually make an activation's range that of int8, and then this does nothing. */
 ROSEC_INLINE void rosec_clamp(int8_t *y, int32_t count, int8_t low, int8_t high) {
     if (low > -128 || high < 127)
-        for (int32_t i = 0; i < count; i++)
-            y[i] = y[i] < low ? low : y[i] > high ? high : y[i];
+        rosec_clamp_all(y, count, low, high);
 }
 
 #ifdef ROSEC_HELIUM

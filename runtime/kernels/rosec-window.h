@@ -14,4 +14,8 @@ struct rosec_window {
     int8_t padding;
 };
 
+static inline int32_t rosec_pixels(const struct rosec_window *window) {
+    return (int32_t)window->y.positions * window->x.positions;
+}
+
 #endif

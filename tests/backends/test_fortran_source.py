@@ -11,8 +11,8 @@ from onnx import numpy_helper
 
 from rosec import api
 from rosec.backends.fortran.text import fitted
-from rosec.checking.reference import OnnxRuntime
 from rosec.harness.tools import find_tool, run_tool
+from rosec.onnx_runtime import OnnxRuntime
 
 
 def with_constants(text, **arrays):

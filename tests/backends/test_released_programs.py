@@ -9,9 +9,9 @@ import onnx
 import pytest
 from callers import link, run
 
-from rosec.checking.reference import OnnxRuntime
 from rosec.cli.main import main
 from rosec.harness.tools import STRICT_C, find_tool, run_tool
+from rosec.onnx_runtime import OnnxRuntime
 
 MODEL = Path(__file__).parents[2] / "examples" / "chemistry.onnx"
 START = np.float32([[0.75, 2e-5, 0.25]])

@@ -8,9 +8,9 @@ from onnx import numpy_helper
 from rosenna_callers import run_callers
 
 from rosec import api
-from rosec.checking.reference import OnnxRuntime
 from rosec.errors import RosecError, UsageError
 from rosec.harness.tools import find_tool, run_tool
+from rosec.onnx_runtime import OnnxRuntime
 
 
 @pytest.mark.parametrize(("compiler", "weights"), [("gfortran", "embed"), ("flang", "file")])

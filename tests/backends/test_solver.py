@@ -11,11 +11,11 @@ from fortran_callers import library as fortran_library
 from onnx import numpy_helper
 
 from rosec import api
-from rosec.checking.reference import OnnxRuntime
 from rosec.errors import RosecError
 from rosec.harness.build import built
 from rosec.harness.jit import JitProgram
 from rosec.harness.tools import STRICT_C, find_tool, run_tool
+from rosec.onnx_runtime import OnnxRuntime
 
 
 def with_weights(text, seed=0, **shapes):

@@ -8,13 +8,13 @@ import pytest
 from fortran_callers import call, library, on_compilers
 from onnx import numpy_helper
 
-from rosec.checking.reference import OnnxRuntime
 from rosec.dialects.arrays import Blob
 from rosec.dialects.interface import Interface
 from rosec.driver import compilation
 from rosec.driver.pipeline import run_passes
 from rosec.errors import RosecError
 from rosec.harness.tools import STRICT_C, find_tool, run_tool
+from rosec.onnx_runtime import OnnxRuntime
 from rosec.options import Options
 
 CARRIED = {"h0": "hn", "c0": "cn"}

@@ -9,9 +9,9 @@ from test_state import CARRIED, lstm
 
 from rosec import api
 from rosec.checking.derivatives import verify_derivatives
-from rosec.checking.reference import OnnxRuntime
 from rosec.harness.compare import Rule, compare
 from rosec.harness.tools import STRICT_C, find_tool, run_tool
+from rosec.onnx_runtime import OnnxRuntime
 
 FORCED = model("""
     g (float[batch, 2] x, float[2] push, float[2] h, int32[1] n)

@@ -9,13 +9,13 @@ import onnx
 import pytest
 
 from rosec import api
-from rosec.checking.reference import OnnxRuntime
 from rosec.cli import opt
 from rosec.dialects.status import Status
 from rosec.driver.dumps import spelled
 from rosec.driver.pipeline import LIBRARY, passes_for
 from rosec.harness.compare import Rule, compare
 from rosec.harness.tools import MissingToolError, find_tool, run_tool
+from rosec.onnx_runtime import OnnxRuntime
 from rosec.options import Options
 from tests.passes.networks_in_text import model, normal
 

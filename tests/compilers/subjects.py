@@ -10,12 +10,12 @@ from onnx import numpy_helper
 from onnx.parser import parse_model
 
 from rosec import api
-from rosec.checking.reference import OnnxRuntime
 from rosec.dialects import functions as scalar_functions
 from rosec.harness.build import built
 from rosec.harness.program import Checks, ExecutionError
 from rosec.harness.tools import find_tool, run_tool
 from rosec.machine import MACHINES, host_architecture
+from rosec.onnx_runtime import OnnxRuntime
 from scripts.measure_ulps import SUBJECTS, Call, compile_calls, inputs_of
 from tests.passes.arithmetic import math_cases
 from tests.passes.arithmetic.test_element_types import convertible

@@ -5,11 +5,11 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from rosec.checking.reference import OnnxRuntime
 from rosec.dialects.interpreter import interpret
 from rosec.errors import RosecError
 from rosec.frontend import ImportOptions, import_model
 from rosec.harness.compare import Rule, compare
+from rosec.onnx_runtime import OnnxRuntime
 
 
 class Input:

@@ -6,10 +6,10 @@ import pytest
 from onnx import numpy_helper
 
 from rosec import api
-from rosec.checking.reference import OnnxRuntime
 from rosec.checking.verify import verify_on_random_inputs
 from rosec.dialects.interface import Interface
 from rosec.errors import RosecError
+from rosec.onnx_runtime import OnnxRuntime
 
 
 def model(text, **weights):

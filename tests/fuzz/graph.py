@@ -12,8 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import defs, helper, numpy_helper
 
-from rosec.checking.reference import NoReferenceError, OnnxRuntime
+from rosec.checking.reference import NoReferenceError
 from rosec.harness.compare import RELATIVE_TOLERANCE
+from rosec.onnx_runtime import OnnxRuntime
 
 MOST_ELEMENTS = 60_000
 _TOLERANCE = RELATIVE_TOLERANCE["float32"]

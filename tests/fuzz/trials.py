@@ -13,13 +13,14 @@ import numpy as np
 
 from rosec import api
 from rosec.checking.evaluators import evaluate
-from rosec.checking.reference import NoReferenceError, OnnxRuntime
+from rosec.checking.reference import NoReferenceError
 from rosec.driver import pipeline
 from rosec.errors import RosecError
 from rosec.harness.build import Place, built
 from rosec.harness.compare import Rule, compare
 from rosec.harness.program import Checks, ExecutionError
 from rosec.harness.tools import MissingToolError
+from rosec.onnx_runtime import OnnxRuntime
 from tests.fuzz.libraries import Caller, build_library
 
 

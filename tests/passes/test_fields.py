@@ -7,8 +7,8 @@ import pytest
 from networks_in_text import model, normal, stage
 
 from rosec import api, passes
-from rosec.checking.reference import OnnxRuntime
 from rosec.harness.manifest import Manifest
+from rosec.onnx_runtime import OnnxRuntime
 
 
 def padded(x, mode, pads="around"):

@@ -12,7 +12,6 @@ from onnx import parser
 from rosec import api
 from rosec.building.builder import Builder
 from rosec.building.tensor import Tensor, apply, concat, constant, contract, where
-from rosec.checking.reference import OnnxRuntime
 from rosec.dialects import make_context
 from rosec.dialects.interface import Argument, Interface
 from rosec.dialects.interpreter import interpret
@@ -20,6 +19,7 @@ from rosec.dialects.types import TensorType
 from rosec.harness.build import WAYS, built
 from rosec.harness.program import Checks, ExecutionError
 from rosec.harness.tools import find_tool, run_tool
+from rosec.onnx_runtime import OnnxRuntime
 from rosec.passes import Canonicalize, GuardOperands
 from rosec.targets import target_for
 

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 import rosec
-from rosec.checking.reference import OnnxRuntime
+from rosec.onnx_runtime import OnnxRuntime
 from tests.quantizing.networks import mlp, network, normal
 
 X = normal(100, 8)

@@ -9,11 +9,12 @@ from xdsl.dialects.builtin import ModuleOp
 from rosec.checking.diagnosis import graphs
 from rosec.checking.expectations import feed_of, lite_runtimes
 from rosec.checking.lite_reference import Stream
-from rosec.checking.reference import NoReferenceError, OnnxRuntime
+from rosec.checking.reference import NoReferenceError
 from rosec.dialects.arrays import Array
 from rosec.dialects.interface import Interface
 from rosec.frontend import LiteModel, Model
 from rosec.frontend.onnx.order import label
+from rosec.onnx_runtime import OnnxRuntime
 from rosec.options import Options
 
 NodeValues: TypeAlias = list[tuple[str, list[Array]]]

@@ -115,6 +115,8 @@ class Work:
     epilogue: Counts
     """Instructions outside them."""
     element_bytes: int
+    rolled: Axes = frozenset()
+    """Those that no tile may unroll."""
 
 
 @dataclass(frozen=True)

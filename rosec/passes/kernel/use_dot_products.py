@@ -15,7 +15,7 @@ from functools import reduce
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from rosec.building.tensor import Tensor, apply, constant, where
@@ -150,7 +150,7 @@ class _Plan:
         count = _size(tensor)
         if self.axis is not None and (runs := self.runs(factor)):
             count = count // nominal(shape_of(tensor)[runs.dimension]) * runs.count
-        outside = rewriting.loops_around(_after_definition(tensor))
+        outside = rewriting.loops_around(rewriting.first_after(tensor))
         inside = (loop for loop in rewriting.loops_around(self.op) if loop not in outside)
         return count // nominal(index.product(extent_of(loop.index) for loop in inside))
 
@@ -222,13 +222,6 @@ def _of_integers(op: kernel.GenericOp, name: str, a: _Factor, b: _Factor) -> _Pl
     return None
 
 
-def _after_definition(tensor: SSAValue) -> Operation:
-    owner = tensor.owner
-    found = owner.next_op if isinstance(owner, Operation) else owner.first_op
-    assert found is not None
-    return found
-
-
 def _words(x: Tensor, factor: _Factor, runs: _Runs) -> Tensor:
     fields, width = [], 8 * factor.field.itemsize
     for number, start in enumerate(runs.starts):
@@ -259,7 +252,7 @@ class _Packer:
         key = factor.load if factor.table_axes else (tensor, runs, factor.field, factor.offset)
         if key not in self._packed:
             source = tensor.owner if isinstance(tensor.owner, nn.ConstantOp) else plan.op
-            with rewriting.building_before(_after_definition(tensor), source):
+            with rewriting.building_before(rewriting.first_after(tensor), source):
                 x = _table(factor) if factor.table_axes else Tensor(tensor)
                 packed = _words(x, factor, runs) if runs else apply("round_bf16", x)
             self._packed[key] = packed.value
@@ -270,7 +263,7 @@ class _Packer:
         a, b = plan.factors
         if not a.offset:
             return None
-        with rewriting.building_before(_after_definition(b.load.tensor), plan.op):
+        with rewriting.building_before(rewriting.first_after(b.load.tensor), plan.op):
             table, summed = _table(b).cast(np.int32), len(plan.op.reductions[0].axes)
             return (table.reduce("add", range(table.rank - summed, table.rank)) * -a.offset).value
 

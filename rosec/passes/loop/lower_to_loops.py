@@ -46,6 +46,8 @@ class LowerToLoops(ModulePass):
     """A tile's epilogue is unrolled if that takes no more instructions than this."""
     reproducible: bool = False
     """Whether the loops of a reduction keep their order."""
+    most_integer_terms: int = 0
+    """The inner loops of a reduction of integers are unrolled, up to so many terms a trip."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         interface, old = Interface.of(op), entry_function(op)
@@ -54,9 +56,8 @@ class LowerToLoops(ModulePass):
         names = (argument.name for argument in (*interface.inputs, *interface.outputs))
         for argument, name in zip(block.args, names, strict=True):
             argument.name_hint = name_hint(name, "x")
-        lowering = _Lowering(
-            old, block, nest.Spelling(self.loops_in_lanes, self.most_unrolled, self.reproducible)
-        )
+        limits = self.most_unrolled, self.reproducible, self.most_integer_terms
+        lowering = _Lowering(old, block, nest.Spelling(self.loops_in_lanes, *limits))
         for tensor, argument in zip(tensors, block.args, strict=True):
             lowering.bind(tensor, argument)
         lowering.lower(body_of(old), block)

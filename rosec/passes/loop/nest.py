@@ -47,6 +47,7 @@ class Spelling:
     loops_in_lanes: int
     most_unrolled: int
     keeps_order: bool = False
+    most_integer_terms: int = 0
 
 
 def buffer_type(tensor: SSAValue) -> BufferType:
@@ -99,7 +100,10 @@ class _Nest:
     ) -> None:
         self._op, self._top, self._parameters = op, block, parameters
         self._loops_in_lanes = spelling.loops_in_lanes
-        self._keeps_order = spelling.keeps_order
+        self._keeps_order, self._most_integer_terms = (
+            spelling.keeps_order,
+            spelling.most_integer_terms,
+        )
         self._varying = dependencies(op)
         self._bound: dict[SSAValue, Dim] = {
             value: expression(argument)
@@ -205,6 +209,11 @@ class _Nest:
     ) -> Sequence[SSAValue]:
         """Loop over `axes` of a reduction, with every point of `taps` in each trip."""
         (term,) = yielded(body_of(op))
+        while axes and dtype_of(term).kind == "i":
+            terms = index.product(map(extent_of, (axes[-1], *taps))) * len(start)
+            if not index.at_most(terms, self._most_integer_terms):
+                break
+            axes, taps = axes[:-1], (axes[-1], *taps)
 
         def step(block: Block, totals: Sequence[SSAValue]) -> Sequence[SSAValue]:
             for tap in _points(taps):

@@ -41,7 +41,7 @@ def _with_weight_zeros(product: Product, bias: Array, multiple: int) -> Array:
     return np.concatenate([padded(each, multiple) for each in (bias, *zeros)]).astype(np.int32)
 
 
-def _interleave(machine: Machine) -> Interleave:
+def interleave_for(machine: Machine) -> Interleave:
     return Interleave.BY_VECTOR if machine.has_helium else Interleave.BY_WORD
 
 
@@ -57,7 +57,7 @@ def _in_nibbles(product: Product, bias: Array, run: Interleave) -> tuple[DenseSu
 
 def dense_sums(product: Product, bias: Array, machine: Machine) -> tuple[DenseSums, list[Array]]:
     """With its weights and biases."""
-    interleave, may_pair = _interleave(machine), machine.has_dsp and not machine.has_helium
+    interleave, may_pair = interleave_for(machine), machine.has_dsp and not machine.has_helium
     if product.has_nibbles and (product.sum_bound(bias) + 2**11 * product.depth < 2**31).all():
         return _in_nibbles(product, bias, interleave)
     weight, bias = product.weight.reshape(len(bias), -1), bias.astype(np.int64)
@@ -126,7 +126,7 @@ def conv_helium(layer: Layer, window: Window) -> Packed:
 
 
 def conv_16(layer: Layer, window: Window, machine: Machine) -> Packed:
-    filters, run, scale = len(layer.bias), _interleave(machine), ScaleWords.of_layer(layer)
+    filters, run, scale = len(layer.bias), interleave_for(machine), ScaleWords.of_layer(layer)
     weights = _interleaved(_window_rows(layer, window).reshape(filters, -1), run)
     if run == Interleave.BY_WORD:
         weights = weights[..., Conv16.ORDER_IN_WORD]

@@ -14,13 +14,14 @@ from rosec.dialects import index, kernel, scalar
 from rosec.dialects.syntax import DTYPES
 from rosec.dialects.types import dtype_of, variable
 from rosec.machine import Machine
-from rosec.passes.rewriting import dependencies
+from rosec.passes.rewriting import dependencies, index_values, loads
 
 WORD_LANES = 4
 _HELIUM_BYTES, _HELIUM_REGISTERS = 16, 8
 _IN_WORDS = (*map(np.dtype, ("int8", "uint8", "int16", "uint16", "int32")),)
 _OF_POSITIONS = ("cast", "min", "max", "add", "sub")
 """What a gather does to its coordinates in 64 bits, and `use-ranges` then does in 32."""
+_ACCESSES = kernel.LoadOp | kernel.StoreOp
 
 
 def scalar_core(op: kernel.GenericOp, machine: Machine) -> Machine:
@@ -30,6 +31,13 @@ def scalar_core(op: kernel.GenericOp, machine: Machine) -> Machine:
         return machine
     words = max(1, *(dtype.itemsize // 4 for dtype in sums))
     return replace(machine, registers=machine.integer_registers // words)
+
+
+def clamped_axes(op: kernel.GenericOp) -> frozenset[int]:
+    """Each row of a tile along one of these would need an address and a guard of its own."""
+    atoms = (x for load in loads(op) for dim in load.indices for x in index.nested_atoms(dim))
+    used = index_values(*(index.of(x) for x in atoms if isinstance(x, index.Extremum)))
+    return frozenset(position for position, axis in enumerate(op.axes) if axis in used)
 
 
 def vector_cores(op: kernel.GenericOp, machine: Machine) -> Iterator[tuple[int, int, Machine]]:
@@ -50,9 +58,6 @@ def vector_cores(op: kernel.GenericOp, machine: Machine) -> Iterator[tuple[int, 
             yield position, _HELIUM_BYTES, helium
         elif is_bytewise:
             yield position, WORD_LANES, scalar_core(op, machine)
-
-
-_ACCESSES = kernel.LoadOp | kernel.StoreOp
 
 
 def _step(op: kernel.LoadOp | kernel.StoreOp, axis: SSAValue) -> object:

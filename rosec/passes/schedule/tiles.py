@@ -128,6 +128,7 @@ def options(footprint: Footprint, machine: Machine, resize: Resize = unchanged) 
 
 def _options_on_core(footprint: Footprint, work: Work, machine: Machine) -> Iterator[Option]:
     """A microcontroller issues one instruction at a time, whether or not that has lanes."""
+    work = replace(work, rolled=cores.clamped_axes(footprint.op))
     yield Option(*_best_tile(work, cores.scalar_core(footprint.op, machine), None, 1), ())
     for axis, width, core in cores.vector_cores(footprint.op, machine):
         if index.at_most(width, work.extents[axis]) and axis not in work.whole:
@@ -205,7 +206,7 @@ def _candidates(work: Work, machine: Machine, lane_axis: int | None, width: int)
     choices = [
         (axis, factor)
         for axis, extent in enumerate(map(nominal, work.extents))
-        if axis not in whole
+        if axis not in whole and axis not in work.rolled
         for factor in _even_factors(-(-extent // (width if axis == lane_axis else 1)), most)
     ]
     # Accumulators may take three quarters of the registers. Operands need the rest.

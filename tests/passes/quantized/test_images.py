@@ -10,12 +10,12 @@ from quantized_networks import Network, in_integers
 
 from rosec import api
 from rosec.artifact import Artifact
-from rosec.checking.reference import OnnxRuntime
 from rosec.cli.main import main
 from rosec.dialects.status import Status
 from rosec.harness.build import Place, built
 from rosec.harness.program import Checks, StatusError
 from rosec.harness.tools import STRICT_C, find_tool, run_tool
+from rosec.onnx_runtime import OnnxRuntime
 
 OPTIONS = api.Options("mcu", weights="file")
 SHAPES = {"w": (8, 2, 3, 3), "b": (8,), "d": (8, 1, 3, 3), "e": (8,), "m": (5, 8), "c": (5,)}

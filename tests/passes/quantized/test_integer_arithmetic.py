@@ -8,10 +8,10 @@ import pytest
 from quantized_networks import Network, after, in_integers
 from xdsl.ir import Block
 
-from rosec.checking.reference import OnnxRuntime
 from rosec.dialects import functions, nn
 from rosec.dialects.interpreter import Interpreter, interpret
 from rosec.dialects.types import TensorType
+from rosec.onnx_runtime import OnnxRuntime
 from rosec.passes.nn.quantized.scaling import Scaling
 from rosec.passes.nn.remove_dead_channels import RemoveDeadChannels
 

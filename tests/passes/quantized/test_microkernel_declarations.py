@@ -9,7 +9,7 @@ from quantized_networks import Network
 from xdsl.parser import Parser
 
 from rosec import api
-from rosec.backends.c.microkernels import definition
+from rosec.backends.c.microkernels import OF_ARITHMETIC, definition
 from rosec.backends.header import c_type
 from rosec.checking.evaluators import UndefinedBehaviorError, evaluate
 from rosec.dialects import kernel, make_context, nn
@@ -110,15 +110,18 @@ def test_the_examples_cover_every_microkernel_and_named_value():
         assert found == ({False, True} if isinstance(kind, str) else {*kind}), kind
 
 
-@pytest.mark.parametrize("name", MICROKERNELS)
+HEADERS = {name: each.headers for name, each in MICROKERNELS.items()} | OF_ARITHMETIC
+
+
+@pytest.mark.parametrize("name", HEADERS)
 def test_headers_are_those_that_the_compiler_reads(name):
-    declared = MICROKERNELS[name].headers
+    declared = HEADERS[name]
     rule = run_tool("cc", [find_tool("cc"), "-MM", declared[0]], KERNELS).decode()
     assert {word for word in rule.split() if word.endswith(".h")} == {*declared}
 
 
 def test_no_header_is_left_over():
-    declared = {header for each in MICROKERNELS.values() for header in each.headers}
+    declared = {header for headers in HEADERS.values() for header in headers}
     assert declared == {path.name for path in KERNELS.iterdir()}
 
 
