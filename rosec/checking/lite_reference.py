@@ -7,6 +7,7 @@ import importlib
 import math
 import multiprocessing
 import os
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -15,6 +16,7 @@ from importlib.metadata import version
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from tflite.Model import Model
 
 from rosec.checking.reference import NoReferenceError
 from rosec.frontend.tflite.file import Declared, LiteModel
@@ -34,6 +36,10 @@ _ROUNDED_OTHERWISE = {
     **dict.fromkeys(("SOFTMAX", "RSQRT"), ("int16",)),
 }
 """By LiteRT than by TensorFlow Lite Micro."""
+_PARTLY_WRITTEN = ("SignalEnergy", "SignalFramer", "SignalStacker")
+"""Micro leaves some of their first result as it finds it in the arena."""
+_INPUTS_FIELD = 6
+"""In a subgraph's vtable."""
 
 
 class LiteRuntime(ABC):
@@ -70,6 +76,7 @@ class LiteRuntime(ABC):
     def _run(self, streams: Sequence[Stream]) -> list[Stream]:
         inputs = (x for node in self._nodes for x in node.inputs if x)
         has_state = any(x.is_variable or x.type_name == "resource" for x in inputs)
+        has_state |= any(node.is_custom for node in self._nodes)
         results: list[Stream] = []
         for stream in streams:
             if has_state or not results:
@@ -113,6 +120,10 @@ class Micro(LiteRuntime):
             raise NoReferenceError(f"{self.title} has no dynamic-range quantisation")
         if not saved_shapes_hold(model):
             raise NoReferenceError(f"{self.title} cannot run a model whose saved shapes are wrong")
+        # As further inputs they can be cleared, and then hold the zeros that rosec gives.
+        self._cleared = [n.outputs[0] for n in self._graph.nodes if n.operator in _PARTLY_WRITTEN]
+        if self._cleared:
+            self._content = _with_inputs(self._content, [*self._graph.inputs, *self._cleared])
 
     def _start(self, keeps_all: bool) -> Any:
         from tflite_micro import runtime
@@ -125,13 +136,24 @@ class Micro(LiteRuntime):
         return runtime.Interpreter.from_bytes(self._content, None, arena, kind)
 
     def _call(self, interpreter: Any, inputs: Sequence[Array]) -> list[Array]:
-        for number, array in enumerate(inputs):
+        zeros = [np.zeros(x.shape, x.dtype) for x in self._cleared]
+        for number, array in enumerate([*inputs, *zeros]):
             interpreter.set_input(np.array(array, order="C"), number)
         interpreter.invoke()
         return [np.array(interpreter.get_output(n)) for n in range(len(self._graph.outputs))]
 
     def _tensor(self, interpreter: Any, tensor: Declared) -> Array:
         return np.array(interpreter.GetTensor(tensor.number, 0)["tensor_data"])
+
+
+def _with_inputs(content: bytes, inputs: Sequence[Declared]) -> bytes:
+    """A new list goes at the end of the file, and the first subgraph points to that."""
+    graph, patched = Model.GetRootAs(content).Subgraphs(0)._tab, bytearray(content)
+    if not (offset := graph.Offset(_INPUTS_FIELD)):
+        raise NoReferenceError("the model has no list of inputs")
+    patched += bytes(-len(patched) % 4)
+    struct.pack_into("<I", patched, graph.Pos + offset, len(patched) - graph.Pos - offset)
+    return bytes(patched) + np.array([len(inputs), *(x.number for x in inputs)], "<i4").tobytes()
 
 
 class LiteRT(LiteRuntime):

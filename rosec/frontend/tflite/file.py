@@ -58,6 +58,11 @@ class Declared:
         check(fits, f"its options give '{self.name}' another type than {self.type_name}")
         return self.dtype
 
+    def check_stated_type(self, stated: int) -> None:
+        """For a custom operator's option `T`, by which Micro chooses the kernel."""
+        name = {0: "float32", INT32: "int32", 7: "int16"}.get(stated)
+        check(name == self.type_name, f"its option T is {stated}, which is not {self.type_name}")
+
     @property
     def is_quantized(self) -> bool:
         return len(self.scales) > 0 and "int" in self.type_name
@@ -98,7 +103,10 @@ class Node:
     inputs: tuple[Declared | None, ...]
     outputs: tuple[Declared, ...]
     options: Mapping[str, Any]
-    """Those that differ from the schema's defaults, under their names in it."""
+    """Those that differ from the schema's defaults, under their names in it.
+
+    Of a custom operator, all that its FlexBuffer has, with None for what is no whole number.
+    """
     has_newer_options: bool
     """Whether it also sets fields that the schema does not know."""
 

@@ -15,7 +15,10 @@ from rosec.frontend.faults import refusing
 from rosec.frontend.tflite.file import Declared, LiteModel, Node, Subgraph
 from rosec.frontend.tflite.reader import stored_array
 from rosec.frontend.tflite.table import Operator, operators
-from rosec.frontend.tflite.values import Handle, Input, Piece, Value, element_type
+from rosec.frontend.tflite.values import Input, Memory, Piece, Value, Variable, element_type
+
+_CONTEXT = ("walk", "outputs", "out", "memory")
+"""The keywords of an operator that are no options."""
 
 
 @dataclass
@@ -23,7 +26,7 @@ class Walk:
     """What all the subgraphs of one import share."""
 
     model: LiteModel
-    variables: dict[Declared | Handle, Tensor] = field(default_factory=dict)
+    variables: dict[Variable, Tensor] = field(default_factory=dict)
     """The value of each, at the node that is being imported."""
     is_starting: bool = False
     """In the subgraph that creates variables. Elsewhere, one that nothing reads is dropped."""
@@ -75,7 +78,7 @@ class Walk:
         return values[tensor]
 
     def _results(self, node: Node, values: dict[Declared, Value]) -> list[Value]:
-        operator = operators()[node.operator]
+        operator = operators(node.is_custom)[node.operator]
         inputs: list[Value | None] = []
         for declared in node.inputs:
             value = self._read(declared, values) if declared else None
@@ -84,21 +87,46 @@ class Walk:
             )
         while inputs and inputs[-1] is None:
             inputs.pop()
-        context = {"walk": self, "outputs": node.outputs, "out": [*node.outputs, None][0]}
+        own = self._memory_of(node) if operator.remembers else []
+        memory, out = [self.variables[key] for key in own], [*node.outputs, None][0]
+        context = {"walk": self, "outputs": node.outputs, "out": out, "memory": memory}
         with refusing(inputs, "options"):
             check(not node.has_newer_options, "it has an option that is newer than rosec's schema")
+            check(own or not operator.remembers, "it has a memory, so CALL_ONCE cannot run it")
             _check_inputs(node, operator, inputs)
             with current().located(label(node.outputs[0]) if node.outputs else node.operator):
                 results = _checked(node, _apply(operator, inputs, node.options, context))
+            self.variables.update(zip(own, memory, strict=True))
             self.has_other_shapes |= any(map(_has_other_size, results, node.outputs))
             return results
+
+    def _memory_of(self, node: Node) -> list[Memory]:
+        return [key for key in self.variables if isinstance(key, Memory) and key.node is node]
 
 
 def check_operators(model: LiteModel) -> None:
     """Name every operator that has no definition, in whichever subgraph."""
-    unknown = [node for node in model.nodes if node.is_custom or node.operator not in operators()]
-    if unknown:
-        raise Faults([f"{describe(node)}: {_why_unknown(node)}" for node in unknown])
+    faults = [f"{describe(node)}: {why}" for node in model.nodes if (why := _why_undefined(node))]
+    if faults:
+        raise Faults(faults)
+
+
+def _why_undefined(node: Node) -> str | None:
+    operator = operators(node.is_custom).get(node.operator)
+    if operator is None:
+        return _why_unknown(node)
+    if not node.is_custom:
+        return None
+    # Micro finds these by their places in the alphabet, so one more or one less moves the others.
+    named = operator.signature.parameters.values()
+    wanted = [x.name for x in named if x.kind == x.KEYWORD_ONLY and x.name not in _CONTEXT]
+    for name in node.options:
+        if name not in wanted:
+            return f"the option {name[:80]!r} is not supported"
+    for name in wanted:
+        if node.options.get(name) is None:
+            return f"the option {name} is missing, or no whole number"
+    return None
 
 
 def _why_unknown(node: Node) -> str:

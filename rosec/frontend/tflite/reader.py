@@ -20,6 +20,7 @@ from rosec.building import limits
 from rosec.dialects.arrays import Array
 from rosec.errors import RosecError
 from rosec.frontend.names import DistinctNames
+from rosec.frontend.tflite.custom_options import read_custom_options
 from rosec.frontend.tflite.file import Declared, LiteModel, Node, Signature, Subgraph
 
 T = TypeVar("T")
@@ -142,7 +143,11 @@ class _Reader:
                 for number in self._numbers(operator, "Inputs").tolist()
             )
             outputs = listed(operator, "Outputs")
-            return Node(*code_of(operator), inputs, outputs, *self._options(operator))
+            name, is_custom = code_of(operator)
+            if is_custom:
+                options = read_custom_options(self._numbers(operator, "CustomOptions").tobytes())
+                return Node(name, True, inputs, outputs, options, False)
+            return Node(name, False, inputs, outputs, *self._options(operator))
 
         nodes = tuple(map(node, operators))
         return Subgraph(listed(graph, "Inputs"), listed(graph, "Outputs"), nodes)

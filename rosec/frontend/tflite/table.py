@@ -5,6 +5,9 @@ out, and the node's options are its keyword arguments. An option that it does no
 unless that has its default value or the operator `ignores` it. It may also name `out` for the
 declaration of the first result, `outputs` for those of all, and `walk` to call subgraphs and reach
 variables.
+
+A custom operator has no defaults, so a node must state each option. One that has a memory names
+`memory`, a list of what the last call left, and puts there what the next call will find.
 """
 
 import importlib
@@ -12,13 +15,18 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
+
+from numpy.typing import DTypeLike
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 FLOAT = ("float32",)
 INDICES = ("int32", "int64")
 QUANTIZED = ("int8", "int16")
+
+Layouts: TypeAlias = list[tuple[tuple[int, ...], DTypeLike]]
+"""The shape and the type of each tensor in a memory. All start as zeros."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,8 @@ class Operator:
     """What docs/operators.md says of it."""
     ignores: tuple[str, ...]
     """Options that cannot change its results."""
+    remembers: Callable[..., Layouts] | None = None
+    """Its memory, from the declaration of its first input and from its options."""
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -39,6 +49,7 @@ class Operator:
 
 
 _TABLE: dict[str, Operator] = {}
+_CUSTOM: dict[str, Operator] = {}
 
 
 def operator(
@@ -55,7 +66,17 @@ def operator(
     return define
 
 
+def custom_operator(
+    name: str, *, on: tuple[str, ...], remembers: Callable[..., Layouts] | None = None
+) -> Callable[[F], F]:
+    def define(build: F) -> F:
+        _CUSTOM[name] = Operator(build, on, 0, "", (), remembers)
+        return build
+
+    return define
+
+
 @cache
-def operators() -> Mapping[str, Operator]:
+def operators(are_custom: bool = False) -> Mapping[str, Operator]:
     importlib.import_module("rosec.frontend.tflite.operators")
-    return _TABLE
+    return _CUSTOM if are_custom else _TABLE

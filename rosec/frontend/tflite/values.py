@@ -10,7 +10,7 @@ from rosec.building.builder import check, current, is_retrainable
 from rosec.building.tensor import Tensor, trained
 from rosec.dialects.index import Dim
 from rosec.dialects.syntax import DType
-from rosec.frontend.tflite.file import Declared, Grid
+from rosec.frontend.tflite.file import Declared, Grid, Node
 
 
 class Input(Tensor):
@@ -47,6 +47,17 @@ class Handle:
 
 
 @dataclass(frozen=True)
+class Memory:
+    """A tensor that a custom operator keeps between calls. The file does not list it."""
+
+    node: Node
+    number: int
+
+
+Variable: TypeAlias = Declared | Handle | Memory
+
+
+@dataclass(frozen=True)
 class Piece:
     """A slice along the first axis whose length changes from trip to trip of a loop.
 
@@ -75,6 +86,10 @@ def element_type(declared: Declared) -> DType:
     """The declared type, or the one that `--precision` puts in its place."""
     precision = current().precision
     return precision if precision and declared.dtype.kind == "f" else declared.dtype
+
+
+def check_type(x: Tensor, name: str, role: str) -> None:
+    check(x.dtype == name, f"its {role} must be {name}, not {x.dtype}")
 
 
 def check_same_grid(x: Input, out: Declared) -> None:

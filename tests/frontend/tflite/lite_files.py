@@ -7,6 +7,7 @@ from pathlib import Path
 import flatbuffers
 import numpy as np
 from circle_schema import circle
+from flatbuffers import flexbuffers
 
 from rosec.frontend.tflite.reader import read_model
 
@@ -124,6 +125,11 @@ class Graph:
             node.builtinOptionsType = getattr(file.member("BuiltinOptions"), f"{kind}Options")
             node.builtinOptions = file.table(f"{kind}Options", **options)
         self.table.operators.append(node)
+        return outputs
+
+    def custom(self, name, inputs, outputs, **options):
+        self.node("CUSTOM", inputs, outputs, custom=name)
+        self.table.operators[-1].customOptions = list(flexbuffers.Dumps(options))
         return outputs
 
     def give(self, *outputs):

@@ -14,11 +14,11 @@ from rosec.dialects.base import index_block
 from rosec.dialects.index import Dim
 from rosec.dialects.types import expression, variable
 from rosec.frontend import known
-from rosec.frontend.tflite.file import Declared, Subgraph
+from rosec.frontend.tflite.file import Subgraph
 from rosec.frontend.tflite.graph import Walk
 from rosec.frontend.tflite.reader import stored_array
 from rosec.frontend.tflite.table import INDICES, operator
-from rosec.frontend.tflite.values import Handle, Input, Overwritten, Value
+from rosec.frontend.tflite.values import Handle, Input, Overwritten, Value, Variable
 from rosec.frontend.tflite.variables import written_by
 
 
@@ -102,7 +102,7 @@ class _Loop:
     test: Subgraph
     body: Subgraph
     initial: Sequence[Value]
-    variables: Sequence[Declared | Handle]
+    variables: Sequence[Variable]
     """Those that the body writes, which the loop carries before its own values."""
 
     def counters(self) -> Counters:
