@@ -16,7 +16,7 @@ from importlib.metadata import version
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from tflite.Model import Model
+from tflite.Model import Model  # type: ignore[import-untyped]
 
 from rosec.checking.reference import NoReferenceError
 from rosec.frontend.tflite.file import Declared, LiteModel

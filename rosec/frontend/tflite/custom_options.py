@@ -2,7 +2,7 @@
 
 import struct
 
-from flatbuffers import flexbuffers
+from flatbuffers import flexbuffers  # type: ignore[import-untyped]
 
 from rosec.building.builder import check
 
