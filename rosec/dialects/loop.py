@@ -6,6 +6,7 @@ There are no vector types: `loop.lanes` says which iterations may run as one vec
 """
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Self
 
 from numpy.typing import ArrayLike
@@ -152,10 +153,11 @@ class PoolOp(_Storage):
     name = "loop.pool"
 
 
-def structure_bytes(arrays: Sequence[ShapedType]) -> int:
+def structure_bytes(arrays: Sequence[ShapedType], is_union: bool = False) -> int:
     """The size of a C structure of fixed arrays, widest type first, in whole words at least."""
     # C has no empty arrays.
-    used = index.total(index.maximum(each.size, 1) * each.dtype.itemsize for each in arrays)
+    sizes = [index.maximum(each.size, 1) * each.dtype.itemsize for each in arrays]
+    used = reduce(index.maximum, sizes, 0) if is_union else index.total(sizes)
     assert isinstance(used, int), "a structure has a fixed size"
     return used + -used % max([4, *(each.dtype.itemsize for each in arrays)])
 

@@ -23,7 +23,8 @@ def memory_of(module: ModuleOp, size: int) -> Memory | None:
     calls = calls_of(module)
     if not calls or not size:
         return None
-    starts = _starts(pools)
+    is_arena = any(isinstance(op, loop.ViewOp) and op.argument is not None for op in block.ops)
+    starts = dict.fromkeys(pools, 0) if is_arena else _starts(pools)
     liveness, arguments = Liveness(block), (*interface.inputs, *interface.outputs)
     times = [liveness.time_of(call) for call in calls]
     buffers = []
@@ -48,7 +49,7 @@ def memory_of(module: ModuleOp, size: int) -> Memory | None:
 
 
 def _starts(pools: Sequence[SSAValue]) -> dict[SSAValue, int]:
-    """One after another and the widest type first, as in an arena."""
+    """One after another, and the widest type first."""
     starts, end = {}, 0
     for pool in sorted(pools, key=lambda pool: -dtype_of(pool).itemsize):
         starts[pool], end = end, end + _bytes(pool)

@@ -41,6 +41,7 @@ from rosec.passes.mcu.choose_float_microkernels import (
 )
 from rosec.passes.mcu.choose_microkernels import ChooseMicrokernels as ChooseMicrokernels
 from rosec.passes.mcu.expose_layers import ExposeLayers as ExposeLayers
+from rosec.passes.mcu.join_overlaps import JoinOverlaps as JoinOverlaps
 from rosec.passes.mcu.run_by_rows import RunByRows as RunByRows
 from rosec.passes.mcu.update_in_place import UpdateInPlace as UpdateInPlace
 from rosec.passes.mcu.use_ranges import UseRanges as UseRanges

@@ -62,6 +62,7 @@ class Mcu(Target):
             passes.RunByRows(),
             passes.PlanMemory(alignment=4, arena=True),
             passes.CheckMemory(self.options.max_ram),
+            passes.JoinOverlaps(),
         )
 
     def library_passes(self) -> tuple[ModulePass, ...]:

@@ -8,7 +8,10 @@ _MOST_ROUNDS = 400
 
 
 def pack(
-    sizes: Sequence[int], lifetimes: Sequence[range], distances: Mapping[tuple[int, int], int]
+    sizes: Sequence[int],
+    alignments: Sequence[int],
+    lifetimes: Sequence[range],
+    distances: Mapping[tuple[int, int], int],
 ) -> list[int]:
     """The offset of each buffer. `distances[result, input]` is how far below is far enough.
 
@@ -32,7 +35,7 @@ def pack(
             barred = ((at - separation(buffer, b), at + separation(b, buffer)) for b, at in placed)
             offset = 0
             for start, stop in sorted(barred):
-                offset = stop if start < offset < stop else offset
+                offset = stop + -stop % alignments[buffer] if start < offset < stop else offset
             offsets[buffer] = offset
         return offsets
 
@@ -41,7 +44,9 @@ def pack(
         sorted(everyone, key=lambda buffer: -sizes[buffer]),
         sorted(everyone, key=lambda buffer: -lifetimes[buffer].stop),
     )
-    best, lowest = {}, sum(sizes) + 1
+    best, lowest = {}, sum(sizes) + sum(alignments) + 1
+    # Without overlaps, nothing is below the largest live set.
+    floor = 0 if distances else max(sum(sizes[x] for x in each) for each in live.values())
     for order in starts:
         for attempt in range(max(1, min(_MOST_ROUNDS, _MOST_PLACEMENTS // len(sizes)))):
             offsets = place(order)
@@ -49,7 +54,7 @@ def pack(
             if end < lowest:
                 best, lowest = offsets, end
             ahead = [b for b in order[: order.index(highest)] if b in neighbours[highest]]
-            if not ahead:
+            if not ahead or lowest <= floor:
                 break
             # It goes to the front, or ahead of each of them in rotation, so that no cycle lasts.
             order.remove(highest)

@@ -1,6 +1,6 @@
 """Lays temporaries out in one pool for each element type, reusing memory by lifetime.
 
-Pools are typed because standard Fortran and C's aliasing rules allow nothing else.
+Pools are typed because standard Fortran allows nothing else. In an arena they are a union.
 """
 
 from collections import defaultdict
@@ -19,8 +19,10 @@ from rosec.dialects.index import Dim
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import BufferType, dtype_of, type_of
+from rosec.errors import RosecError
 from rosec.passes.loop import overlaps
 from rosec.passes.loop.liveness import Liveness
+from rosec.passes.loop.trailing import Trailing
 from rosec.passes.rewriting import insert_before, replace
 
 
@@ -33,7 +35,7 @@ class PlanMemory(ModulePass):
     alignment: int = 64
     """Of every buffer, in bytes."""
     arena: bool = False
-    """Whether inputs and outputs go in the pools too, and stop being arguments."""
+    """Whether inputs and outputs go in the pools too, and all pools share one memory."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         function, inputs = entry_function(op), len(Interface.of(op).inputs)
@@ -49,11 +51,13 @@ class PlanMemory(ModulePass):
             unit = max(1, self.alignment // dtype_of(alloc.result).itemsize)
             size = index.ceil_divide(type_of(alloc.result).size, unit) * unit
             by_type[dtype_of(alloc.result)].append(_Buffer(alloc, size, range(first, last + 1)))
+        everything = [buffer for buffers in by_type.values() for buffer in buffers]
+        shared = {}
+        if self.arena and everything:
+            distances = self._alias_distances(op, everything, arguments[inputs:])
+            shared = self._in_one_arena(everything, distances)
         for dtype, buffers in by_type.items():
-            offsets, total = _place(buffers, self._alias_distances(buffers, arguments[inputs:]))
-            if self.arena and total == 0:
-                # C would give it one element, and push the next pool out of alignment.
-                total = max(1, self.alignment // dtype.itemsize)
+            offsets, total = shared[dtype] if shared else _place(buffers)
             assert block.first_op is not None
             pool = insert_before(block.first_op, loop.PoolOp(BufferType.of(dtype, [total]))).result
             for buffer, offset in offsets.items():
@@ -62,26 +66,46 @@ class PlanMemory(ModulePass):
                 replace(buffer.op, loop.ViewOp(pool, offset, size, position))
 
     def _alias_distances(
-        self, buffers: "list[_Buffer]", outputs: list[loop.AllocOp]
+        self, module: ModuleOp, buffers: "list[_Buffer]", outputs: list[loop.AllocOp]
     ) -> "_Distances":
-        """Where a microkernel is the last to read one buffer and the first to write another."""
+        """Where a call is the last to read one buffer and the first to write another."""
         by_value = {SSAValue.get(buffer.op.result): buffer for buffer in buffers}
         distances: _Distances = {}
-        for value, result in by_value.items():
-            for call in (use.operation for use in value.uses):
-                if not isinstance(call, loop.CallOp) or call.output is not value:
-                    continue
-                unit = max(1, self.alignment // dtype_of(value).itemsize)
-                for read, distance in call.alias_distances:
-                    source = by_value.get(read)
-                    if (
-                        source is not None
-                        and source.op not in outputs
-                        and source.op.parent is call.parent is result.op.parent
-                        and source.lifetime[-1] == result.lifetime[0]
-                    ):
-                        distances[result, source] = distance + -distance % unit
+        trailing = Trailing(module)
+        for call in entry_function(module).walk():
+            written, reads = trailing.of(call)
+            if written is None or (result := by_value.get(written)) is None:
+                continue
+            unit = max(1, self.alignment // dtype_of(written).itemsize)
+            for read, distance in reads.items():
+                source = by_value.get(read)
+                if (
+                    source is not None
+                    and source.op not in outputs
+                    and source.op.parent is call.parent is result.op.parent
+                    and source.lifetime[-1] == result.lifetime[0]
+                ):
+                    distances[result, source] = distance + -distance % unit
         return distances
+
+    def _in_one_arena(
+        self, buffers: "list[_Buffer]", distances: "_Distances"
+    ) -> "dict[DType, _Plan]":
+        """Planned in bytes. Every pool starts where the arena does."""
+        widths = {buffer: dtype_of(buffer.op.result).itemsize for buffer in buffers}
+        sizes = [x.size * widths[x] for x in buffers if isinstance(x.size, int)]
+        if len(sizes) < len(buffers):
+            raise RosecError("an arena needs fixed shapes")
+        numbers = {buffer: number for number, buffer in enumerate(buffers)}
+        pairs = {(numbers[y], numbers[x]): n * widths[y] for (y, x), n in distances.items()}
+        starts = overlaps.pack(sizes, [*widths.values()], [x.lifetime for x in buffers], pairs)
+        plans: dict[DType, _Plan] = {}
+        for buffer, start, size in zip(buffers, starts, sizes, strict=True):
+            dtype, width = dtype_of(buffer.op.result), widths[buffer]
+            offsets, total = plans.get(dtype, ({}, 1))
+            offsets[buffer] = start // width
+            plans[dtype] = offsets, index.maximum(total, (start + size) // width)
+        return plans
 
 
 @dataclass(frozen=True)
@@ -93,6 +117,8 @@ class _Buffer:
 
 _Distances: TypeAlias = dict[tuple[_Buffer, _Buffer], int]
 """By a result and an input: how far below the input the result may start, and overlap it."""
+_Plan: TypeAlias = tuple[dict[_Buffer, Dim], Dim]
+"""The offsets in a pool, and its size."""
 
 
 def _allocate_arguments(function: func.FuncOp) -> list[loop.AllocOp]:
@@ -107,10 +133,10 @@ def _allocate_arguments(function: func.FuncOp) -> list[loop.AllocOp]:
     return allocs
 
 
-def _place(buffers: list[_Buffer], distances: _Distances) -> tuple[dict[_Buffer, Dim], Dim]:
+def _place(buffers: list[_Buffer]) -> _Plan:
     """Buffers of fixed size first, then those that depend on the call."""
     fixed = {buffer: buffer.size for buffer in buffers if isinstance(buffer.size, int)}
-    packed = _overlapping(fixed, distances) if distances else _first_fit(fixed)
+    packed = _first_fit(fixed)
     offsets = dict[_Buffer, Dim](packed)
     total: Dim = max((packed[buffer] + size for buffer, size in fixed.items()), default=0)
     slots: list[_Slot] = []
@@ -142,13 +168,6 @@ def _fits(one: _Buffer, other: _Buffer) -> bool:
     """By their elements, since the algebra cannot always see through the rounding of a size."""
     elements = (type_of(each.op.result).size for each in (one, other))
     return index.at_most(one.size, other.size) or index.at_most(*elements)
-
-
-def _overlapping(sizes: dict[_Buffer, int], distances: _Distances) -> dict[_Buffer, int]:
-    numbers = {buffer: number for number, buffer in enumerate(sizes)}
-    pairs = {(numbers[y], numbers[x]): distance for (y, x), distance in distances.items()}
-    offsets = overlaps.pack([*sizes.values()], [buffer.lifetime for buffer in sizes], pairs)
-    return dict(zip(sizes, offsets, strict=True))
 
 
 def _first_fit(sizes: dict[_Buffer, int]) -> dict[_Buffer, int]:

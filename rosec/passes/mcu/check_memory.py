@@ -13,9 +13,10 @@ from xdsl.passes import ModulePass
 from rosec.dialects import loop
 from rosec.dialects.base import body_of, check, source_name
 from rosec.dialects.interface import Interface, entry_function
-from rosec.dialects.types import type_of
+from rosec.dialects.types import dtype_of, type_of
 from rosec.errors import RosecError
 from rosec.passes.levels import Level
+from rosec.passes.loop.trailing import Trailing
 from rosec.text import shortened
 
 _MOST_NAMED = 6
@@ -37,12 +38,12 @@ class CheckMemory(ModulePass):
         views = (each for each in block.ops if isinstance(each, loop.ViewOp))
         places = {view: view.argument.data for view in views if view.argument is not None}
         inputs = [view for view, at in places.items() if at < len(interface.inputs)]
-        run = _Run()
+        run = _Run(Trailing(op))
         run.use(inputs)
         run.follow(block)
         run.use([view for view in places if view not in inputs])
         needed = loop.structure_bytes(
-            [type_of(each.result) for each in block.ops if isinstance(each, loop.PoolOp)]
+            [type_of(each.result) for each in block.ops if isinstance(each, loop.PoolOp)], True
         )
         if self.most_bytes is not None and needed > self.most_bytes:
             arguments = (*interface.inputs, *interface.outputs)
@@ -59,19 +60,21 @@ class CheckMemory(ModulePass):
 
 
 def _span(view: loop.ViewOp) -> range:
+    """In bytes. All pools start at the same address."""
     start, size = view.indices[0], type_of(view.result).size
     if not (isinstance(start, int) and isinstance(size, int)):
         raise RosecError("an arena needs fixed shapes")
-    return range(start, start + size)
+    width = type_of(view.result).dtype.itemsize
+    return range(start * width, (start + size) * width)
 
 
 def _bytes(view: loop.ViewOp) -> int:
-    return len(_span(view)) * type_of(view.result).dtype.itemsize
+    return len(_span(view))
 
 
 def _overlap(a: loop.ViewOp, b: loop.ViewOp) -> bool:
     one, other = _span(a), _span(b)
-    return a.buffer is b.buffer and max(one.start, other.start) < min(one.stop, other.stop)
+    return max(one.start, other.start) < min(one.stop, other.stop)
 
 
 def _views(op: Operation) -> list[loop.ViewOp]:
@@ -79,7 +82,8 @@ def _views(op: Operation) -> list[loop.ViewOp]:
 
 
 class _Run:
-    def __init__(self) -> None:
+    def __init__(self, trailing: Trailing) -> None:
+        self._trailing = trailing
         self._intact: set[loop.ViewOp] = set()
         self._uses: dict[loop.ViewOp, list[int]] = {}
         self._time = 0
@@ -96,8 +100,8 @@ class _Run:
 
     def use(self, views: list[loop.ViewOp], op: Operation | None = None) -> None:
         self._time += 1
-        output = op.output.owner if isinstance(op, loop.CallOp) else None
-        distances = dict(op.alias_distances if isinstance(op, loop.CallOp) else ())
+        written, distances = (None, {}) if op is None else self._trailing.of(op)
+        output = written and written.owner
         for view in sorted(dict.fromkeys(views), key=lambda view: view is output):
             is_lost = view in self._uses and view not in self._intact
             check(not is_lost, f"'{source_name(view)}' is used after it has been overwritten")
@@ -105,7 +109,7 @@ class _Run:
                 each for each in self._intact if each is not view and _overlap(each, view)
             ]:
                 distance = distances.get(other.result) if view is output else None
-                below = _span(other).start - _span(view).start
+                below = (_span(other).start - _span(view).start) // dtype_of(view.result).itemsize
                 is_safe = distance is not None and below >= distance
                 check(other not in views or is_safe, f"'{source_name(view)}' overlaps an operand")
                 self._intact.remove(other)

@@ -19,7 +19,6 @@ from rosec.dialects.base import body_of, index_block
 from rosec.dialects.index import Dim
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.microkernel.elementwise import Slide
-from rosec.dialects.syntax import DType
 from rosec.dialects.types import BufferType, dtype_of, expression
 from rosec.passes.levels import Level
 from rosec.passes.loop.liveness import Liveness
@@ -41,16 +40,14 @@ class RunByRows(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block, inputs = body_of(entry_function(op)), len(Interface.of(op).inputs)
-        # Each element type has a pool, and so a peak, of its own.
-        calls = (each for each in block.ops if isinstance(each, loop.CallOp) and Step.of(each))
-        for dtype in dict.fromkeys(dtype_of(call.output) for call in calls):
-            usage = _Usage(block, dtype, inputs)
+        if any(map(_step, block.ops)):
+            usage = _Usage(block, inputs)
             runs = [*_runs_at_peak(block, usage)]
             best = min(runs, key=usage.peak_with, default=None)
             if best and usage.peak_with(best) <= _WORTHWHILE * usage.peak:
                 _BandLoop(best).write()
             elif best:
-                gain = f"from {usage.peak:,} elements to {usage.peak_with(best):,}"
+                gain = f"from {usage.peak:,} bytes to {usage.peak_with(best):,}"
                 remark(best.steps[0].call, f"running by rows would only take the peak {gain}")
 
 
@@ -72,20 +69,20 @@ class _Run:
 
 
 class _Usage:
-    """An estimate of the elements of one type that are in use at each time."""
+    """An estimate of the bytes that are in use at each time."""
 
-    def __init__(self, block: Block, dtype: DType, inputs: int) -> None:
+    def __init__(self, block: Block, inputs: int) -> None:
         self.liveness = liveness = Liveness(block)
         allocs = (op.result for op in block.walk() if isinstance(op, loop.AllocOp))
         spans: dict[SSAValue, tuple[int, int]] = {x: liveness.lifetime(x) for x in allocs}
         for x in block.args:
             first, last = liveness.lifetime(x)
             spans[x] = (0, last) if x.index < inputs else (first, liveness.end)
-        self._spans = {x: span for x, span in spans.items() if dtype_of(x) == dtype}
+        self._spans = spans
         changes = [0] * (liveness.end + 2)
         for buffer, (first, last) in self._spans.items():
-            changes[first] += length(buffer)
-            changes[last + 1] -= length(buffer)
+            changes[first] += _bytes(buffer)
+            changes[last + 1] -= _bytes(buffer)
         self._used = list(accumulate(changes))
         for call in (op for op in block.walk() if isinstance(op, loop.CallOp)):
             self._used[liveness.time_of(call)] -= self._overlap(call)
@@ -93,26 +90,31 @@ class _Usage:
         self.peak_time = self._used.index(self.peak)
 
     def _overlap(self, call: loop.CallOp) -> int:
-        """The elements that its result can share with an input that dies here."""
+        """The bytes that its result can share with an input that dies here."""
         now = self.liveness.time_of(call)
         shared = (
             min(length(x), length(call.output) - distance)
             for x, distance in call.alias_distances
             if self._spans.get(x, (0, 0))[1] == now
         )
-        return max([0, *shared])
+        return max([0, *shared]) * dtype_of(call.output).itemsize
 
     def peak_with(self, run: _Run) -> int:
         start, end = (self.liveness.time_of(run.steps[at].call) for at in (0, -1))
         scratch = [x for step in run.steps for x in step.scratch]
         sizes = {
-            x: length(x)
+            x: _bytes(x)
             for x, (first, last) in self._spans.items()
             if first <= end and last >= start and x not in scratch
         }
-        sizes |= {image: band.held * band.pitch for image, band in run.intermediates.items()}
-        during = sum(sizes.values()) + max(map(length, scratch), default=0)
+        for image, band in run.intermediates.items():
+            sizes[image] = band.held * band.pitch * dtype_of(image).itemsize
+        during = sum(sizes.values()) + max(map(_bytes, scratch), default=0)
         return max(during, *self._used[:start], *self._used[end + 1 :])
+
+
+def _bytes(buffer: SSAValue) -> int:
+    return length(buffer) * dtype_of(buffer).itemsize
 
 
 def _runs_at_peak(block: Block, usage: _Usage) -> Iterator[_Run]:
