@@ -32,9 +32,10 @@ OPTIONS = $(if $(ONLY),--only $(foreach glob,$(ONLY),'$(glob)')) $(ARGS)
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 HOST_TOOLS := gcc gfortran
 TARGET_TOOLS := $(HOST_TOOLS) gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
+RISCV_TOOLS := gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf qemu-system-misc
 AARCH64_TOOLS := gcc-aarch64-linux-gnu gfortran-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
-TEST_TOOLS := $(TARGET_TOOLS) $(AARCH64_TOOLS) g++ clang-19 flang-19 libomp-19-dev cmake pkg-config \
-	mlir-19-tools chromium libnetcdff-dev libopenmpi-dev openmpi-bin \
+TEST_TOOLS := $(TARGET_TOOLS) $(RISCV_TOOLS) $(AARCH64_TOOLS) g++ clang-19 flang-19 libomp-19-dev \
+	cmake pkg-config mlir-19-tools chromium libnetcdff-dev libopenmpi-dev openmpi-bin \
 	$(if $(filter x86_64,$(shell uname -m)),gcc-12-offload-nvptx)
 # Without libomp-22-dev, which would remove libomp-19-dev.
 NEWER_TOOLS := flang-22 clang-22 llvm-22-linker-tools
@@ -68,7 +69,7 @@ bench: $(VENV)/peers $(if $(filter ifx,$(MODE)),$(COMPILERS)/ifx/installed)
 
 bench-mcu: $(VENV)/extra-verify
 	$(if $(MODELS),,$(error name the folder of test models: make bench-mcu MODELS=DIR))
-	@scripts/system-tools.sh $(TARGET_TOOLS)
+	@scripts/system-tools.sh $(TARGET_TOOLS) $(if $(findstring rv32,$(ARGS)),$(RISCV_TOOLS))
 	$(BIN)/python -m benchmarks.mcu "$(MODELS)/mcu" $(OPTIONS)
 
 bench-derivatives: $(VENV)/peers

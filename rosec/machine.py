@@ -2,6 +2,7 @@
 
 import platform
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -20,7 +21,7 @@ class Machine:
     cpu: str
     """The name that LLVM and GCC share, or `native`."""
     arch: str
-    """`x86_64`, `aarch64`, `thumb` or `gpu`, or what another kind of host calls itself."""
+    """`x86_64`, `aarch64`, `thumb`, `riscv32` or `gpu`, or what another host calls itself."""
     vector_bytes: int
     """0 where floating point is scalar."""
     registers: int
@@ -38,6 +39,15 @@ class Machine:
     """Those of `DOT_FEATURES` that it has."""
     members: tuple["Machine", ...] = ()
     """If `cpu` is a list: its processors, the ablest first. All else is then their baseline's."""
+
+    @property
+    def is_microcontroller(self) -> bool:
+        return self.arch in ("thumb", "riscv32")
+
+    @property
+    def core(self) -> str:
+        """Without options such as `+nofp`."""
+        return self.cpu.partition("+")[0]
 
     @property
     def processor(self) -> str:
@@ -94,10 +104,23 @@ MACHINES = {
     **_family(_NEON, "cortex-a72 a64fx"),
     **_family(_NEON, "cortex-a76 neoverse-n1", "dotprod"),
     **_family(_NEON, "neoverse-n2 neoverse-v1 neoverse-v2 neoverse-v3", "dotprod bf16"),
-    **_family(_SOFT_FLOAT, "cortex-m0 cortex-m3"),
+    **_family(_SOFT_FLOAT, "cortex-m0 cortex-m0plus cortex-m3 cortex-m23"),
     **_family(_SCALAR_FPU, "cortex-m4 cortex-m7 cortex-m33"),
-    **_family(replace(_SCALAR_FPU, has_helium=True), "cortex-m55"),
+    **_family(replace(_SCALAR_FPU, has_helium=True), "cortex-m55 cortex-m85"),
+    **_family(replace(_SOFT_FLOAT, arch="riscv32"), "rv32imc"),
+    **_family(replace(_SCALAR_FPU, arch="riscv32", has_dsp=False), "rv32imafc"),
 }
+MICROCONTROLLERS = tuple(name for name, each in MACHINES.items() if each.is_microcontroller)
+HOSTS = ("native", *(name for name in MACHINES if name not in MICROCONTROLLERS))
+
+_CORE_OPTIONS = {
+    "cortex-m4": ("nofp",),
+    "cortex-m7": ("nofp", "nofp.dp"),
+    "cortex-m33": ("nofp", "nodsp"),
+    "cortex-m55": ("nofp", "nodsp", "nomve", "nomve.fp"),
+    "cortex-m85": ("nofp", "nodsp", "nomve", "nomve.fp", "nopacbti"),
+}
+"""The parts that a chip may leave out, as GCC's `-mcpu` spells them."""
 
 GPU_THREAD = replace(_SCALAR_FPU, cpu="gpu-thread", arch="gpu", has_dsp=False)
 """What `--offload` schedules for: one sample, many registers and no lanes."""
@@ -127,20 +150,38 @@ def _native() -> Machine:
     return replace(family, cpu="native", dot_features=(*filter(features.get, DOT_FEATURES[arch]),))
 
 
-def machine_for(cpu: str) -> Machine:
+def machine_for(cpu: str, offered: Sequence[str] = (*HOSTS, *MICROCONTROLLERS)) -> Machine:
+    """`offered` is what the message lists, if there is no such processor."""
     if cpu == "native":
         return _native()
     if cpu == GPU_THREAD.cpu:
         return GPU_THREAD
     if "," in cpu:
-        return _cluster(cpu)
+        return _cluster(cpu, offered)
+    core, *options = cpu.split("+")
+    if core in _CORE_OPTIONS:
+        return _without(MACHINES[core], options)
     if cpu not in MACHINES:
-        raise UsageError(f"unknown CPU '{cpu}'; choose from native, {', '.join(MACHINES)}")
+        raise UsageError(f"unknown CPU '{cpu}'; choose from {', '.join(offered)}")
     return MACHINES[cpu]
 
 
-def _cluster(cpu: str) -> Machine:
-    members = [*map(machine_for, cpu.split(","))]
+def _without(machine: Machine, options: Sequence[str]) -> Machine:
+    known = _CORE_OPTIONS[machine.cpu]
+    if wrong := [each for each in options if each not in known]:
+        listed = ", ".join(f"+{each}" for each in known)
+        raise UsageError(f"{machine.cpu} has no option '+{wrong[0]}'; choose from {listed}")
+    return replace(
+        _SOFT_FLOAT if "nofp" in options else machine,
+        cpu="+".join([machine.cpu, *options]),
+        has_dsp="nodsp" not in options,
+        # Helium's integers need the DSP extension, but no FPU.
+        has_helium=machine.has_helium and {"nodsp", "nomve"}.isdisjoint(options),
+    )
+
+
+def _cluster(cpu: str, offered: Sequence[str]) -> Machine:
+    members = [machine_for(each, offered) for each in cpu.split(",")]
     if any(each.cpu not in MACHINES for each in members):
         raise UsageError(f"a list of processors takes their names, and '{cpu}' has another word")
     if {each.arch for each in members} not in ({"x86_64"}, {"aarch64"}):

@@ -8,6 +8,9 @@ present() {
     case $1 in
     gcc-arm-none-eabi) command -v arm-none-eabi-gcc ;;
     libnewlib-arm-none-eabi) [ -f "$(arm-none-eabi-gcc -print-file-name=libm.a)" ] ;;
+    gcc-riscv64-unknown-elf) command -v riscv64-unknown-elf-gcc ;;
+    picolibc-riscv64-unknown-elf) [ -f "$(riscv64-unknown-elf-gcc -print-file-name=picolibc.specs)" ] ;;
+    qemu-system-misc) command -v qemu-system-riscv32 ;;
     gcc-aarch64-linux-gnu | gfortran-aarch64-linux-gnu) command -v "aarch64-linux-gnu-${1%%-*}" ;;
     libc6-dev-arm64-cross) [ -f "$(aarch64-linux-gnu-gcc -print-file-name=libc.a)" ] ;;
     libomp-19-dev) [ -f "$(clang-19 -print-resource-dir)/include/omp.h" ] ;;

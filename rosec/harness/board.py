@@ -1,4 +1,4 @@
-"""Building `mcu` output as firmware, and running it on one of QEMU's Cortex-M boards."""
+"""Building `mcu` output as firmware, and running it on one of QEMU's boards."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rosec.harness import driver
 from rosec.harness.arrays import Array
+from rosec.harness.cross import ARM, RISCV, Toolchain, compiled_as, core_flags, library_flags
 from rosec.harness.disassembly import instructions_in
 from rosec.harness.manifest import Manifest
 from rosec.harness.program import Checks, ExecutionError, Program
@@ -19,6 +20,7 @@ from rosec.harness.tools import (
     users_flags,
 )
 from rosec.harness.trace import Trace, plugin_options, read_trace
+from rosec.machine import Machine, machine_for
 
 MIB = 1 << 20
 NANOSECONDS_AN_INSTRUCTION = 128  # what `-icount shift=7` makes the emulated clock do
@@ -32,48 +34,80 @@ class TooLargeError(ExecutionError):
 @dataclass(frozen=True)
 class Board:
     machine: str
+    core: str
     vectors: int
     code: int
     code_bytes: int
     ram: int
     ram_bytes: int
-    fpgaio: int
-    """The address of the register block that holds the board's counters."""
+    counters: int
+    """The address of the registers that `runtime/board/core.h` reads."""
     megahertz: int
+    coarse_period: int
+    """In ticks of the exact counter."""
+    toolchain: Toolchain = ARM
+    emulator_options: tuple[str, ...] = ()
+
+    @property
+    def link_flags(self) -> list[str]:
+        memory = ("vectors", "code", "code_bytes", "ram", "ram_bytes", "counters")
+        symbols = (f"-Wl,--defsym=board_{field}={getattr(self, field)}" for field in memory)
+        return ["-nostartfiles", *symbols, "-T", str(RUNTIME / "board" / "memory.ld")]
 
 
-def _mps2(machine: str) -> Board:
-    return Board(machine, 0, 0x400, 4 * MIB - 0x400, 0x2000_0000, 4 * MIB, 0x4002_8000, 25)
+def _mps2(machine: str, core: str) -> Board:
+    memory = (0, 0x400, 4 * MIB - 0x400, 0x2000_0000, 4 * MIB)
+    return Board(machine, core, *memory, 0x4002_8000, megahertz=25, coarse_period=250_000)
 
 
+def _virt(core: str, absent: str) -> Board:
+    """The extensions that the core lacks are turned off, so that their instructions fault."""
+    memory = (0x8000_0000, 0x8000_0400, 4 * MIB - 0x400, 0x8040_0000, 4 * MIB)
+    cpu = ",".join(["rv32", *(f"{extension}=off" for extension in absent.split())])
+    options = ("-bios", "none", "-cpu", cpu)
+    return Board("virt", core, *memory, 0x0200_BFF8, 10, 1 << 16, RISCV, options)
+
+
+_M3 = _mps2("mps2-an385", "cortex-m3")
+_M33 = Board(
+    machine="mps2-an505",
+    core="cortex-m33",
+    vectors=0x1000_0000,
+    code=0x1000_0400,
+    code_bytes=4 * MIB - 0x400,
+    ram=0x3800_0000,
+    ram_bytes=4 * MIB,
+    counters=0x5030_2000,
+    megahertz=20,
+    coarse_period=200_000,
+)
+_M55 = Board(
+    machine="mps3-an547",
+    core="cortex-m55",
+    vectors=0,
+    code=0x0100_0000,
+    code_bytes=2 * MIB,
+    ram=0x2100_0000,
+    ram_bytes=4 * MIB,
+    counters=0x5930_2000,
+    megahertz=20,
+    coarse_period=200_000,
+)
 BOARDS = {
-    # QEMU's only Cortex-M0 has 16 KiB of RAM. An M3 runs the same instructions.
-    "cortex-m0": _mps2("mps2-an385"),
-    "cortex-m3": _mps2("mps2-an385"),
-    "cortex-m4": _mps2("mps2-an386"),
-    "cortex-m7": _mps2("mps2-an500"),
-    "cortex-m33": Board(
-        machine="mps2-an505",
-        vectors=0x1000_0000,
-        code=0x1000_0400,
-        code_bytes=4 * MIB - 0x400,
-        ram=0x3800_0000,
-        ram_bytes=4 * MIB,
-        fpgaio=0x5030_2000,
-        megahertz=20,
-    ),
-    "cortex-m55": Board(
-        machine="mps3-an547",
-        vectors=0,
-        code=0x0100_0000,
-        code_bytes=2 * MIB,
-        ram=0x2100_0000,
-        ram_bytes=4 * MIB,
-        fpgaio=0x5930_2000,
-        megahertz=20,
-    ),
+    # QEMU's only Cortex-M0 has 16 KiB of RAM.
+    "cortex-m0": _M3,
+    "cortex-m0plus": _M3,
+    "cortex-m3": _M3,
+    "cortex-m4": _mps2("mps2-an386", "cortex-m4"),
+    "cortex-m7": _mps2("mps2-an500", "cortex-m7"),
+    "cortex-m23": _M33,
+    "cortex-m33": _M33,
+    "cortex-m55": _M55,
+    "cortex-m85": _M55,
+    "rv32imc": _virt("rv32imc", absent="a f d"),
+    "rv32imafc": _virt("rv32imafc", absent="d"),
 }
-_WITHOUT_FPU = ("cortex-m0", "cortex-m3")
+"""For each core, one that runs its instructions."""
 
 
 @dataclass(frozen=True)
@@ -102,14 +136,20 @@ class BoardProgram(Program):
     @property
     def has_timings(self) -> bool:
         """Whether `trace` estimates cycles."""
-        return self.board == BOARDS["cortex-m4"]
+        return self.board.core == "cortex-m4"
 
     def trace(self, inputs: Sequence[Array]) -> Trace:
         """The instructions of one call, and on a Cortex-M4 an estimate of their cycles."""
-        objdump = [find_tool("arm-none-eabi-objdump"), "-d", "-Mreg-names-raw", self.image]
+        tools = self.board.toolchain
+        objdump: list[str | Path] = [
+            find_tool(tools.objdump),
+            "-d",
+            *tools.listing_flags,
+            self.image,
+        ]
         program = instructions_in(run_tool("objdump", objdump).decode())
         folder = self.image.parent
-        self._exchange([inputs], plugin_options(find_tool("qemu-system-arm"), program, folder))
+        self._exchange([inputs], plugin_options(find_tool(tools.emulator), program, folder))
         return read_trace(program, folder, self.has_timings)
 
     def _exchange(
@@ -119,21 +159,21 @@ class BoardProgram(Program):
         folder = self.image.parent
         (folder / "request").write_bytes(driver.request(calls))
         emulator = [
-            *(find_tool("qemu-system-arm"), "-M", self.board.machine, "-nic", "none"),
+            *(find_tool(self.board.toolchain.emulator), "-M", self.board.machine, "-nic", "none"),
             *("-display", "none", "-monitor", "none", "-serial", "null", "-semihosting"),
-            *(*options, "-kernel", self.image.name),
+            *(*self.board.emulator_options, *options, "-kernel", self.image.name),
         ]
         what = f"{self.manifest.symbol} on QEMU's {self.board.machine}"
         run_tool(what, emulator, folder, timeout=self.timeout)
         for fields in driver.read_response((folder / "response").read_bytes(), "<iIII", calls):
-            status, ticks, centiseconds, stack_bytes = map(int, fields)
+            status, ticks, coarse_ticks, stack_bytes = map(int, fields)
             self._check_status(status)
-        cost = Cost(self._instructions(ticks, centiseconds), stack_bytes)
+        cost = Cost(self._instructions(ticks, coarse_ticks), stack_bytes)
         return [call.outputs for call in calls], cost
 
-    def _instructions(self, ticks: int, centiseconds: int) -> int:
-        # The exact counter wraps after 1.3 billion instructions; the coarse one says how often.
-        wraps = round((centiseconds * self.board.megahertz * 10_000 - ticks) / 2**32)
+    def _instructions(self, ticks: int, coarse_ticks: int) -> int:
+        # The exact counter wraps after billions of instructions; the coarse one says how often.
+        wraps = round((coarse_ticks * self.board.coarse_period - ticks) / 2**32)
         nanoseconds = (ticks + wraps * 2**32) * 1000 / self.board.megahertz
         return round(nanoseconds / NANOSECONDS_AN_INSTRUCTION)
 
@@ -141,11 +181,10 @@ class BoardProgram(Program):
 def build_for_board(
     manifest: Manifest, folder: Path, scratch: Path, cpu: str, checks: Checks
 ) -> BoardProgram:
-    board = BOARDS[cpu]
-    memory = ("vectors", "code", "code_bytes", "ram", "ram_bytes", "fpgaio")
-    image = scratch / "firmware.elf"
-    cc, own = find_command("arm-none-eabi-gcc"), users_flags(checks, "CFLAGS")
-    core = [f"-mcpu={cpu}", "-mthumb", f"-mfloat-abi={'soft' if cpu in _WITHOUT_FPU else 'hard'}"]
+    machine = machine_for(cpu)
+    board, image = BOARDS[machine.core], scratch / "firmware.elf"
+    cc, own = find_command(board.toolchain.compiler), users_flags(checks, "CFLAGS")
+    core = [*core_flags(machine), *library_flags(machine, cc)]
     # Given two values of one flag, GCC links its libraries for the wrong instruction set.
     chosen = {flag.partition("=")[0] for flag in own or ()}
     core = [flag for flag in core if "=" not in flag or flag.partition("=")[0] not in chosen]
@@ -156,9 +195,7 @@ def build_for_board(
     includes = ["-iquote", str(folder), "-iquote", str(RUNTIME)]
     run_tool(Path(cc[0]).name, [*for_driver, *includes, "-c", binding], scratch)
     command: list[str | Path] = [
-        *(*for_model, *driver.OBJECTS_FOLLOW, "-nostartfiles"),
-        *(f"-Wl,--defsym=board_{field}={getattr(board, field)}" for field in memory),
-        *("-T", str(RUNTIME / "board" / "memory.ld")),
+        *(*for_model, *driver.OBJECTS_FOLLOW, *board.link_flags),
         *driver.write_objects(for_driver, "board", scratch),
         "binding.o",
         *driver.compile_model(for_model, folder),
@@ -170,10 +207,16 @@ def build_for_board(
         if "will not fit in region" in str(error):
             raise TooLargeError(f"the firmware is too large for QEMU's {board.machine}") from error
         raise
-    description = f"{built_by(cc, own)} for {cpu}, on QEMU's {board.machine}"
-    return BoardProgram(manifest, description, board, image)
+    return BoardProgram(manifest, f"{built_by(cc, own)} {_where(machine, board)}", board, image)
+
+
+def _where(machine: Machine, board: Board) -> str:
+    name = compiled_as(machine)
+    core = f"{machine.cpu} as {name}" if name != machine.cpu else name
+    stand_in = f", whose {board.core} runs the same instructions" * (board.core != machine.cpu)
+    return f"for {core}, on QEMU's {board.machine}{stand_in}"
 
 
 def _shapes_calls(flag: str) -> bool:
     """Whether all of a firmware has to share this flag."""
-    return flag.startswith(("-mfloat-abi=", "-mfpu=", "-mcpu=", "-march=", "-ffixed-"))
+    return flag.startswith(("-mfloat-abi=", "-mfpu=", "-mcpu=", "-march=", "-mabi=", "-ffixed-"))

@@ -16,7 +16,7 @@ from rosec.harness.tools import users_flags
 from rosec.options import Options
 
 AS_USERS_DO = Checks()
-_FOR_ARM = ("-m", "-ffixed-", "-specs", "--specs")
+_FOR_BOARDS = ("-m", "-ffixed-", "-specs", "--specs")
 """How the flags begin that a host's compiler would refuse."""
 
 
@@ -83,12 +83,12 @@ def _build(
 ) -> Program:
     scratch = folder.with_name(manifest.function)
     scratch.mkdir()
-    if manifest.machine.arch != "thumb" or place is Place.HOST:
+    if not manifest.machine.is_microcontroller or place is Place.HOST:
         return build_for_host(manifest, folder, scratch, options, checks)
     try:
         return build_for_board(manifest, folder, scratch, manifest.machine.cpu, checks)
     except TooLargeError as error:
         if (own := users_flags(checks, "CFLAGS")) is not None:
-            checks = replace(checks, flags=tuple(f for f in own if not f.startswith(_FOR_ARM)))
+            checks = replace(checks, flags=tuple(f for f in own if not f.startswith(_FOR_BOARDS)))
         on_host = build_for_host(manifest, folder, scratch, options, checks)
         return replace(on_host, description=f"{on_host.description}, since {error}")

@@ -27,7 +27,7 @@ def footprint(program: BoardProgram, cpu: str) -> Footprint:
         empty = build_for_board(
             replace(manifest, weights_file=None), folder, folder.parent, cpu, Checks()
         )
-        (flash, ram), (base_flash, base_ram) = _sizes(program.image), _sizes(empty.image)
+        (flash, ram), (base_flash, base_ram) = _sizes(program), _sizes(empty)
     return Footprint(flash - base_flash - manifest.weight_bytes, ram - base_ram)
 
 
@@ -37,8 +37,8 @@ def _empty_model(manifest: Manifest) -> str:
     return "".join(f"#define {manifest.name}_{call} 0\n" for call in (*places, "run(...)"))
 
 
-def _sizes(image: Path) -> tuple[int, int]:
+def _sizes(program: BoardProgram) -> tuple[int, int]:
     """Flash and RAM. Initialised data takes both."""
-    table = run_tool("arm-none-eabi-size", [find_tool("arm-none-eabi-size"), image])
+    table = run_tool("size", [find_tool(program.board.toolchain.size), program.image])
     text, data, bss = map(int, table.splitlines()[1].split()[:3])
     return text + data, data + bss

@@ -124,7 +124,7 @@ def driver_command(manifest: Manifest, folder: Path, scratch: Path) -> list[Path
 def is_emulated(machine: Machine) -> bool:
     """Whether this is code for an AArch64 host, and this machine is something else."""
     here = host_architecture()
-    if machine.arch not in (here, "aarch64", "thumb"):
+    if machine.arch not in (here, "aarch64") and not machine.is_microcontroller:
         raise UsageError(f"code for {machine.cpu} cannot run on this {here} machine")
     return machine.arch == "aarch64" != here
 

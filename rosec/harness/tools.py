@@ -16,6 +16,11 @@ RUNTIME = Path(__file__).resolve().parents[1] / "runtime"
 
 STRICT_C = ("-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror")
 
+
+def _for_riscv(tool: str) -> tuple[str, ...]:
+    return f"riscv64-unknown-elf-{tool}", f"riscv32-unknown-elf-{tool}", f"riscv-none-elf-{tool}"
+
+
 # For each tool: the variable that overrides it, its Debian package, and the names it goes by.
 _TOOLS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "make": ("MAKE", "make", ("make",)),
@@ -28,6 +33,10 @@ _TOOLS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "arm-none-eabi-size": ("ARM_SIZE", "binutils-arm-none-eabi", ("arm-none-eabi-size",)),
     "arm-none-eabi-objdump": ("ARM_OBJDUMP", "binutils-arm-none-eabi", ("arm-none-eabi-objdump",)),
     "qemu-system-arm": ("QEMU_ARM", "qemu-system-arm", ("qemu-system-arm",)),
+    "riscv-gcc": ("RISCV_CC", "gcc-riscv64-unknown-elf", _for_riscv("gcc")),
+    "riscv-size": ("RISCV_SIZE", "binutils-riscv64-unknown-elf", _for_riscv("size")),
+    "riscv-objdump": ("RISCV_OBJDUMP", "binutils-riscv64-unknown-elf", _for_riscv("objdump")),
+    "qemu-system-riscv32": ("QEMU_RISCV", "qemu-system-misc", ("qemu-system-riscv32",)),
     "aarch64-cc": ("AARCH64_CC", "gcc-aarch64-linux-gnu", ("aarch64-linux-gnu-gcc",)),
     "aarch64-gfortran": (
         "AARCH64_FC",

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 from rosec.errors import UsageError
-from rosec.machine import Machine, machine_for
+from rosec.machine import HOSTS, Machine, machine_for
 from rosec.options import Options
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ class Target(ABC):
     suffix: ClassVar[str]
     """Of its main source file."""
     default_cpu: ClassVar[str]
+    cpus: ClassVar[tuple[str, ...]] = HOSTS
     has_open_shapes: ClassVar[bool]
     most_embedded: ClassVar[int | None]
     """How many elements `--weights=auto` leaves in the source, if there is a limit."""
@@ -36,7 +37,8 @@ class Target(ABC):
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.machine = machine_for(self.default_cpu if options.cpu is None else options.cpu)
+        cpu = self.default_cpu if options.cpu is None else options.cpu
+        self.machine = machine_for(cpu, self.cpus)
         self.check()
 
     def check(self) -> None:

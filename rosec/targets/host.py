@@ -21,7 +21,7 @@ class Host(Target):
 
     def check(self) -> None:
         super().check()
-        if self.machine.arch in ("thumb", GPU_THREAD.arch):
+        if self.machine.is_microcontroller or self.machine == GPU_THREAD:
             raise UsageError(
                 f"the {self.name} target needs a host processor, not '{self.options.cpu}'"
             )

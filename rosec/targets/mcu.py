@@ -1,10 +1,11 @@
-"""The target for Cortex-M: fixed shapes, microkernels, and one static arena."""
+"""The target for microcontrollers: fixed shapes, microkernels, and one static arena."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from rosec.errors import UsageError
+from rosec.machine import MICROCONTROLLERS
 from rosec.targets.base import Target
 
 if TYPE_CHECKING:
@@ -16,13 +17,17 @@ if TYPE_CHECKING:
 class Mcu(Target):
     name, suffix, default_cpu, own_options = "mcu", ".c", "cortex-m4", ("max_ram",)
     has_open_shapes, most_embedded, has_images = False, None, True
+    cpus = MICROCONTROLLERS
 
     def check(self) -> None:
         super().check()
-        if self.machine.arch != "thumb":
-            raise UsageError(f"the mcu target needs a Cortex-M core, not '{self.options.cpu}'")
+        if not self.machine.is_microcontroller:
+            raise UsageError(
+                f"the mcu target needs a Cortex-M or RISC-V core, not '{self.options.cpu}'; "
+                f"choose from {', '.join(self.cpus)}"
+            )
         if self.options.precision == "bf16":
-            raise UsageError("--precision=bf16 is for hosts: no Cortex-M core has its products")
+            raise UsageError("--precision=bf16 is for hosts: no microcontroller has its products")
 
     def network_passes(self) -> tuple[ModulePass, ...]:
         from rosec import passes

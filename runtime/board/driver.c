@@ -1,32 +1,30 @@
 /* Answers requests, from the host's file "request" to its file "response", in the arena. */
 #include <stddef.h>
 
+#include "core.h"
 #include "rosec-driver.h"
 #include "semihosting.h"
 
-/* Words of the board's FPGAIO block: a 100 Hz counter, and one at the system clock's rate. */
-enum { CLK100HZ = 0x14 / 4, COUNTER = 0x18 / 4 };
-
 #define STACK_PAINT 0xC5C5C5C5u
 
-extern volatile uint32_t board_fpgaio[], board_stack_bottom[];
+extern volatile uint32_t board_stack_bottom[];
 
 struct report {
     int32_t status;
-    uint32_t ticks, centiseconds, stack_bytes;
+    uint32_t ticks, coarse_ticks, stack_bytes;
 };
 
 static struct report measured_call(void **arrays) {
     volatile uint32_t *top, *word;
-    __asm__ volatile("mov %0, sp" : "=r"(top));
+    __asm__ volatile(READ_STACK_POINTER : "=r"(top));
     for (word = board_stack_bottom; word < top; word++)
         *word = STACK_PAINT;
 
     struct report report;
-    uint32_t coarse_start = board_fpgaio[CLK100HZ], start = board_fpgaio[COUNTER];
+    uint32_t coarse_start = board_coarse_ticks(), start = board_ticks();
     report.status = rosec_driver_call(NULL, arrays);
-    report.ticks = board_fpgaio[COUNTER] - start;
-    report.centiseconds = board_fpgaio[CLK100HZ] - coarse_start;
+    report.ticks = board_ticks() - start;
+    report.coarse_ticks = board_coarse_ticks() - coarse_start;
 
     for (word = board_stack_bottom; word < top && *word == STACK_PAINT;)
         word++;

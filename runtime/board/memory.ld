@@ -9,7 +9,7 @@ MEMORY {
 
 SECTIONS {
     .vectors : { KEEP(*(.vectors)) } > VECTORS
-    .text : { *(.text*) *(.rodata*) *(.ARM.extab*) } > CODE
+    .text : { *(.text*) *(.rodata*) *(.srodata*) *(.ARM.extab*) } > CODE
     .ARM.exidx : { *(.ARM.exidx*) } > CODE
 
     /* First in RAM, so that an overflow runs into no data. */
@@ -20,6 +20,6 @@ SECTIONS {
     } > RAM
 
     /* QEMU loads each section where it runs and zeroes .bss, so start-up copies nothing. */
-    .data : { *(.data*) } > RAM
-    .bss : { *(.bss*) *(COMMON) } > RAM
+    .data : { *(.data*) *(.sdata*) } > RAM
+    .bss : { *(.bss*) *(.sbss*) *(COMMON) } > RAM
 }

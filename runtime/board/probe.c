@@ -1,10 +1,7 @@
 /* Adds up the ticks of each layer, and writes them to the host's file "profile". */
+#include "core.h"
 #include "rosec-probe.h"
 #include "semihosting.h"
-
-enum { COUNTER = 0x18 / 4 };
-
-extern volatile uint32_t board_fpgaio[];
 
 static int32_t current;
 static uint32_t started;
@@ -24,6 +21,6 @@ __attribute__((noinline)) static void account(uint32_t now, int32_t next) {
 }
 
 void rosec_probe(int32_t number) {
-    account(board_fpgaio[COUNTER], number);
-    started = board_fpgaio[COUNTER];
+    account(board_ticks(), number);
+    started = board_ticks();
 }

@@ -10,10 +10,22 @@ enum { SYS_OPEN = 0x01, SYS_WRITE0 = 0x04, SYS_WRITE = 0x05, SYS_READ = 0x06, SY
 #define RUN_TIME_ERROR 0x20023u
 
 static int ask_host(int operation, uintptr_t argument) {
+#ifdef __riscv
+    register int a0 __asm__("a0") = operation;
+    register uintptr_t a1 __asm__("a1") = argument;
+    /* The host knows the request by these three instructions, uncompressed and in one page. */
+    __asm__ volatile(".balign 16\n.option push\n.option norvc\n"
+                     "slli zero, zero, 31\nebreak\nsrai zero, zero, 7\n.option pop"
+                     : "+r"(a0)
+                     : "r"(a1)
+                     : "memory");
+    return a0;
+#else
     register int r0 __asm__("r0") = operation;
     register uintptr_t r1 __asm__("r1") = argument;
     __asm__ volatile("bkpt 0xAB" : "+r"(r0) : "r"(r1) : "memory");
     return r0;
+#endif
 }
 
 static void transfer(int operation, int file, const void *data, size_t bytes) {

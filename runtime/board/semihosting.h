@@ -1,4 +1,4 @@
-/* The host's files and exit status, through Arm semihosting. A failed transfer ends the run. */
+/* The host's files and exit status, through semihosting. A failed transfer ends the run. */
 #ifndef ROSEC_SEMIHOSTING_INCLUDED
 #define ROSEC_SEMIHOSTING_INCLUDED
 

@@ -15,7 +15,7 @@ from rosec.dialects.status import Status
 from rosec.errors import UsageError
 from rosec.harness.program import StatusError
 from rosec.harness.tools import MissingToolError, find_tool
-from rosec.machine import MACHINES, host_architecture
+from rosec.machine import HOSTS, MACHINES, host_architecture
 
 on_x86 = pytest.mark.skipif(host_architecture() != "x86_64", reason="it needs x86-64's tools")
 
@@ -95,7 +95,7 @@ def test_lists_that_are_refused(target, cpu, reason):
 
 
 @on_x86
-@pytest.mark.parametrize("cpu", [name for name, each in MACHINES.items() if each.arch != "thumb"])
+@pytest.mark.parametrize("cpu", [name for name in HOSTS if name != "native"])
 def test_compilers_know_every_name(cpu, tmp_path, capfd):
     machine = MACHINES[cpu]
     Target.of(machine).object_file("define void @f() { ret void }")

@@ -18,15 +18,16 @@ MCU = Options("mcu")
 STRICT = Checks(strict=True, sanitize=True)
 
 
-def counted_loop(trips):
+def counted_loop(trips, cpu="cortex-m4"):
     """Two instructions a trip."""
-    loop = r'".syntax unified\n1: subs %0, #1\n\tbne 1b"'
-    return f'uint32_t n = {trips}u; __asm__ volatile({loop} : "+l"(n) :: "cc");'
+    arm = r'".syntax unified\n1: subs %0, #1\n\tbne 1b" : "+l"(n) :: "cc"'
+    riscv = r'"1: addi %0, %0, -1\n\tbnez %0, 1b" : "+r"(n)'
+    return f"uint32_t n = {trips}u; __asm__ volatile({riscv if cpu.startswith('rv') else arm});"
 
 
 @pytest.mark.parametrize("cpu", BOARDS)
 def test_every_board_computes_and_counts_instructions(cpu):
-    artifact = mcu_artifact(counted_loop(500_000) + DOUBLE, cpu=cpu)
+    artifact = mcu_artifact(counted_loop(500_000, cpu) + DOUBLE, cpu=cpu)
     with built(artifact, Options("mcu", cpu=cpu), checks=STRICT) as program:
         (y,), cost = program.measure(X)
     np.testing.assert_array_equal(y, 2 * X[0])
@@ -44,7 +45,7 @@ def test_the_stack_is_measured():
         assert 1000 <= program.measure(X)[1].stack_bytes < 1100
 
 
-@pytest.mark.parametrize("cpu", ["cortex-m4", "cortex-m33"])
+@pytest.mark.parametrize("cpu", ["cortex-m4", "cortex-m33", "rv32imc"])
 @pytest.mark.parametrize(
     ("body", "message"),
     [

@@ -1,4 +1,4 @@
-"""`rosec bench`: time on a host, or instructions on an emulated Cortex-M."""
+"""`rosec bench`: time on a host, or instructions on an emulated microcontroller."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _SECONDS = 0.5
 
 def make_parser() -> argparse.ArgumentParser:
     parser = parser_with_target(
-        "rosec bench", "Time the generated code, or count its instructions on a Cortex-M."
+        "rosec bench", "Time the generated code, or count its instructions on a microcontroller."
     )
     parser.add_argument(
         "--batch-size",
@@ -62,7 +62,7 @@ def execute(args: argparse.Namespace, options: Options) -> None:
         program = builds.enter_context(built(api.compile_model(args.model, options), options))
         if args.batch_size and program.manifest.batch is None:
             raise RosecError("--batch-size needs a symbolic batch, and every shape here is fixed")
-        if machine.arch == "thumb" and not isinstance(program, BoardProgram):
+        if machine.is_microcontroller and not isinstance(program, BoardProgram):
             raise RosecError("instructions can be counted only where the model fits the board")
         probed = builds.enter_context(profiler(args.model, options)) if args.layers else None
         module = api.import_module(args.model, options)

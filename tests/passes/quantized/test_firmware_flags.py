@@ -101,11 +101,9 @@ def firmware(artifact, folder, cpu, compiler, flags):
     compile_only(artifact, folder, cpu, compiler, flags)
     manifest, board = Manifest.parse(artifact.files["net.json"], "run"), BOARDS[cpu]
     gcc = [*for_arm("gcc"), *core(cpu), "-O2"]
-    memory = ("vectors", "code", "code_bytes", "ram", "ram_bytes", "fpgaio")
     link = [
-        *(*gcc, "-iquote", "net", "-iquote", RUNTIME, "-nostartfiles", "-o", "firmware.elf"),
-        *(f"-Wl,--defsym=board_{field}={getattr(board, field)}" for field in memory),
-        *("-T", RUNTIME / "board" / "memory.ld", "-Wl,--wrap=rosec_driver_call"),
+        *(*gcc, "-iquote", "net", "-iquote", RUNTIME, "-o", "firmware.elf"),
+        *(*board.link_flags, "-Wl,--wrap=rosec_driver_call"),
         f"-DTRAPS_UNALIGNED={int('-mno-unaligned-access' in flags)}",
         *driver.write_objects(gcc, "board", folder),
         driver.write_binding(manifest, folder, with_arena=True),
