@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rosec.artifact.folders import archived, superseded, with_digests
+from rosec.artifact.folders import archived, superseded, welcome, with_digests
 from rosec.artifact.replacing import replace_files
 
 _log = logging.getLogger(__name__)
@@ -23,6 +23,10 @@ class Artifact:
     def __post_init__(self) -> None:
         object.__setattr__(self, "files", with_digests(self.name, self.files))
 
+    def files_for(self, folder: str | os.PathLike[str]) -> Mapping[str, bytes]:
+        """Those that `write` puts there. Firmware's build files give way to a folder's own."""
+        return welcome(Path(folder), self.name, self.files)
+
     def write(self, folder: str | os.PathLike[str]) -> None:
         """Put the files in `folder`: all of them, or none.
 
@@ -30,8 +34,9 @@ class Artifact:
         that linked it would give the old model's numbers. Any other file that is in the way, an
         edited one too, raises `RosecError`.
         """
-        going = superseded(path := Path(folder), self.name, self.files)
+        files = self.files_for(path := Path(folder))
+        going = superseded(path, self.name, files)
         kept = archived(path, self.name, going)
-        replace_files(path, {**self.files, **kept}, going)
+        replace_files(path, {**files, **kept}, going)
         for name in kept:
             _log.warning("the files of version 0.1.0 are kept in %s", path / name)

@@ -21,7 +21,7 @@ from rosec.artifact.replacing import (
     why_not_plain,
 )
 
-_DIGESTS = "sha256"
+_DIGESTS, _OPTIONAL = "sha256", "optional_files"
 _LARGEST_MANIFEST = 1 << 24
 _SECONDS_TO_COPY = 2
 
@@ -58,6 +58,7 @@ class _Compilation:
         match fields:
             case {"format": 1, "name": manifest.stem, "files": list(names), "functions": dict()}:
                 is_sound = manifest.name in names and isinstance(fields.get(_DIGESTS, {}), dict)
+                is_sound &= isinstance(fields.get(_OPTIONAL, []), list)
                 return cls(manifest, fields) if is_sound else None
         return None
 
@@ -67,6 +68,12 @@ class _Compilation:
 
     def lists(self, path: Path) -> bool:
         return path.name in self.fields["files"]
+
+    def can_spare(self, path: Path) -> bool:
+        return path.name in self.fields.get(_OPTIONAL, ())
+
+    def owns(self, path: Path) -> bool:
+        return self.lists(path) and not self.why_not_its_own(path)
 
     def why_not_its_own(self, path: Path) -> str | None:
         if (content := plain_content(path)) is None:
@@ -99,14 +106,40 @@ class _Compilation:
         return EDITED if is_later else None
 
 
+def _compilations(folder: Path) -> dict[str, _Compilation]:
+    records = map(_Compilation.read, sorted(folder.glob("*.json")))
+    return {record.name: record for record in records if record}
+
+
+def welcome(folder: Path, name: str, files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """`files` without the optional ones whose places are taken.
+
+    A folder with such a file of the user's is a project already, and gets no further ones.
+    """
+    optional = json.loads(files[f"{name}.json"]).get(_OPTIONAL, ())
+    present = [path for path in map(folder.joinpath, optional) if os.path.lexists(path)]
+    if not present:
+        return {**files}
+    records = _compilations(folder)
+    earlier = records.get(name)
+    taken = [
+        path
+        for path in present
+        if not holds(path, files[path.name]) and not (earlier and earlier.owns(path))
+    ]
+    left_out = {path.name for path in taken}
+    if not all(any(x.can_spare(path) and x.owns(path) for x in records.values()) for path in taken):
+        left_out |= {*optional} - {path.name for path in present}
+    return {each: content for each, content in files.items() if each not in left_out}
+
+
 def superseded(folder: Path, name: str, files: Mapping[str, bytes]) -> list[str]:
     """The files that may go to make room for these. Any other that is in the way is refused."""
     if not folder.is_dir():
         return []
     # From the folder's listing, so that no manifest can name a file elsewhere.
     present = sorted(folder.iterdir())
-    records = (_Compilation.read(path) for path in present if path.suffix == ".json")
-    others = {record.name: record for record in records if record}
+    others = _compilations(folder)
     earlier = others.pop(name, None)
     listed = [path for path in present if earlier and earlier.lists(path)]
     unlisted = [path for path in present if path not in listed]
@@ -117,11 +150,13 @@ def superseded(folder: Path, name: str, files: Mapping[str, bytes]) -> list[str]
         if path.name in files and holds(path, files[path.name]):
             continue
         # Models for a microcontroller share the headers of their microkernels.
-        if owners := [o for o in others.values() if o.lists(path) and not o.why_not_its_own(path)]:
-            if path.name in files:
-                obstacles[path] = f"belongs to the model '{owners[0].name}'"
+        if owners := [other for other in others.values() if other.owns(path)]:
+            needing = [owner for owner in owners if not owner.can_spare(path)]
+            if path.name in files and needing:
+                obstacles[path] = f"belongs to the model '{needing[0].name}'"
         elif why := earlier.why_not_its_own(path) if earlier else _why_unlisted(path):
-            obstacles[path] = why
+            if path.name in files or not (earlier and earlier.can_spare(path)):
+                obstacles[path] = why
         else:
             going.append(path.name)
     for path in {*unlisted} - {*built} if "Makefile" in files else ():

@@ -15,6 +15,12 @@ from rosec.dialects.syntax import DTYPES, DType
 from rosec.dialects.types import BufferType
 
 WIDTH = 96
+_NEEDS_32_BITS = """\
+#include <limits.h>
+#if INT_MAX < 2147483647
+#error "This network needs a 32-bit core: with a 16-bit int, as on an AVR, its sums would overflow."
+#endif
+"""
 
 
 def c_type(dtype: DType) -> str:
@@ -80,11 +86,13 @@ def header(library: Library) -> str:
         *c_comment(*library.provenance),
         f"#ifndef {guard}\n#define {guard}\n",
         "#include <stdbool.h>\n#include <stdint.h>\n",
+        *[_NEEDS_32_BITS] * library.is_firmware,
         *(f"#define {library.status_name(s)} {s.value} /* {s.meaning} */" for s in Status),
         *_shapes(library),
         *_objects(library),
         '\n#ifdef __cplusplus\nextern "C" {\n#endif',
         *(line for each in _exported(library) for line in _declaration(library, each)),
+        *[_hook(library.hook_macro)] * library.is_firmware,
         "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
     ]
     return "\n".join(lines)
@@ -119,6 +127,11 @@ def _declaration(library: Library, function: lib.FuncOp) -> Iterator[str]:
     yield f"{prototype(library, function, library.parameter_names(function))};"
 
 
+def _hook(macro: str) -> str:
+    comment = "/* Define this as the name of a function, and a run calls that after each layer. */"
+    return f"\n{comment}\n#ifdef {macro}\nvoid {macro}(void);\n#endif"
+
+
 def _described(library: Library, interface: Interface, position: int) -> str:
     argument = interface.arguments[position]
     return f"{argument.dtype}[{library.extents_text(interface, argument.shape)}]"
@@ -146,9 +159,12 @@ def _shapes(library: Library) -> Iterator[str]:
 
 def _objects(library: Library) -> Iterator[str]:
     upper, records = library.name.upper(), library.records
-    if "arena" in records:
+    if library.is_firmware:
         yield "\n/* All working memory is one static arena, so only one run can be under way. */"
         yield f"#define {upper}_ARENA_BYTES {records['arena'].bytes}"
+    if library.stack_bytes is not None:
+        yield "\n/* No call below takes more stack, if GCC or Clang optimises it. */"
+        yield f"#define {upper}_STACK_BYTES {library.stack_bytes}"
     if "C reset" in library.roles:
         yield f"\n#define {upper}_STATE_BYTES {library.state_bytes}"
     if not records.keys() & {"weights", "state"}:

@@ -178,6 +178,20 @@ class Library:
         return embedded + (self.records["weights"].bytes if self.has_weights_file else 0)
 
     @property
+    def stack_bytes(self) -> int | None:
+        bounds = (each.stack.data for each in self.exported if each.stack is not None)
+        return max(bounds, default=None)
+
+    @property
+    def is_firmware(self) -> bool:
+        return "arena" in self.records
+
+    @property
+    def hook_macro(self) -> str:
+        """By which firmware names the function that `lib.hook` calls."""
+        return f"{self.name.upper()}_LAYER_HOOK"
+
+    @property
     def state_bytes(self) -> int:
         return self.records["state"].bytes if "state" in self.records else 0
 

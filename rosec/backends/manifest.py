@@ -13,7 +13,7 @@ from rosec.version import __version__
 FORMAT = 1
 
 
-def manifest(library: Library, files: Iterable[str]) -> str:
+def manifest(library: Library, files: Iterable[str], optional: Iterable[str] = ()) -> str:
     roles, options = library.roles, library.options
     functions = {way: _function(roles[f"C {way}"], each) for way, each in library.ways.items()}
     scratch = functions["run"]["scratch_bytes"]
@@ -25,6 +25,7 @@ def manifest(library: Library, files: Iterable[str]) -> str:
         "cpu": library.machine.cpu,
         "processor": library.machine.processor,
         "files": sorted(files),
+        "optional_files": sorted(optional),
         "layout": options.layout,
         "reproducible": options.reproducible,
         **{key: getattr(roles.get(f"C {key}"), "symbol", None) for key in ("self_test", "reset")},
@@ -33,6 +34,7 @@ def manifest(library: Library, files: Iterable[str]) -> str:
         "state_bytes": library.state_bytes,
         "arena_bytes": scratch if isinstance(scratch, int) else None,
         "scratch_bytes": scratch,
+        "stack_bytes": library.stack_bytes,
         "functions": functions,
     }
     if parameters := library.interface.parameters:

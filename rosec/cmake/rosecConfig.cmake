@@ -42,7 +42,7 @@ function(rosec_add_model name)
     file(WRITE "${folder}/stamp" "${wanted}")
   endif()
   if(arg_TARGET STREQUAL "mcu")
-    # Firmware has its own flags, so this target's folder has no build files.
+    # Not by the folder's CMakeLists.txt, which inside an ESP-IDF component would register another.
     add_library(${name} STATIC "${folder}/source/${name}.c")
     if(EXISTS "${folder}/source/${name}_self_test.c")
       target_sources(${name} PRIVATE "${folder}/source/${name}_self_test.c")

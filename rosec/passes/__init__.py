@@ -15,8 +15,10 @@ from rosec.passes.kernel.winograd import Winograd as Winograd
 from rosec.passes.library.add_entries import AddEntries as AddEntries
 from rosec.passes.library.add_firmware_entries import AddFirmwareEntries as AddFirmwareEntries
 from rosec.passes.library.add_image_entries import AddImageEntries as AddImageEntries
+from rosec.passes.library.add_layer_hooks import AddLayerHooks as AddLayerHooks
 from rosec.passes.library.add_self_test import AddSelfTest as AddSelfTest
 from rosec.passes.library.allocate_scratch import AllocateScratch as AllocateScratch
+from rosec.passes.library.bound_stack import BoundStack as BoundStack
 from rosec.passes.library.dispatch_by_cpu import DispatchByCpu as DispatchByCpu
 from rosec.passes.library.form_functions import FormFunctions as FormFunctions
 from rosec.passes.library.form_image import FormImage as FormImage

@@ -112,6 +112,10 @@ class Target(ABC):
     def sources(self, library: Library) -> dict[str, str | bytes]:
         """The files that are its own."""
 
+    def optional_files(self, library: Library) -> dict[str, str]:
+        """Those that a folder goes without, if it has others of their names."""
+        return {}
+
     def files(self, module: ModuleOp) -> dict[str, bytes]:
         """Everything that goes in the output folder, by file name."""
         from rosec import weights_file
@@ -123,7 +127,8 @@ class Target(ABC):
         if parameters := library.interface.parameters:
             files[f"{name}.weights"] = weights_file.encoded(parameters)
         files[f"{name}.h"] = header(library)
-        files[f"{name}.json"] = manifest(library, [*files, f"{name}.json"])
+        files.update(optional := self.optional_files(library))
+        files[f"{name}.json"] = manifest(library, [*files, f"{name}.json"], optional)
         return {
             key: each.encode() if isinstance(each, str) else each for key, each in files.items()
         }

@@ -71,12 +71,14 @@ class Mcu(Target):
             passes.FormState(options.stateless),
             passes.FormImage(),
             passes.ShareConstants(),
+            passes.AddLayerHooks(),
             passes.AddFirmwareEntries(options.max_ram),
             passes.AddImageEntries(),
             *[passes.AddSelfTest()] * options.self_test,
             passes.RemoveDeadCode(),
             passes.MergeFunctions(),
             passes.InferEffects(),
+            passes.BoundStack(),
         )
 
     def sources(self, library: Library) -> dict[str, str | bytes]:
@@ -93,3 +95,8 @@ class Mcu(Target):
         if library.image:
             files[f"{library.name}.weights"] = weights_image.encoded(library.image)
         return files
+
+    def optional_files(self, library: Library) -> dict[str, str]:
+        from rosec.backends.c.firmware_builds import build_files
+
+        return build_files(library)

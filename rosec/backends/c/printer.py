@@ -227,6 +227,8 @@ class CPrinter(StructuredPrinter):
                     self._call_microkernel(op)
             case loop.CallOp():
                 self._call_microkernel(op)
+            case lib.HookOp():
+                self.line(f"{self.library.hook_macro}();")
             case loop.ProbeOp():
                 self.line(f"{{ void rosec_probe(int32_t); rosec_probe({op.number.data}); }}")
             case _:

@@ -59,11 +59,13 @@ def sources(library: Library, style: Style, apart: Collection[lib.FuncOp] = ()) 
     functions = [each for each in library.defined if each not in apart]
     data, numbers = f"{library.name}_weights.inc", _constants(library, functions, is_placed=True)
     includes = [f'#include "{name}"' for name in (*included(library), *[data] * bool(numbers))]
+    hook = library.hook_macro
     opening = [
         _AGAINST_A_GCC_BUG,
         _REPRODUCIBLE * library.options.reproducible,
         _AS_CPP,
         _placement(library, style),
+        f"#ifndef {hook}\n#define {hook}()\n#endif" * library.is_firmware,
         "\n".join(includes),
         *_objects(library),
     ]

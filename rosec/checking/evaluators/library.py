@@ -138,6 +138,8 @@ class LibraryInterpreter(LoopInterpreter):
                 operands[1][:] = [operands[0]]
             case lib.DeleteOp():
                 operands[0].clear()
+            case lib.HookOp():
+                pass
             case lib.CallLike():
                 self._call_function(op)
             case _:

@@ -15,6 +15,7 @@ from rosec.dialects.lib.functions import (
     CheckOp,
     ExitOp,
     FuncOp,
+    HookOp,
     LaunchOp,
     Linkage,
     Parameter,
@@ -64,6 +65,7 @@ __all__ = [
     "FuncOp",
     "GetOp",
     "HandleType",
+    "HookOp",
     "IsNullOp",
     "LaunchOp",
     "Lib",
@@ -104,7 +106,7 @@ def name_of(module: ModuleOp) -> str:
 Lib = Dialect(
     "lib",
     [
-        *(FuncOp, ReturnOp, ExitOp, CheckOp, CallOp, LaunchOp, ThreadsOp, SupportsOp),
+        *(FuncOp, ReturnOp, ExitOp, CheckOp, CallOp, LaunchOp, ThreadsOp, SupportsOp, HookOp),
         *(ConstantOp, GetOp, RecordOp, FieldOp, OwnOp, MemberOp, NewOp, PublishOp, DeleteOp),
         *(OverlayOp, AllocateOp, AddressOp, DistanceOp, NullOp, IsNullOp),
     ],

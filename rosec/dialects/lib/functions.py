@@ -114,6 +114,8 @@ class FuncOp(Op):
     """As `Parameter.c_type`, for a buffer that it returns."""
     scratch = opt_attr_def(Dims)
     """The bytes of working memory that an exported network takes."""
+    stack = opt_attr_def(IntAttr)
+    """The most bytes of stack that a call of an exported function takes, in firmware."""
     note = opt_attr_def(StringAttr)
     """What a kernel computes. Its location has the nodes that it comes from."""
     cpu = opt_attr_def(StringAttr)
@@ -280,6 +282,18 @@ class CheckOp(Op):
 
     def __init__(self, status: SSAValue) -> None:
         self.setup([status])
+
+
+@irdl_op_definition
+class HookOp(Op):
+    """Calls the firmware's own function, if it has named one. That touches none of our memory."""
+
+    name = "lib.hook"
+    traits = traits_def(MemoryWriteEffect())
+    assembly_format = "attr-dict"
+
+    def __init__(self) -> None:
+        self.setup()
 
 
 class Actual(NamedTuple):

@@ -39,6 +39,8 @@ class Microkernel(Settings, ABC):
     name: ClassVar[str]
     headers: ClassVar[tuple[str, ...]]
     """The one that defines it, and then all that this includes."""
+    stack_bytes: ClassVar[int] = 1024
+    """The most that it and its own callees take, on any core, if GCC or Clang optimises them."""
 
     @property
     @abstractmethod

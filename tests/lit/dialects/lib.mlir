@@ -43,6 +43,8 @@ builtin.module attributes {lib.name = "net"} {
     %threads = lib.threads
     // CHECK-NEXT: %suits = lib.supports "x86-64-v3"
     %suits = lib.supports "x86-64-v3"
+    // CHECK-NEXT: lib.hook
+    lib.hook
     // An argument is an expression, a value, or a buffer from some element on.
     // CHECK-NEXT: %status = lib.call @part([0], [n - 1], %y[1]) : i32
     %status = lib.call @part([0], [n - 1], %y[1]) : i32

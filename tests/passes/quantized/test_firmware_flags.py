@@ -1,5 +1,6 @@
 """The microkernels are right under the compilers and flags with which firmware is built."""
 
+import json
 import re
 from functools import cache
 from pathlib import Path
@@ -121,7 +122,9 @@ def disassembly(folder):
 @pytest.mark.parametrize(("cpu", "compiler", "flags"), BUILDS)
 def test_the_bits_do_not_depend_on_the_build(tmp_path, cpu, compiler, flags):
     artifact, inputs, wanted = compiled(every_path, cpu)
-    got = firmware(artifact, tmp_path, cpu, compiler, flags).run(inputs)
+    got, cost = firmware(artifact, tmp_path, cpu, compiler, flags).measure(inputs)
+    if "-O0" not in flags:
+        assert cost.stack_bytes <= json.loads(artifact.files["net.json"])["stack_bytes"]
     for number, (array, expected) in enumerate(zip(got, wanted, strict=True)):
         np.testing.assert_array_equal(array, expected, f"output {number}")
     assert not ("-ffixed-r9" in flags and re.search(r"\br9\b", disassembly(tmp_path)))

@@ -28,6 +28,7 @@ func.func @scale(%x: !loop.buffer<i8[2]>, %unread: !loop.buffer<f32[1]>, %w: !lo
 
 // CHECK:      static ROSEC_NO_INLINE int run_layers(void) {
 // CHECK-NEXT:   layer_scale(scratch_arena.i8, w_constant, &scratch_arena.f32[2]);
+// CHECK-NEXT:   NET_LAYER_HOOK();
 // CHECK-NEXT:   return NET_OK;
 
 // Unsigned bytes are signed inside, and are cast where the caller sees them.

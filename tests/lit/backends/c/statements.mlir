@@ -43,8 +43,10 @@ func.func @run() attributes {interface = #nn.interface<dims [] inputs ["go" i1[1
   // CHECK:      while (scratch_arena.i1[0]) {
   // CHECK-NEXT:   if (scratch_arena.i1[0]) {
   // CHECK-NEXT:     layer_integers(scratch_arena.i64);
+  // CHECK-NEXT:     NET_LAYER_HOOK();
   // CHECK-NEXT:   } else {
   // CHECK-NEXT:     layer_indices(scratch_arena.i64);
+  // CHECK-NEXT:     NET_LAYER_HOOK();
   // CHECK-NEXT:   }
   // CHECK-NEXT: }
   loop.while %go {
