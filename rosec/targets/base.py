@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 from rosec.errors import UsageError
-from rosec.machine import Machine, machine_for
+from rosec.machine import HOSTS, Machine, machine_for
 from rosec.options import Options
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ class Target(ABC):
     suffix: ClassVar[str]
     """Of its main source file."""
     default_cpu: ClassVar[str]
+    cpus: ClassVar[tuple[str, ...]] = HOSTS
     has_open_shapes: ClassVar[bool]
     most_embedded: ClassVar[int | None]
     """How many elements `--weights=auto` leaves in the source, if there is a limit."""
@@ -36,7 +37,8 @@ class Target(ABC):
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.machine = machine_for(self.default_cpu if options.cpu is None else options.cpu)
+        cpu = self.default_cpu if options.cpu is None else options.cpu
+        self.machine = machine_for(cpu, self.cpus)
         self.check()
 
     def check(self) -> None:
@@ -110,6 +112,10 @@ class Target(ABC):
     def sources(self, library: Library) -> dict[str, str | bytes]:
         """The files that are its own."""
 
+    def optional_files(self, library: Library) -> dict[str, str]:
+        """Those that a folder goes without, if it has others of their names."""
+        return {}
+
     def files(self, module: ModuleOp) -> dict[str, bytes]:
         """Everything that goes in the output folder, by file name."""
         from rosec import weights_file
@@ -121,7 +127,8 @@ class Target(ABC):
         if parameters := library.interface.parameters:
             files[f"{name}.weights"] = weights_file.encoded(parameters)
         files[f"{name}.h"] = header(library)
-        files[f"{name}.json"] = manifest(library, [*files, f"{name}.json"])
+        files.update(optional := self.optional_files(library))
+        files[f"{name}.json"] = manifest(library, [*files, f"{name}.json"], optional)
         return {
             key: each.encode() if isinstance(each, str) else each for key, each in files.items()
         }

@@ -1,5 +1,6 @@
 """The microkernels are right under the compilers and flags with which firmware is built."""
 
+import json
 import re
 from functools import cache
 from pathlib import Path
@@ -101,11 +102,9 @@ def firmware(artifact, folder, cpu, compiler, flags):
     compile_only(artifact, folder, cpu, compiler, flags)
     manifest, board = Manifest.parse(artifact.files["net.json"], "run"), BOARDS[cpu]
     gcc = [*for_arm("gcc"), *core(cpu), "-O2"]
-    memory = ("vectors", "code", "code_bytes", "ram", "ram_bytes", "fpgaio")
     link = [
-        *(*gcc, "-iquote", "net", "-iquote", RUNTIME, "-nostartfiles", "-o", "firmware.elf"),
-        *(f"-Wl,--defsym=board_{field}={getattr(board, field)}" for field in memory),
-        *("-T", RUNTIME / "board" / "memory.ld", "-Wl,--wrap=rosec_driver_call"),
+        *(*gcc, "-iquote", "net", "-iquote", RUNTIME, "-o", "firmware.elf"),
+        *(*board.link_flags, "-Wl,--wrap=rosec_driver_call"),
         f"-DTRAPS_UNALIGNED={int('-mno-unaligned-access' in flags)}",
         *driver.write_objects(gcc, "board", folder),
         driver.write_binding(manifest, folder, with_arena=True),
@@ -123,7 +122,9 @@ def disassembly(folder):
 @pytest.mark.parametrize(("cpu", "compiler", "flags"), BUILDS)
 def test_the_bits_do_not_depend_on_the_build(tmp_path, cpu, compiler, flags):
     artifact, inputs, wanted = compiled(every_path, cpu)
-    got = firmware(artifact, tmp_path, cpu, compiler, flags).run(inputs)
+    got, cost = firmware(artifact, tmp_path, cpu, compiler, flags).measure(inputs)
+    if "-O0" not in flags:
+        assert cost.stack_bytes <= json.loads(artifact.files["net.json"])["stack_bytes"]
     for number, (array, expected) in enumerate(zip(got, wanted, strict=True)):
         np.testing.assert_array_equal(array, expected, f"output {number}")
     assert not ("-ffixed-r9" in flags and re.search(r"\br9\b", disassembly(tmp_path)))
