@@ -4,7 +4,7 @@
 #   make test          pytest and lit
 #   make lint          ruff, the direction of imports, and mypy
 #   make bench         speed beside other runtimes, on the .onnx files in WORKLOADS
-#   make bench-mcu     instructions, RAM and code on an emulated Cortex-M, for the cases in MODELS/mcu
+#   make bench-mcu     instructions, RAM and code on an emulated Cortex-M, for MODELS/mcu and MODELS/layers
 #   make bench-derivatives   the cost of derivatives, beside torch.func
 #   make scale         how compile time and memory grow with the model
 #   make models        the tally of the test models in MODELS
@@ -71,6 +71,7 @@ bench-mcu: $(VENV)/extra-verify
 	$(if $(MODELS),,$(error name the folder of test models: make bench-mcu MODELS=DIR))
 	@scripts/system-tools.sh $(TARGET_TOOLS) $(if $(findstring rv32,$(ARGS)),$(RISCV_TOOLS))
 	$(BIN)/python -m benchmarks.mcu "$(MODELS)/mcu" $(OPTIONS)
+	$(foreach table,$(if $(ONLY),,$(wildcard $(MODELS)/layers/*.csv)),$(BIN)/python -m benchmarks.mcu_layers "$(table)";)
 
 bench-derivatives: $(VENV)/peers
 	@scripts/system-tools.sh $(HOST_TOOLS)

@@ -17,7 +17,7 @@ from rosec.checking.verify import Report
 from rosec.cli.errors import exit_status
 from rosec.errors import RosecError, UsageError
 from rosec.frontend import LiteModel, Model, load_model
-from rosec.harness.board import BOARDS, BoardProgram
+from rosec.harness.board import BoardProgram
 from rosec.harness.build import built
 from rosec.harness.compare import compare
 from rosec.harness.footprint import footprint
@@ -65,7 +65,7 @@ def measure(path: Path, options: Options, with_cycles: bool = False) -> list[int
         if not report.passed:
             raise RosecError(f"{path} gives wrong outputs: {report.worst.fault}")
         size = footprint(program, target_for(options).machine.cpu)
-        cycles = [program.trace(case.data_sets[0].inputs).total.cycles] if with_cycles else []
+        cycles = [program.trace(case.data_sets[0].inputs).cycles.total()] if with_cycles else []
         return [
             max(cost.instructions for cost in costs),
             size.static_bytes + max(cost.stack_bytes for cost in costs),
@@ -78,7 +78,7 @@ def measure(path: Path, options: Options, with_cycles: bool = False) -> list[int
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.mcu", description=__doc__)
     parser.add_argument("paths", type=Path, nargs="+", help="folders of cases, and model files")
-    parser.add_argument("--cpu", choices=BOARDS, default="cortex-m33")
+    parser.add_argument("--cpu", default="cortex-m33")
     parser.add_argument("--weights", choices=("embed", "file"), default="embed")
     parser.add_argument("--only", nargs="+", default=["*"], metavar="GLOB")
     args = parser.parse_args()
@@ -90,9 +90,13 @@ def main() -> None:
     if not models:
         raise UsageError(f"no model matches {' '.join(args.only)}")
     print(f"{args.cpu} under QEMU: instructions are counted, and are not cycles. Sizes in bytes.\n")
-    print(f"| {' | '.join(_HEADINGS)} |\n|---|{'--:|' * (len(_HEADINGS) - 1)}")
+    with_cycles = args.cpu == "cortex-m4"
+    headings = [*_HEADINGS, *["Cycles, estimated"] * with_cycles]
+    print(f"| {' | '.join(headings)} |\n|---|{'--:|' * (len(headings) - 1)}")
     for name, path in models.items():
-        row = measure(path, Options("mcu", name="net", cpu=args.cpu, weights=args.weights))
+        row = measure(
+            path, Options("mcu", name="net", cpu=args.cpu, weights=args.weights), with_cycles
+        )
         print(f"| {name} | {' | '.join(f'{number:,}' for number in row)} |", flush=True)
 
 

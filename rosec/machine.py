@@ -32,9 +32,9 @@ class Machine:
     l2_bytes: int = 512 * KIB
     has_fpu: bool = True
     has_dsp: bool = False
-    """Arm's instructions on two halves of a word, which only microkernels use."""
+    """Arm's instructions on two halves of a word, and on its bytes."""
     has_helium: bool = False
-    """Arm's vector extension for Cortex-M, which only microkernels use."""
+    """Arm's vector extension for Cortex-M, which integers use."""
     dot_features: tuple[str, ...] = ()
     """Those of `DOT_FEATURES` that it has."""
     members: tuple["Machine", ...] = ()
@@ -76,9 +76,9 @@ class Machine:
     @property
     def integer_registers(self) -> int:
         """Of a microcontroller, beside those for addresses and counters. Otherwise 0."""
-        if self.vector_bytes or self.arch == "gpu":
+        if not self.is_microcontroller:
             return 0
-        is_thumb1 = self.cpu.startswith(("cortex-m0", "cortex-m23"))
+        is_thumb1 = self.core in ("cortex-m0", "cortex-m0plus", "cortex-m23")
         return 24 if self.arch != "thumb" else 4 if is_thumb1 else 10
 
     def lanes(self, element_bytes: int) -> int:

@@ -79,8 +79,8 @@ def lite_section() -> str:
         _LITE_HEADING,
         f"rosec defines {len(rows)} of their operators. The types are those of the activations:"
         " int8 and int16 are quantised, and both take int8 weights. Any other operator, type or"
-        " option is refused by name. [TensorFlow Lite and circle](tflite.md) says how they are"
-        " checked.",
+        " option is refused by name, except Micro's [signal operators](tflite.md#audio)."
+        " [TensorFlow Lite and circle](tflite.md) says how they are checked.",
         _table(["Operator", "Types", "Notes"], rows),
     ]
     return "\n\n".join(map(_wrapped, sections)) + "\n"

@@ -45,14 +45,13 @@ def c_comment(*paragraphs: str) -> list[str]:
 
 
 def object_type(library: Library, record: str) -> str:
-    is_exported = record in ("weights", "state")
-    return (
-        f"{library.name}_{record}"
-        if is_exported
-        else "FILE"
-        if record == "FILE"
-        else f"struct {record}"
-    )
+    if record in ("weights", "state"):
+        return f"{library.name}_{record}"
+    return record if record == "FILE" else f"{_keyword(library.records[record])} {record}"
+
+
+def _keyword(record: lib.RecordOp) -> str:
+    return "union" if record.is_union else "struct"
 
 
 def declarator(library: Library, type: Attribute, parameter: lib.Parameter) -> str:
@@ -190,4 +189,4 @@ def structure(tag: str, record: lib.RecordOp) -> str:
         lines.append("}\n#ifdef __GNUC__\n__attribute__((aligned(4)))\n#endif\n;")
     else:
         lines.append("};")
-    return "\n".join([f"struct {tag} {{", *lines])
+    return "\n".join([f"{_keyword(record)} {tag} {{", *lines])

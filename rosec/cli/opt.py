@@ -196,7 +196,7 @@ class RosecOpt(xDSLOptMain):
             # Of the hosts' libraries, C's has nothing that is for one language or compiler.
             target = "c"
         elif target == "c" or target not in TARGETS:
-            is_for_mcu = machine_for(cpu).arch == "thumb" if cpu else target == "c"
+            is_for_mcu = machine_for(cpu).is_microcontroller if cpu else target == "c"
             target = "mcu" if is_for_mcu else "c" if target == "c" else "llvm"
         return options_from(self.args, target)
 

@@ -157,7 +157,7 @@ def structure_bytes(arrays: Sequence[ShapedType], is_union: bool = False) -> int
     """The size of a C structure of fixed arrays, widest type first, in whole words at least."""
     # C has no empty arrays.
     sizes = [index.maximum(each.size, 1) * each.dtype.itemsize for each in arrays]
-    used = reduce(index.maximum, sizes, 0) if is_union else index.total(sizes)
+    used = reduce(index.maximum, sizes) if is_union and sizes else index.total(sizes)
     assert isinstance(used, int), "a structure has a fixed size"
     return used + -used % max([4, *(each.dtype.itemsize for each in arrays)])
 

@@ -19,7 +19,7 @@ from rosec.passes.loop.liveness import Liveness
 def memory_of(module: ModuleOp, size: int) -> Memory | None:
     """`size` is that of all the pools together, which is fixed."""
     block, interface = body_of(entry_function(module)), Interface.of(module)
-    pools = [op.result for op in block.ops if isinstance(op, loop.PoolOp)]
+    pools: list[SSAValue] = [op.result for op in block.ops if isinstance(op, loop.PoolOp)]
     calls = calls_of(module)
     if not calls or not size:
         return None

@@ -23,7 +23,7 @@ OF_ARITHMETIC = {
 
 def _needed(library: Library) -> list[tuple[str, ...]]:
     names = set()
-    for op in library.module.walk() if library.machine.integer_registers else ():
+    for op in library.module.walk() if library.machine.is_microcontroller else ():
         if isinstance(op, loop.LanesOp) and (vectors := Vectors.of(op, library.machine)):
             names.add(vectors.header)
         elif isinstance(op, scalar.ApplyOp) and op.function.data in HIGH_PRODUCTS:

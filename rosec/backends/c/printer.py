@@ -256,6 +256,9 @@ class CPrinter(StructuredPrinter):
                     self._call_microkernel(op)
             case loop.CallOp():
                 self._call_microkernel(op)
+            case lib.RetypeOp():
+                self.needs.add("ROSEC_RETYPE")
+                self.line(f"ROSEC_RETYPE({self.name_of(op.object)});")
             case lib.HookOp():
                 self.line(f"{self.library.hook_macro}();")
             case loop.ProbeOp():

@@ -120,7 +120,7 @@ def _objects(library: Library) -> Iterator[str]:
         type, own = object_type(library, name), OWN.get(name, f"own_{name}")
         macro = f"{library.name.upper()}_{name.upper()}"
         # The header has the state's.
-        lines = [] if name == "state" else [structure(type.removeprefix("struct "), record)]
+        lines = [] if name == "state" else [structure(type.split()[-1], record)]
         if record is library.image:
             yield "\n".join([*lines, f"static const {type} *{own};"])
             continue

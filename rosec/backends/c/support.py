@@ -39,6 +39,15 @@ static inline int64_t as_index(int64_t x) {
 #else
 #define ROSEC_NO_INLINE
 #endif""",
+    "ROSEC_RETYPE": """\
+/* No access to the union moves past this, so the next layer may use its bytes as another type. */
+#ifdef __GNUC__
+#define ROSEC_RETYPE(object) __asm__ volatile("" : : "X"(object) : "memory")
+#else
+static void observe(void *object) { (void)object; }
+static void (*const volatile observer)(void *) = observe;
+#define ROSEC_RETYPE(object) observer(object)
+#endif""",
     "ROSEC_PARALLEL": """\
 #ifdef _OPENMP
 #define ROSEC_PARALLEL(directive) _Pragma(#directive)

@@ -163,7 +163,7 @@ class Body:
                 return self._on_stack(op.result)
             case loop.ProbeOp():
                 emit.call_external("rosec_probe", [emit.integer(op.number.data, i32)], [])
-            case loop.YieldOp() | lib.HookOp():
+            case loop.YieldOp() | lib.HookOp() | lib.RetypeOp():
                 pass
             case _:
                 return self._of_library(op)

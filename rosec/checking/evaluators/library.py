@@ -51,6 +51,9 @@ class LibraryInterpreter(LoopInterpreter):
 
     def new(self, record: str) -> Object:
         fields = self._records[record].fields.items()
+        if self._records[record].is_union:
+            memory = unwritten([self._records[record].bytes], np.dtype(np.int8))
+            return {name: memory.view(field.type.dtype)[: field.count] for name, field in fields}
         return {
             name: field.first.array.copy()
             if field.first
@@ -138,7 +141,7 @@ class LibraryInterpreter(LoopInterpreter):
                 operands[1][:] = [operands[0]]
             case lib.DeleteOp():
                 operands[0].clear()
-            case lib.HookOp():
+            case lib.HookOp() | lib.RetypeOp():
                 pass
             case lib.CallLike():
                 self._call_function(op)

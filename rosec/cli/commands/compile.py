@@ -47,4 +47,4 @@ def execute(args: argparse.Namespace, options: Options) -> None:
     artifact = api.compile_model(args.model, options)
     folder = args.output or Path(f"{artifact.name}_{options.target}")
     artifact.write(folder)
-    print(f"wrote {folder}: {', '.join(sorted(artifact.files))}", file=sys.stderr)
+    print(f"wrote {folder}: {', '.join(sorted(artifact.files_for(folder)))}", file=sys.stderr)

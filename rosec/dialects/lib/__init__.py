@@ -43,6 +43,7 @@ from rosec.dialects.lib.memory import (
     OwnOp,
     PublishOp,
     RecordOp,
+    RetypeOp,
     records_of,
     storage_of,
 )
@@ -80,6 +81,7 @@ __all__ = [
     "PublishOp",
     "RecordOp",
     "ReturnOp",
+    "RetypeOp",
     "SizeType",
     "SupportsOp",
     "ThreadsOp",
@@ -107,6 +109,7 @@ Lib = Dialect(
     "lib",
     [
         *(FuncOp, ReturnOp, ExitOp, CheckOp, CallOp, LaunchOp, ThreadsOp, SupportsOp, HookOp),
+        RetypeOp,
         *(ConstantOp, GetOp, RecordOp, FieldOp, OwnOp, MemberOp, NewOp, PublishOp, DeleteOp),
         *(OverlayOp, AllocateOp, AddressOp, DistanceOp, NullOp, IsNullOp),
     ],

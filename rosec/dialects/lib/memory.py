@@ -152,17 +152,21 @@ class RecordOp(Op):
 
     `lib.record @weights image "5be1..." { ... }` is constant, and lies in the caller's memory. The
     text identifies the code that reads it, and the first values are those of this model's image.
+
+    The fields of `lib.record @arena union { ... }` all start at its first byte.
     """
 
     name = "lib.record"
     sym_name = prop_def(Name())
     fingerprint = opt_prop_def(StringAttr)
+    is_union = opt_prop_def(UnitAttr)
     body = region_def("single_block")
     traits = traits_def(SymbolOpInterface(), NoTerminator())
 
-    def __init__(self, symbol: str, fields: Sequence[FieldOp]) -> None:
+    def __init__(self, symbol: str, fields: Sequence[FieldOp], is_union: bool = False) -> None:
         ordered = sorted(fields, key=lambda field: -field.type.dtype.itemsize)
         self.setup(regions=[Block(ordered)], sym_name=StringAttr(symbol))
+        self.is_union = UnitAttr() if is_union else None
 
     @property
     def fields(self) -> dict[str, FieldOp]:
@@ -174,11 +178,13 @@ class RecordOp(Op):
         offsets, end = {}, 0
         for name, field in self.fields.items():
             offsets[name], end = end, end + field.count * field.type.dtype.itemsize
-        return offsets
+        return dict.fromkeys(offsets, 0) if self.is_union else offsets
 
     @property
     def bytes(self) -> int:
-        return loop.structure_bytes([field.type for field in self.fields.values()])
+        return loop.structure_bytes(
+            [field.type for field in self.fields.values()], bool(self.is_union)
+        )
 
     @property
     def alignment(self) -> int:
@@ -187,23 +193,38 @@ class RecordOp(Op):
     def print(self, printer: Printer) -> None:
         printer.print_string(f" @{self.sym_name.data}")
         printer.print_string(f" image {self.fingerprint}" if self.fingerprint is not None else "")
+        printer.print_string(" union" if self.is_union else "")
         base.print_block(printer, body_of(self))
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         symbol, is_image = parser.parse_symbol_name().data, parser.parse_optional_keyword("image")
         fingerprint = StringAttr(parser.parse_str_literal()) if is_image else None
+        is_union = parser.parse_optional_keyword("union") is not None
         block = base.parse_block(parser)
         fields = [block.detach_op(op) for op in list(block.ops)]
         if not fields or not all(isinstance(op, FieldOp) for op in fields):
             parser.raise_error("a record holds fields")
-        record = cls(symbol, [op for op in fields if isinstance(op, FieldOp)])
+        record = cls(symbol, [op for op in fields if isinstance(op, FieldOp)], is_union)
         record.fingerprint = fingerprint
         return record
 
 
 def records_of(module: ModuleOp) -> dict[str, RecordOp]:
     return {op.sym_name.data: op for op in module.ops if isinstance(op, RecordOp)}
+
+
+@irdl_op_definition
+class RetypeOp(Op):
+    """From here on, memory of a union may be used under another of its types."""
+
+    name = "lib.retype"
+    object = operand_def(ObjectType)
+    traits = traits_def(MemoryWriteEffect())
+    assembly_format = "$object attr-dict `:` type($object)"
+
+    def __init__(self, object: SSAValue) -> None:
+        self.setup([object])
 
 
 @irdl_op_definition

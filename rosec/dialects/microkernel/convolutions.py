@@ -116,6 +116,7 @@ class ConvHelium(Convolution):
     """
 
     name = "conv_helium"
+    stack_bytes = 384
     headers = ("rosec-conv-helium.h", *_COPYING)
 
     output: Output
@@ -167,6 +168,7 @@ class Depthwise(Convolution):
     """
 
     name = "depthwise"
+    stack_bytes = 768
     headers = ("rosec-depthwise.h", "rosec-window.h", *requantize.HEADERS)
     MOST_TAPS: ClassVar = 49
 
@@ -218,6 +220,7 @@ class Conv16(Convolution):
     """
 
     name = "conv_16"
+    stack_bytes = 512
     headers = ("rosec-conv-16.h", *_COPYING)
     trained = ("low", "high", "rounding")
     ORDER_IN_WORD: ClassVar = [0, 2, 1, 3]

@@ -34,6 +34,7 @@ class DenseSums(Microkernel):
     """The int32 sums of an int8 dense layer. Any zero points of the weights follow the biases."""
 
     name = "dense_sums"
+    stack_bytes = 320
     headers = ("rosec-dense-sums.h", *requantize.HEADERS)
     trained = ("is_paired",)
 
@@ -95,6 +96,7 @@ class Dense(Microkernel):
     """An int8 dense layer."""
 
     name = "dense"
+    stack_bytes = 512
     headers = ("rosec-dense.h", *DenseSums.headers)
 
     sums: DenseSums
@@ -123,6 +125,7 @@ class DenseF32(Microkernel):
     """The sums of a float dense layer. `weights` has each tile of filters, input by input."""
 
     name = "dense_f32"
+    stack_bytes = 192
     headers = ("rosec-dense-f32.h",)
     TILE: ClassVar = 16
     SHORT_TILE: ClassVar = 4

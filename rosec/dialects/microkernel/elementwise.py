@@ -34,6 +34,7 @@ class Add(Binary):
     """The sum of two int8 tensors with scales of their own, with ties to even."""
 
     name = "add"
+    stack_bytes = 128
     headers = ("rosec-add.h", *requantize.HEADERS)
     trained = ("a_factor", "b_factor", "offset", "shift", "zero", "low", "high")
 
@@ -75,6 +76,7 @@ class AddScaled(Binary):
     """
 
     name = "add_scaled"
+    stack_bytes = 256
     headers = ("rosec-add-scaled.h", *requantize.HEADERS)
     trained = (
         "a_factor",
@@ -109,6 +111,7 @@ class AddScaled(Binary):
 @dataclass(frozen=True)
 class AddF32(Binary):
     name = "add_f32"
+    stack_bytes = 96
     headers = ("rosec-add-f32.h",)
     dtype = FLOAT32
 
@@ -124,6 +127,7 @@ class Slide(Microkernel):
     """Moves the rows that are still needed to the front of their buffer."""
 
     name = "slide"
+    stack_bytes = 64
     headers = ("rosec-slide.h",)
 
     bytes: Int32

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -14,7 +15,7 @@ from rosec.errors import NotLoweredError
 from rosec.machine import STACK_SCRATCH_LIMIT
 from rosec.passes.library.networks import Network, networks_of
 from rosec.passes.library.writer import Inserter
-from rosec.passes.rewriting import erase, forward
+from rosec.passes.rewriting import erase, forward, insert_before
 
 ARENA = "arena"
 
@@ -59,8 +60,21 @@ def _share_arena(module: ModuleOp, networks: list[Network]) -> None:
     for type in sorted((type_of(pool.result) for pool in pools), key=lambda each: each.dtype.name):
         room = types.get(DTYPE_NAMES[type.dtype], BufferType.of(type.dtype, [1])).size
         types[DTYPE_NAMES[type.dtype]] = BufferType.of(type.dtype, [index.maximum(room, type.size)])
-    record = lib.RecordOp(ARENA, [lib.FieldOp(name, type) for name, type in types.items()])
+    record = lib.RecordOp(
+        ARENA, [lib.FieldOp(name, type) for name, type in types.items()], is_union=True
+    )
     module.body.block.add_op(record)
     for pool in pools:
         write = Inserter(pool)
         forward(pool, [write.member(write.own(ARENA), record, DTYPE_NAMES[dtype_of(pool.result)])])
+    # Bytes may alias anything.
+    if sum(type.dtype != np.int8 for type in types.values()) > 1:
+        for network in networks:
+            _mark_changes_of_type(network)
+
+
+def _mark_changes_of_type(network: Network) -> None:
+    """A compiler takes pointers to two types to be apart, even if they came from one union."""
+    for op in [*network.function.walk()]:
+        if isinstance(op, lib.CallOp | loop.CallOp | lib.ReturnOp | loop.IfOp | loop.WhileOp):
+            insert_before(op, lib.RetypeOp(Inserter(op).own(ARENA)))

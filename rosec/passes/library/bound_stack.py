@@ -18,7 +18,7 @@ from rosec.dialects.syntax import DTYPES
 from rosec.dialects.types import type_of
 from rosec.errors import NotLoweredError
 
-_WORD, _ALIGNMENT = 4, 16
+_WORD, _VECTOR, _ALIGNMENT = 4, 16, 16
 _SAVED_REGISTERS = 112
 """RISC-V's 13 integer and 12 floating-point ones, aligned. An Arm core has no more."""
 _HOISTED = 256
@@ -62,7 +62,11 @@ def _computed(op: Operation) -> Iterator[SSAValue]:
 
 
 def _slot(value: SSAValue) -> int:
-    return max(_WORD, DTYPES[value.type].itemsize if value.type in DTYPES else 0)
+    around = value.owner.parent_op()
+    while around is not None and not isinstance(around, loop.LanesOp):
+        around = around.parent_op()
+    own = DTYPES[value.type].itemsize if value.type in DTYPES else 0
+    return max(_WORD, own) if around is None else _VECTOR
 
 
 def _declared_bytes(op: Operation, records: Mapping[str, lib.RecordOp]) -> int:

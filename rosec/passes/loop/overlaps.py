@@ -1,7 +1,7 @@
 """Packs buffers of which some may overlap: a result that starts far enough below its input."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 _MOST_PLACEMENTS = 40_000
 _MOST_ROUNDS = 400
@@ -12,8 +12,11 @@ def pack(
     alignments: Sequence[int],
     lifetimes: Sequence[range],
     distances: Mapping[tuple[int, int], int],
+    apart: Iterable[tuple[int, int]] = (),
 ) -> list[int]:
     """The offset of each buffer. `distances[result, input]` is how far below is far enough.
+
+    Those that are `apart` share no memory whatever their lifetimes are.
 
     This is first fit, with a local search over the order: the buffer that ends highest is moved
     ahead of one that it interferes with, again and again, and the best round wins.
@@ -23,6 +26,9 @@ def pack(
         for time in lifetime:
             live[time].append(buffer)
     neighbours = [{other for t in each for other in live[t]} for each in lifetimes]
+    for one, other in apart:
+        neighbours[one].add(other)
+        neighbours[other].add(one)
 
     def separation(lower: int, upper: int) -> int:
         """How far below `upper` the start of `lower` must be."""

@@ -5,8 +5,10 @@ Pools are typed because standard Fortran allows nothing else. In an arena they a
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import combinations
 from typing import TypeAlias
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import FunctionType, ModuleOp
@@ -55,7 +57,7 @@ class PlanMemory(ModulePass):
         shared = {}
         if self.arena and everything:
             distances = self._alias_distances(op, everything, arguments[inputs:])
-            shared = self._in_one_arena(everything, distances)
+            shared = self._in_one_arena(everything, distances, arguments)
         for dtype, buffers in by_type.items():
             offsets, total = shared[dtype] if shared else _place(buffers)
             assert block.first_op is not None
@@ -89,7 +91,7 @@ class PlanMemory(ModulePass):
         return distances
 
     def _in_one_arena(
-        self, buffers: "list[_Buffer]", distances: "_Distances"
+        self, buffers: "list[_Buffer]", distances: "_Distances", arguments: list[loop.AllocOp]
     ) -> "dict[DType, _Plan]":
         """Planned in bytes. Every pool starts where the arena does."""
         widths = {buffer: dtype_of(buffer.op.result).itemsize for buffer in buffers}
@@ -98,7 +100,12 @@ class PlanMemory(ModulePass):
             raise RosecError("an arena needs fixed shapes")
         numbers = {buffer: number for number, buffer in enumerate(buffers)}
         pairs = {(numbers[y], numbers[x]): n * widths[y] for (y, x), n in distances.items()}
-        starts = overlaps.pack(sizes, [*widths.values()], [x.lifetime for x in buffers], pairs)
+        # The caller's compiler may reorder its accesses of two types, unless one is a byte.
+        exposed = {n: dtype_of(x.op.result) for x, n in numbers.items() if x.op in arguments}
+        typed = [n for n, dtype in exposed.items() if dtype != np.int8]
+        apart = [(a, b) for a, b in combinations(typed, 2) if exposed[a] != exposed[b]]
+        lifetimes = [buffer.lifetime for buffer in buffers]
+        starts = overlaps.pack(sizes, [*widths.values()], lifetimes, pairs, apart)
         plans: dict[DType, _Plan] = {}
         for buffer, start, size in zip(buffers, starts, sizes, strict=True):
             dtype, width = dtype_of(buffer.op.result), widths[buffer]

@@ -14,7 +14,7 @@ from xdsl.ir import Operation, SSAValue
 
 from rosec.dialects import index, loop
 from rosec.dialects.arrays import Array
-from rosec.dialects.base import body_of
+from rosec.dialects.base import IndexedOp, body_of
 from rosec.dialects.types import BufferType, dtype_of, extent_of, type_of, variable
 
 _FEWEST_BYTES = 1024
@@ -81,9 +81,7 @@ def _runs_in_order(counter: SSAValue) -> bool:
     return isinstance(owner, loop.ForOp)
 
 
-def _addresses(
-    op: loop.LoadOp | loop.StoreOp, shared: Sequence[SSAValue]
-) -> tuple[Array, Array] | None:
+def _addresses(op: IndexedOp, shared: Sequence[SSAValue]) -> tuple[Array, Array] | None:
     """The lowest and the highest in each trip of the shared loops, if counters alone give them."""
     counters = _counters(op)
     shape = [n for n in map(extent_of, counters) if isinstance(n, int) and n > 0]

@@ -27,7 +27,7 @@ from rosec.dialects.types import dtype_of, shape_of
 from rosec.passes.levels import Level
 from rosec.passes.nn.canonicalize import MergeTransposes
 from rosec.passes.nn.graph import Constants, Writer, arguments_of
-from rosec.passes.nn.quantized.layer import Layer
+from rosec.passes.nn.quantized.layer import Layer, widened
 from rosec.passes.rewriting import building_before, forward, remove_dead, sweep, tensor_ops
 
 _MOST_GROUPS = 32
@@ -59,8 +59,8 @@ class WidenLast(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: nn.PadOp | nn.SliceOp, rewriter: PatternRewriter) -> None:
-        source = next(iter(arguments_of(op.input, "cast")), None)
-        if source is None or dtype_of(source) != np.int16 or op.type.dtype.kind != "i":
+        source = widened(widened(op.input, np.int32) or op.input, np.int16)
+        if source is None or op.type.dtype not in (np.int32, np.int64):
             return
         new: list[nn.TensorOp] = []
         if isinstance(op, nn.SliceOp):

@@ -131,9 +131,10 @@ def conv_16(layer: Layer, window: Window, machine: Machine) -> Packed:
     if run == Interleave.BY_WORD:
         weights = weights[..., Conv16.ORDER_IN_WORD]
     table = np.hstack([*map(_in_fours, [layer.bias, *scale.words.T])])
-    ends = layer.scaling.low, layer.scaling.high, scale.output.rounding
-    layout = run, Conv16.has_to_copy(window, run), filters, weights.shape[1] * run
-    return Packed(Conv16(window, *ends, *layout), [weights, table])
+    low, high, rounding = layer.scaling.low, layer.scaling.high, scale.output.rounding
+    copies, depth = Conv16.has_to_copy(window, run), weights.shape[1] * run
+    routine = Conv16(window, low, high, rounding, run, copies, filters, depth)
+    return Packed(routine, [weights, table])
 
 
 def depthwise(layer: Layer, window: Window) -> Packed:

@@ -28,7 +28,7 @@ def split_rows(op: nn.ContractOp) -> None:
     if a is None or b is None or not has_dense_rows(op):
         return
     chain = _elementwise_after(op)
-    outer = [(axis, letter) for axis, letter in enumerate(output[:-1]) if op.extents[letter] > 1]
+    outer = [(axis, letter) for axis, letter in enumerate(output[:-1]) if op.extents[letter] != 1]
     others = [*dict.fromkeys(x for each in chain for x in each.operands if x.owner not in chain)]
     others = [x for x in others if x is not op.result]
 

@@ -104,7 +104,7 @@ def options(footprint: Footprint, machine: Machine, resize: Resize = unchanged) 
     work = replace(footprint.work, extents=tuple(map(resize, footprint.work.extents)))
     if footprint.row_axes is not None:
         return list(_scatter_options(footprint, work, machine))
-    if machine.integer_registers:
+    if machine.is_microcontroller:
         return list(_options_on_core(footprint, work, machine))
     found = [Option(*_best_tile(work, machine, None, 1), ())]
     # Fortran compilers size a loop's vectors by its narrowest type, and pair them for the wider.

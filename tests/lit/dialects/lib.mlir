@@ -75,6 +75,8 @@ builtin.module attributes {lib.name = "net"} {
     lib.publish %inside : !lib.object<weights>
     // CHECK-NEXT: lib.delete %old : !lib.object<state>
     lib.delete %old : !lib.object<state>
+    // CHECK-NEXT: lib.retype %own : !lib.object<state>
+    lib.retype %own : !lib.object<state>
     // CHECK-NEXT: lib.return
     lib.return
   }

@@ -14,10 +14,10 @@ from rosec.backends.header import c_type
 from rosec.checking.evaluators import UndefinedBehaviorError, evaluate
 from rosec.dialects import kernel, make_context, nn
 from rosec.dialects.microkernel import MICROKERNELS, Effect
-from rosec.dialects.microkernel.convolutions import ConvF32
-from rosec.dialects.microkernel.dense import Dense, DenseF32
+from rosec.dialects.microkernel.convolutions import Conv16, ConvF32
+from rosec.dialects.microkernel.dense import Dense, DenseF32, DenseSums, Interleave
 from rosec.dialects.microkernel.elementwise import AddF32, AddScaled, QuickScale, Slide
-from rosec.dialects.microkernel.requantize import Rounding
+from rosec.dialects.microkernel.requantize import Output, Rounding, ScaleStep
 from rosec.dialects.microkernel.settings import Choice, Settings
 from rosec.dialects.microkernel.window import Axis, Window
 from rosec.harness.tools import RUNTIME, find_tool, run_tool
@@ -80,6 +80,18 @@ def examples():
     for cpu in ("cortex-m4", "cortex-m55"):
         calls += (each for call in packed_by_the_passes(cpu) for each in variants(*call))
     random = np.random.default_rng(0)
+    for run in Interleave:
+        nibbles = DenseSums(37, 7, True, run, is_paired=False, has_nibbles=True)
+        calls.append((nibbles, [None, None, None]))
+        scale = np.array([2**30 + 5, 1 << 7, 8], np.int32)
+        dense = Dense(nibbles, Output(0, -128, 127, Rounding.QUICK), ScaleStep.PER_TENSOR)
+        calls.append((dense, [None, None, None, scale]))
+        for rounding, before in zip(Rounding, (0, 1, 0, 2, 0), strict=True):
+            window = Window(Axis(4, 3, 2, before=before), Axis(5, 2, 2, 2), 8, 0)
+            copies = Conv16.has_to_copy(window, run)
+            conv = Conv16(window, -90, 2**15 - 1, rounding, run, copies, 6, 32)
+            table = np.tile(np.repeat(np.array([1000, *scale], np.int32), 4), 2)
+            calls.append((conv, [None, None, table]))
 
     def array(operand, constant):
         # Whole numbers, so that sums of floats are exact in any order.

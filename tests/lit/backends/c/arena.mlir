@@ -1,12 +1,12 @@
 // RUN: rosec-opt %s -t c | filecheck %s
 
-// The numbers are in a file of their own, and one structure holds the pools, widest type first.
+// The numbers are in a file of their own, and one union holds the pools, widest type first.
 // CHECK:      #include "net_weights.inc"
-// CHECK:      struct arena {
+// CHECK:      union arena {
 // CHECK-NEXT:   float f32[4];
 // CHECK-NEXT:   int8_t i8[2];
 // CHECK-NEXT: };
-// CHECK:      static struct arena scratch_arena NET_ARENA_PLACEMENT;
+// CHECK:      static union arena scratch_arena NET_ARENA_PLACEMENT;
 // Only the helpers that are called appear.
 // CHECK:      static inline int32_t byte_distance(
 // CHECK-NOT:  static inline

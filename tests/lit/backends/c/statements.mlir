@@ -41,10 +41,13 @@ func.func @run() attributes {interface = #nn.interface<dims [] inputs ["go" i1[1
   %go = loop.view %flags[0] : i1[1] argument 0
   %y = loop.view %numbers[0] : i64[4] argument 1
   // CHECK:      while (scratch_arena.i1[0]) {
+  // CHECK-NEXT:   ROSEC_RETYPE(&scratch_arena);
   // CHECK-NEXT:   if (scratch_arena.i1[0]) {
+  // CHECK-NEXT:     ROSEC_RETYPE(&scratch_arena);
   // CHECK-NEXT:     layer_integers(scratch_arena.i64);
   // CHECK-NEXT:     NET_LAYER_HOOK();
   // CHECK-NEXT:   } else {
+  // CHECK-NEXT:     ROSEC_RETYPE(&scratch_arena);
   // CHECK-NEXT:     layer_indices(scratch_arena.i64);
   // CHECK-NEXT:     NET_LAYER_HOOK();
   // CHECK-NEXT:   }

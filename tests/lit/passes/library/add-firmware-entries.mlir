@@ -1,7 +1,7 @@
 // RUN: rosec-opt %s -p 'form-functions,allocate-scratch{arena=true},add-firmware-entries' | filecheck %s
-// RUN: not rosec-opt %s -p 'form-functions,allocate-scratch{arena=true},add-firmware-entries{max-ram=27}' 2>&1 | filecheck %s --check-prefix=LIMIT
+// RUN: not rosec-opt %s -p 'form-functions,allocate-scratch{arena=true},add-firmware-entries{max-ram=23}' 2>&1 | filecheck %s --check-prefix=LIMIT
 
-// LIMIT: error: the arena of all functions needs 28 bytes and the state 0, and --max-ram is 27
+// LIMIT: error: the arena of all functions needs 24 bytes and the state 0, and --max-ram is 23
 func.func @run() attributes {interface = #nn.interface<dims [] inputs ["x" ui8[4]] outputs ["y" f32[2]]>} {
   %bytes = loop.pool : i8[4]
   %floats = loop.pool : f32[6]

@@ -10,7 +10,9 @@
 // ARENA:      %[[OWN:.*]] = lib.own : !lib.object<arena>
 // ARENA-NEXT: %floats = lib.member %[[OWN]] "f32"
 // ARENA:      loop.view %floats[4] : f32[4]
-// ARENA:      lib.record @arena {
+// ARENA:      lib.retype
+// ARENA-NEXT: lib.return
+// ARENA:      lib.record @arena union {
 // ARENA-NEXT:   lib.field i64 : i64[100]
 // ARENA-NEXT:   lib.field f32 : f32[8]
 // ARENA-NEXT:   lib.field i8 : i8[3]

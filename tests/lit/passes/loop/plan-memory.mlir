@@ -1,5 +1,5 @@
 // RUN: rosec-opt %s --split-input-file -p 'lower-to-kernels,insert-copies,lower-to-loops,plan-memory' | filecheck %s
-// RUN: rosec-opt %s --split-input-file -p 'lower-to-kernels,insert-copies,lower-to-loops,plan-memory{alignment=4 arena=true}' | filecheck %s --check-prefix=ARENA
+// RUN: not rosec-opt %s --split-input-file -p 'lower-to-kernels,insert-copies,lower-to-loops,plan-memory{alignment=4 arena=true}' 2>&1 | filecheck %s --check-prefix=ARENA
 
 // The third temporary takes the place of the first. Neighbours are live together.
 // CHECK-LABEL: func.func @chain
@@ -38,6 +38,21 @@ func.func @across_a_loop(%x: !nn.tensor<f32[16]>) -> !nn.tensor<f32[16]> {
 
 // -----
 
+// In an arena, types share memory. The caller's arrays of two types stay apart.
+// ARENA-LABEL: func.func @union
+// ARENA-DAG:   loop.view %{{.*}}[0] : f32[8] argument 0
+// ARENA-DAG:   loop.view %{{.*}}[0] : i16[8]{{$}}
+// ARENA-DAG:   loop.view %{{.*}}[8] : i32[8] argument 1
+func.func @union(%x: !nn.tensor<f32[8]>) -> !nn.tensor<i32[8]> {
+  %a = nn.map cast %x : i8[8]
+  %b = nn.map cast %a : i16[8]
+  %y = nn.map cast %b : i32[8]
+  func.return %y : !nn.tensor<i32[8]>
+}
+
+// -----
+
+// ARENA: error: an arena needs fixed shapes
 // CHECK-LABEL: func.func @types_and_sizes
 // CHECK-DAG:   loop.pool : f32[32*n]
 // CHECK-DAG:   loop.pool : i32[16*n]

@@ -2,7 +2,7 @@
 // RUN: rosec-opt %s --split-input-file -p 'choose-microkernels{cpu="cortex-m3"},lower-to-kernels,insert-copies,lower-to-loops' | filecheck %s --check-prefix=M3
 
 // The second filter always gives 7, so it gets the bias 28 and the factor 1/4.
-// CHECK:      nn.constant [1, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0] : i8[16]
+// CHECK:      nn.constant [1, 20, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0] : i8[16]
 // CHECK-NEXT: nn.constant [100, 28, 0, 0] : i32[4]
 // CHECK-NEXT: nn.constant [1234567891, 16, 5, 1073741824, 2, 2] : i32[6]
 // CHECK-NEXT: kernel.call <dense [sums [inputs 2, {{.*}} rounding quick], {{.*}}]> %x,
@@ -14,7 +14,7 @@ func.func @layers(%x: !nn.tensor<i8[1, 2]>) -> !nn.tensor<i8[1, 2]> {
   %multiplier = nn.constant [1234567891] : i32[]
   %shift = nn.constant [35] : i32[]
   %bias = nn.constant [100, 200] : i32[2]
-  %first = nn.constant [1, 2, 0, 0] : i8[2, 2]
+  %first = nn.constant [1, 20, 0, 0] : i8[2, 2]
   %second = nn.constant [5, 6, 7, 8] : i8[2, 2]
   %v = nn.map cast %first : i32[2, 2]
   %w = nn.map cast %second : i32[2, 2]
@@ -58,4 +58,48 @@ func.func @wraps(%x: !nn.tensor<i8[1, 2]>) -> !nn.tensor<i32[1, 1]> {
   %b = nn.contract %a, %w equation "Ak,nk->An" : i32[1, 1]
   %y = nn.map add %b, %bias : i32[1, 1]
   func.return %y : !nn.tensor<i32[1, 1]>
+}
+
+// -----
+
+// int16, whose windows are read where they lie.
+// CHECK: kernel.call <conv_16 [{{.*}} rounding quick, interleave by_word, copies_windows false, filters 1, depth 4]> %x,
+func.func @wide(%x: !nn.tensor<i16[1, 4]>) -> !nn.tensor<i16[1, 1]> {
+  %multiplier = nn.constant [1234567891] : i32[]
+  %shift = nn.constant [35] : i32[]
+  %stored = nn.constant [1, 20, 3, 4] : i8[1, 4]
+  %w = nn.map cast %stored : i32[1, 4]
+  %a = nn.map cast %x : i32[1, 4]
+  %b = nn.contract %a, %w equation "mk,nk->mn" : i32[1, 1]
+  %y = nn.requantize %b, %multiplier, %shift rounding "up" zero 0 low -32768 high 32767 : i16[1, 1]
+  func.return %y : !nn.tensor<i16[1, 1]>
+}
+
+// -----
+
+// Weights from -8 to 7 take half a byte.
+// CHECK:      nn.constant {{.*}} : i8[8]
+// CHECK:      kernel.call <dense_sums [inputs 4, {{.*}} has_nibbles true]>
+func.func @nibbles(%x: !nn.tensor<i8[1, 4]>) -> !nn.tensor<i32[1, 1]> {
+  %stored = nn.constant [1, -8, 7, 4] : i8[1, 4]
+  %w = nn.map cast %stored : i32[1, 4]
+  %a = nn.map cast %x : i32[1, 4]
+  %y = nn.contract %a, %w equation "mk,nk->mn" : i32[1, 1]
+  func.return %y : !nn.tensor<i32[1, 1]>
+}
+
+// -----
+
+// A product of two tensors goes row by row, with what follows it. One factor is packed, once.
+// CHECK-LABEL: @matrices
+// CHECK:       nn.transpose {{.*}} : i8[2, 4, 4, 4]
+// CHECK:       nn.scan %t < 3
+// CHECK:         kernel.call <dense_sums [inputs 16, filters 8,
+// CHECK:         nn.map neg {{.*}} : i32[1, 8]
+func.func @matrices(%x: !nn.tensor<i8[3, 16]>, %z: !nn.tensor<i8[16, 8]>) -> !nn.tensor<i32[3, 8]> {
+  %a = nn.map cast %x : i32[3, 16]
+  %b = nn.map cast %z : i32[16, 8]
+  %c = nn.contract %a, %b equation "mk,kn->mn" : i32[3, 8]
+  %y = nn.map neg %c : i32[3, 8]
+  func.return %y : !nn.tensor<i32[3, 8]>
 }
