@@ -18,6 +18,12 @@ typedef int32x4_t rosec_i32x4;
 #define ROSEC_LANE(x) (x)[i]
 #define ROSEC_GIVE(whole, lane) return whole;
 #define ROSEC_TEST(whole, lane) return whole;
+/* GCC 12 can crash on a comparison with a constant, so it is kept from seeing one. */
+#define ROSEC_HIDDEN(constraint, x)                                                               \
+    __extension__({                                                                               \
+        __asm__("" : "+" constraint(x));                                                          \
+        x;                                                                                        \
+    })
 #define ROSEC_DO(whole, lane) whole;
 
 #else
@@ -48,28 +54,30 @@ ROSEC_INLINE rosec_i32x4 rosec_iota_i32x4(void) {
     ROSEC_GIVE(__extension__((int32x4_t){0, 1, 2, 3}), i)
 }
 
-#define ROSEC_MEMORY(name, type, load, store, gather, scatter)                                    \
+/* Gathers and scatters are assembly, since GCC 12 takes them to touch one vector at their base. */
+#define ROSEC_MEMORY(name, type, size, gather, scale)                                             \
     ROSEC_INLINE rosec_i32x4 rosec_load_##name##_i32x4(const type *from) {                        \
-        ROSEC_GIVE(load(from), from[i])                                                           \
+        ROSEC_GIVE(vldr##size##q_s32(from), from[i])                                              \
     }                                                                                             \
     ROSEC_INLINE void rosec_store_##name##_i32x4(type *to, rosec_i32x4 x) {                       \
-        ROSEC_DO(store(to, x), to[i] = (type)ROSEC_LANE(x))                                       \
+        ROSEC_DO(vstr##size##q_s32(to, x), to[i] = (type)ROSEC_LANE(x))                           \
     }                                                                                             \
     ROSEC_INLINE rosec_i32x4 rosec_gather_##name##_i32x4(const type *from, rosec_i32x4 at) {      \
-        ROSEC_GIVE(gather(from, (uint32x4_t)at), from[ROSEC_LANE(at)])                            \
+        rosec_i32x4 y;                                                                            \
+        ROSEC_DO(__asm__ volatile(gather " %q0, [%1, %q2" scale "]"                               \
+                                  : "=&w"(y) : "r"(from), "w"(at) : "memory"),                    \
+                 ROSEC_LANE(y) = from[ROSEC_LANE(at)])                                            \
+        return y;                                                                                 \
     }                                                                                             \
     ROSEC_INLINE void rosec_scatter_##name##_i32x4(type *to, rosec_i32x4 at, rosec_i32x4 x) {     \
-        ROSEC_DO(scatter(to, (uint32x4_t)at, x); __asm__ volatile("" : : "r"(to) : "memory"),     \
+        ROSEC_DO(__asm__ volatile("vstr" #size ".32 %q0, [%1, %q2" scale "]"                      \
+                                  : : "w"(x), "r"(to), "w"(at) : "memory"),                       \
                  to[ROSEC_LANE(at)] = (type)ROSEC_LANE(x))                                        \
     }
 
-/* GCC 12 takes a scatter to write one vector at its base, hence the barrier above. */
-ROSEC_MEMORY(i8, int8_t, vldrbq_s32, vstrbq_s32, vldrbq_gather_offset_s32,
-             vstrbq_scatter_offset_s32)
-ROSEC_MEMORY(i16, int16_t, vldrhq_s32, vstrhq_s32, vldrhq_gather_shifted_offset_s32,
-             vstrhq_scatter_shifted_offset_s32)
-ROSEC_MEMORY(i32, int32_t, vldrwq_s32, vstrwq_s32, vldrwq_gather_shifted_offset_s32,
-             vstrwq_scatter_shifted_offset_s32)
+ROSEC_MEMORY(i8, int8_t, b, "vldrb.s32", "")
+ROSEC_MEMORY(i16, int16_t, h, "vldrh.s32", ", uxtw #1")
+ROSEC_MEMORY(i32, int32_t, w, "vldrw.u32", ", uxtw #2")
 
 /* `lane` is an expression of the numbers p and q. */
 #define ROSEC_BINARY(result, give, name, of_vectors, of_number, lane)                             \
@@ -85,8 +93,9 @@ ROSEC_MEMORY(i32, int32_t, vldrwq_s32, vstrwq_s32, vldrwq_gather_shifted_offset_
 #define ROSEC_SPLATTED(name, intrinsic, lane)                                                     \
     ROSEC_ARITHMETIC(name, intrinsic(a, b), intrinsic(a, vdupq_n_s32(n)), lane)
 #define ROSEC_COMPARISON(name, lane)                                                              \
-    ROSEC_BINARY(rosec_mask, ROSEC_TEST, name, vcmp##name##q_s32(a, b),                           \
-                 vcmp##name##q_n_s32(a, n), lane)
+    ROSEC_BINARY(rosec_mask, ROSEC_TEST, name,                                                    \
+                 vcmp##name##q_s32(ROSEC_HIDDEN("w", a), ROSEC_HIDDEN("w", b)),                   \
+                 vcmp##name##q_n_s32(ROSEC_HIDDEN("w", a), ROSEC_HIDDEN("r", n)), lane)
 #define ROSEC_WRAPPING(operation) (int32_t)((uint32_t)p operation(uint32_t) q)
 
 ROSEC_ARITHMETIC(add, vaddq_s32(a, b), vaddq_n_s32(a, n), ROSEC_WRAPPING(+))

@@ -29,7 +29,9 @@ func.func @run() attributes {{interface = #nn.interface<inputs ["x" i8[8]] outpu
 OUTPUT = Output(0, -128, 127, Rounding.QUICK)
 # Each of two pixels is stored before the next is read, so the result starts one pixel lower.
 DEPTHWISE = Depthwise(Window(Axis(1, 1), Axis(2, 2), channels=4, padding=0), OUTPUT)
-DENSE = Dense(DenseSums(8, 8, False, Interleave.BY_WORD, False), OUTPUT, ScaleStep.PER_TENSOR)
+DENSE = Dense(
+    DenseSums(8, 8, False, Interleave.BY_WORD, False, False), OUTPUT, ScaleStep.PER_TENSOR
+)
 
 
 def call(microkernel, operands):

@@ -58,8 +58,10 @@ def guarded(model, options, shortfall=0):
     def spread(stage):
         if stage.remaining:
             return
+        end = 0
         for pool in [op for op in stage.module.walk() if isinstance(op, loop.PoolOp)]:
-            starts, dtype = [0], dtype_of(pool.result)
+            dtype = dtype_of(pool.result)
+            starts = [-(-end // 32) * 32 // dtype.itemsize]
             for view in [use.operation for use in pool.result.uses]:
                 size, start = type_of(view.result).size, starts[-1] + GUARD
                 argument = None if view.argument is None else view.argument.data
@@ -68,6 +70,7 @@ def guarded(model, options, shortfall=0):
                 starts.append(start + size + -size % 4 + GUARD)
             guards.extend((dtype, start) for start in starts[:-1])
             Rewriter.replace_value_with_new_type(pool.result, BufferType.of(dtype, [starts[-1]]))
+            end = starts[-1] * dtype.itemsize
 
     with observing(spread):
         artifact = api.compile_model(model, options)

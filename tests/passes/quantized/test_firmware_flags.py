@@ -7,9 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from lite_files import random_inputs
+from lite_layers import beyond_int8_layers
 from quantized_networks import Network, in_integers
 
 from rosec import api
+from rosec.checking.lite_reference import Micro
 from rosec.harness import driver
 from rosec.harness.board import BOARDS, BoardProgram
 from rosec.harness.manifest import Manifest
@@ -31,6 +34,8 @@ BUILDS = [
     ("cortex-m55", "gcc", "-O2 -xc++ -std=c++20"),
     ("cortex-m55", "gcc", f"-Os -flto {STRICT_MEMORY}"),
     ("cortex-m55", "clang", f"-O2 {INSTRUMENTED} {FEWEST_REGISTERS}"),
+    ("cortex-m0", "gcc", f"-O0 {INSTRUMENTED} {FEWEST_REGISTERS}"),
+    ("cortex-m0", "clang", "-Os -fno-omit-frame-pointer"),
 ]
 
 
@@ -74,6 +79,16 @@ def compiled(layers, cpu):
     return artifact, inputs, in_integers(model, inputs)
 
 
+@cache
+def compiled_lite(cpu):
+    """What only TensorFlow Lite has: int16, int4, and ordinary loops of integers with lanes."""
+    pytest.importorskip("tflite_micro")
+    model = beyond_int8_layers()
+    inputs = random_inputs(model, np.random.default_rng(0))
+    ((wanted,),) = Micro(model).run([[inputs]])
+    return api.compile_model(model, api.Options("mcu", cpu=cpu)), inputs, wanted
+
+
 def binutil(name):
     return find_tool("arm-none-eabi-gcc").removesuffix("gcc") + name
 
@@ -88,7 +103,7 @@ def for_arm(compiler):
 
 
 def core(cpu):
-    return [f"-mcpu={cpu}", "-mthumb", "-mfloat-abi=hard"]
+    return [f"-mcpu={cpu}", "-mthumb", f"-mfloat-abi={'soft' if cpu == 'cortex-m0' else 'hard'}"]
 
 
 def compile_only(artifact, folder, cpu, compiler, flags):
@@ -119,9 +134,10 @@ def disassembly(folder):
     return run_tool("objdump", command, folder).decode()
 
 
+@pytest.mark.parametrize("is_lite", [False, True])
 @pytest.mark.parametrize(("cpu", "compiler", "flags"), BUILDS)
-def test_the_bits_do_not_depend_on_the_build(tmp_path, cpu, compiler, flags):
-    artifact, inputs, wanted = compiled(every_path, cpu)
+def test_the_bits_do_not_depend_on_the_build(tmp_path, cpu, compiler, flags, is_lite):
+    artifact, inputs, wanted = compiled_lite(cpu) if is_lite else compiled(every_path, cpu)
     got, cost = firmware(artifact, tmp_path, cpu, compiler, flags).measure(inputs)
     if "-O0" not in flags:
         assert cost.stack_bytes <= json.loads(artifact.files["net.json"])["stack_bytes"]

@@ -9,9 +9,9 @@ import pytest
 from quantized_networks import Network, in_integers
 
 from rosec import api
-from rosec.checking.reference import OnnxRuntime
 from rosec.harness.build import built
 from rosec.harness.program import Checks
+from rosec.onnx_runtime import OnnxRuntime
 
 FLOATS = """
 <ir_version: 8, opset_import: ["" : 17]>

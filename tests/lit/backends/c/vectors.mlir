@@ -2,8 +2,7 @@
 
 // A rescaling is a high product, one sum and one shift.
 // CHECK:     #include "rosec-lanes.h"
-// CHECK:     rosec_load_i32_i32x4(&x[4*i])
-// CHECK:     rosec_mul_high_n_i32x4({{.*}}, 1234567891)
+// CHECK:     rosec_mul_high_n_i32x4(rosec_load_i32_i32x4(&x[4*i]), 1234567891)
 // CHECK:     rosec_add_n_i32x4({{.*}}, 28)
 // CHECK:     rosec_store_i8_i32x4(&y[4*i],
 func.func @run(%x: !nn.tensor<i32[64]>) -> !nn.tensor<i8[64]> {

@@ -32,13 +32,13 @@ func.func @layers(%x: !nn.tensor<i8[1, 2]>) -> !nn.tensor<i8[1, 2]> {
 // -----
 
 // Sums that stay wide. With the DSP extension the weights are paired, and the sums 256 times too large.
-// CHECK:      nn.constant [2, 1, -4, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0] : i8[16]
+// CHECK:      nn.constant [2, 1, -40, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0] : i8[16]
 // CHECK:      kernel.call <dense_sums [inputs 4, filters 1, has_weight_zeros false, interleave by_word, is_paired true]>
 // CHECK:      nn.map shr
 
 // M3:         loop.call <dense_sums {{.*}} is_paired false]>
 func.func @sums(%x: !nn.tensor<i8[1, 4]>) -> !nn.tensor<i32[1, 1]> {
-  %weight = nn.constant [1, 2, 3, -4] : i8[1, 4]
+  %weight = nn.constant [1, 2, 3, -40] : i8[1, 4]
   %w = nn.map cast %weight : i32[1, 4]
   %a = nn.map cast %x : i32[1, 4]
   %y = nn.contract %a, %w equation "Ak,nk->An" : i32[1, 1]
