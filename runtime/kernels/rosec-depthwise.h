@@ -74,6 +74,14 @@ struct rosec_lanes {
         [taps] "+r"(*taps), [ab] "=&r"(ab), [cd] "=&r"(cd), [t] "=&r"(t), [u] "=&r"(u),           \
         [v] "=&r"(v)
 
+ROSEC_INLINE void rosec_take_biases(const int32_t **w, struct rosec_lanes *sums) {
+    __asm__ volatile("ldrd %[a], %[b], [%[w]], #16\n ldrd %[c], %[d], [%[w], #-8]"
+                     : [a] "=&r"(sums->a), [b] "=&r"(sums->b), [c] "=&r"(sums->c),
+                       [d] "=&r"(sums->d), [w] "+r"(*w)
+                     :
+                     : "memory");
+}
+
 /* Adds the products of the next two taps, or of a last one. */
 ROSEC_INLINE void rosec_add_taps(const int8_t *const **taps, int is_last, int32_t at,
                                  const int32_t **w, struct rosec_lanes *sums) {
@@ -106,6 +114,11 @@ ROSEC_INLINE void rosec_add_taps(const int8_t *const **taps, int is_last, int32_
 
 #else
 
+ROSEC_INLINE void rosec_take_biases(const int32_t **w, struct rosec_lanes *sums) {
+    sums->a = (*w)[0], sums->b = (*w)[1], sums->c = (*w)[2], sums->d = (*w)[3];
+    *w += 4;
+}
+
 ROSEC_INLINE void rosec_add_taps(const int8_t *const **taps, int is_last, int32_t at,
                                  const int32_t **w, struct rosec_lanes *sums) {
     const int8_t *x = *(*taps)++ + at;
@@ -134,10 +147,10 @@ ROSEC_INLINE void rosec_store_lanes(const struct rosec_lanes *sums, const int32_
 ROSEC_INLINE void rosec_depthwise_fours(const int8_t *const *taps, int32_t count, int32_t at,
                                         const int32_t *w, int8_t *y, int8_t *end, int away) {
     for (; y != end; y += 4, at += 4, w += 4 * ROSEC_SCALE_WORDS) {
-        struct rosec_lanes sums = {w[0], w[1], w[2], w[3]};
+        struct rosec_lanes sums;
         const int8_t *const *next = taps;
         const int32_t pairs = count / 2;
-        w += 4;
+        rosec_take_biases(&w, &sums);
 #pragma GCC unroll 4
         for (int32_t pair = 0; pair < pairs; pair++)
             rosec_add_taps(&next, 0, at, &w, &sums);
