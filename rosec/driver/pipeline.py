@@ -26,7 +26,7 @@ REQUIRED = frozenset(
         *("keep-state", "legalize-types", "expand-math", "plan-memory", "check-memory"),
         *("form-functions", "allocate-scratch", "form-state", "form-weights", "share-constants"),
         *("add-entries", "add-firmware-entries", "add-self-test", "infer-effects"),
-        *("form-image", "add-image-entries", "dispatch-by-cpu"),
+        *("form-image", "add-image-entries", "dispatch-by-cpu", "join-overlaps"),
     }
 )
 """The passes that cannot be switched off. Without any other, the code is slower but still right."""
