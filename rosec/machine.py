@@ -132,6 +132,12 @@ _CORE_OPTIONS = {
 
 GPU_THREAD = replace(_SCALAR_FPU, cpu="gpu-thread", arch="gpu", has_dsp=False)
 """What `--offload` schedules for: one sample, many registers and no lanes."""
+GPU = replace(GPU_THREAD, cpu="gpu")
+"""Of any make. Its own compiler is told the architecture."""
+BLOCK_THREADS = 128
+"""Whole warps of every make, and few enough that each thread may have all its 255 registers."""
+BLOCK_SHARED_BYTES = 48 * KIB
+"""What a block gets on every GPU without asking for more."""
 
 
 def host_architecture() -> str:
@@ -162,8 +168,8 @@ def machine_for(cpu: str, offered: Sequence[str] = (*HOSTS, *MICROCONTROLLERS)) 
     """`offered` is what the message lists, if there is no such processor."""
     if cpu == "native":
         return _native()
-    if cpu == GPU_THREAD.cpu:
-        return GPU_THREAD
+    if cpu in (GPU_THREAD.cpu, GPU.cpu):
+        return replace(GPU, cpu=cpu)
     if "," in cpu:
         return _cluster(cpu, offered)
     core, *options = cpu.split("+")

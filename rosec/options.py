@@ -13,7 +13,7 @@ from rosec.errors import UsageError
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-TARGETS = ("fortran", "mcu", "llvm", "c")
+TARGETS = ("fortran", "mcu", "llvm", "c", "gpu")
 FORTRAN_COMPILERS = ("gfortran", "flang", "ifx", "generic")
 PRECISIONS = ("f32", "f64", "bf16")
 LAYOUTS = ("reversed", "onnx")

@@ -47,6 +47,8 @@ def c_comment(*paragraphs: str) -> list[str]:
 def object_type(library: Library, record: str) -> str:
     if record in ("weights", "state"):
         return f"{library.name}_{record}"
+    if record == "stream":
+        return "void"
     return record if record == "FILE" else f"{_keyword(library.records[record])} {record}"
 
 

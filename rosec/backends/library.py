@@ -61,7 +61,7 @@ class Library:
         """The caller's names come first."""
         suffixes = [*_OF_FORTRAN, *(status.name for status in Status)]
         taken = [self.name, *(f"{self.name}_{each}" for each in suffixes)]
-        taken += (function.symbol for function in self.exported)
+        taken += (f.symbol for f in self.defined if f.linkage != lib.Linkage.PRIVATE)
         taken += (f"rosec_{name}" for name in self.microkernels)
         self.public = Namespace(taken)
         """No function's own names may hide these."""

@@ -72,6 +72,8 @@ wrapping_add32 wrapping_sub32 wrapping_mul32 wrapping_add64 wrapping_sub64 wrapp
 eq32 lt32 le32 eq64 lt64 le64 float_bits float_from_bits double_bits double_from_bits
 infinity32 infinity64 minus_infinity32 minus_infinity64 nan32 nan64
 lowest8 lowest16 lowest32 lowest64 last_of as_index as_index32 as_index64 rosec_probe
+rosec_upload rosec_release rosec_uploaded rosec_report rosec_collect rosec_launch rosec_fault
+rosec_lease rosec_slots rosec_same dim3
 compiler_options compiler_version build_flags relaxed_at restored_at fast_math is_ifx
 ieee_by_default is_reproducible checked_build less32 less64 at_most32 at_most64 choose32 choose64
 fence32 fence64 with_sign32 with_sign64 quotient32 quotient64 root32 conceal32 conceal64

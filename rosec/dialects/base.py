@@ -6,10 +6,11 @@ from urllib.parse import unquote
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, NameLoc, NoneAttr, StringAttr
 from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_attr_definition
+from xdsl.irdl import IRDLOperation, irdl_attr_definition, opt_attr_def
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.str_enum import StrEnum
 
 from rosec.dialects import index, syntax
 from rosec.dialects.index import Dim, Shape, Variable
@@ -258,8 +259,21 @@ class YieldLike(Op):
         return cls(*parse_operands(parser))
 
 
+class Spread(StrEnum):
+    """How a GPU runs a loop. One trip after another always gives the same result."""
+
+    BLOCKS = "blocks"
+    """The blocks of the grid share the trips."""
+    THREADS = "threads"
+    """The threads of a block share them. Outside such a loop, all its threads do the same."""
+    UNROLLED = "unrolled"
+    """Its compiler spells out every trip, so that arrays can lie in registers."""
+
+
 class CountedLoop(Op):
     """`%i < n carry(%h = %h0) { ... }`: the body's arguments are the index and what is carried."""
+
+    spread_name = opt_attr_def(StringAttr)
 
     def __init__(self, initial: Sequence[SSAValue], body: Block) -> None:
         self.setup(initial, [value.type for value in initial], [body])
@@ -267,6 +281,14 @@ class CountedLoop(Op):
     @property
     def index(self) -> SSAValue:
         return body_of(self).args[0]
+
+    @property
+    def spread(self) -> Spread | None:
+        return Spread(self.spread_name.data) if self.spread_name else None
+
+    def spread_over(self, spread: Spread | None) -> Self:
+        self.spread_name = StringAttr(spread.value) if spread else None
+        return self
 
     @property
     def carried(self) -> Sequence[SSAValue]:
@@ -283,13 +305,13 @@ class CountedLoop(Op):
         return [value.type for value in yielded(body_of(self))]
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
+        printer.print_string(f" {self.spread} " if self.spread else " ")
         print_range(printer, self.index)
         print_carried(printer, self.carried, self.operands)
         print_block(printer, body_of(self))
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        counter = parse_range(parser)
+        spread, counter = parser.parse_optional_str_enum(Spread), parse_range(parser)
         arguments, initial = parse_carried(parser)
-        return cls(initial, parse_block(parser, [counter, *arguments]))
+        return cls(initial, parse_block(parser, [counter, *arguments])).spread_over(spread)

@@ -62,6 +62,8 @@ class Role(StrEnum):
     """Across the accumulators of a register tile."""
     LANES = "lanes"
     """Across the lanes of a vector."""
+    THREADS = "threads"
+    """Across the threads of a GPU's block. All such axes form one loop, outside the others."""
 
 
 class OwnsItsResults(MemoryEffect):

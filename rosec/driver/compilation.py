@@ -139,6 +139,7 @@ def _networks(model: Model | Quantized, module: ModuleOp, options: Options) -> d
     from rosec.dialects import make_context
     from rosec.dialects.interface import Interface
     from rosec.driver.empty_calls import empty_forms
+    from rosec.passes.gpu.choose_gpu_schedule import SAMPLE
     from rosec.passes.nn import columns
     from rosec.passes.nn.states import HELD
 
@@ -159,6 +160,8 @@ def _networks(model: Model | Quantized, module: ModuleOp, options: Options) -> d
         networks[function] = derived(function, module)
         for form in empty_forms(networks[function], partial(with_sizes, function)):
             networks["_without_".join([function, *Interface.of(form).empty])] = form
+        if target_for(options).has_sample_form(networks[function]):
+            networks[function + SAMPLE] = networks[function].clone()
     if target_for(options).reads_columns and columns.takes_columns(Interface.of(module)):
         networks[columns.COLUMNS] = columns.in_columns(module)
     if options.parallel and Interface.of(module).states:
@@ -198,6 +201,7 @@ def _check_state(module: ModuleOp, options: Options) -> None:
     from rosec.dialects.interface import Interface
 
     wanted = {"--batch": options.batch, "--offload": options.offload}
+    wanted["--target=gpu"] = options.target == "gpu"
     if Interface.of(module).states and (option := next(filter(wanted.get, wanted), None)):
         remedy = "leave out --state" if options.state else "add --stateless"
         raise RosecError(

@@ -27,6 +27,8 @@ REQUIRED = frozenset(
         *("form-functions", "allocate-scratch", "form-state", "form-weights", "share-constants"),
         *("add-entries", "add-firmware-entries", "add-self-test", "infer-effects"),
         *("form-image", "add-image-entries", "dispatch-by-cpu", "join-overlaps"),
+        *("tile-threads", "choose-gpu-schedule", "place-block-scratch", "add-barriers"),
+        "add-gpu-entries",
     }
 )
 """The passes that cannot be switched off. Without any other, the code is slower but still right."""
@@ -83,7 +85,7 @@ def passes_for(options: Options, function: str = "run") -> tuple[ModulePass, ...
             fault = "is needed" if name in PASSES else "is not a pass"
             optional = ", ".join(each for each in PASSES if each not in REQUIRED)
             raise UsageError(f"'{name}' {fault}; these can be switched off: {optional}")
-    target = target_for(options)
+    target = target_for(options).for_network(function)
     passes = target.library_passes() if function == LIBRARY else target.network_passes()
     return tuple(s for s in passes if s.name not in options.disabled_passes)
 

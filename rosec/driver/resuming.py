@@ -29,6 +29,8 @@ def resume(path: Path, options: Options) -> tuple[ModuleOp, Options]:
     if is_library(dump.module) or dump.remaining.startswith(FormFunctions.name):
         run_passes(dump.module, options, LIBRARY, _passes_done(dump, path, options, LIBRARY))
         return dump.module, options
+    if options.target == "gpu":
+        raise UsageError(f"{path} is one of a GPU's two schedules: resume from the library's dumps")
     if target_for(options).machine.members:
         raise UsageError(f"{path} is the network for one processor: name that, and not a list")
     dumps = {"run": dump, **_beside(path, Interface.of(dump.module), options)}

@@ -2,6 +2,14 @@
 
 from xdsl.passes import ModulePass
 
+from rosec.passes.gpu.add_barriers import AddBarriers as AddBarriers
+from rosec.passes.gpu.add_gpu_entries import AddGpuEntries as AddGpuEntries
+from rosec.passes.gpu.choose_gpu_schedule import ChooseGpuSchedule as ChooseGpuSchedule
+from rosec.passes.gpu.guard_tails import GuardTails as GuardTails
+from rosec.passes.gpu.pad_rows import PadRows as PadRows
+from rosec.passes.gpu.place_block_scratch import PlaceBlockScratch as PlaceBlockScratch
+from rosec.passes.gpu.tile_grid import TileGrid as TileGrid
+from rosec.passes.gpu.tile_threads import TileThreads as TileThreads
 from rosec.passes.kernel.drop_clamps import DropClamps as DropClamps
 from rosec.passes.kernel.fold_views import FoldViews as FoldViews
 from rosec.passes.kernel.fuse import Fuse as Fuse

@@ -77,6 +77,14 @@ class Target(ABC):
         others = (replace(self.options, cpu=each.cpu) for each in self.machine.members)
         return [*map(type(self), others)] or [self]
 
+    def has_sample_form(self, module: ModuleOp) -> bool:
+        """Whether a network is scheduled a second time, for one thread of a GPU."""
+        return False
+
+    def for_network(self, function: str) -> Target:
+        """The target that schedules the network of this name."""
+        return self
+
     def differentiation(self, function: str) -> ModulePass:
         """What comes before the passes of a derivative."""
         from rosec import passes
@@ -138,5 +146,5 @@ _SCOPES = {
     "compat": "is for the fortran target",
     "offload": "is for the fortran target, with embedded weights",
     "max_ram": "is for the mcu target",
-    "parallel": "needs OpenMP threads, which the mcu target lacks",
+    "parallel": "needs OpenMP threads, which only a host has",
 }

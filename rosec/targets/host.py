@@ -21,7 +21,10 @@ class Host(Target):
 
     def check(self) -> None:
         super().check()
-        if self.machine.is_microcontroller or self.machine == GPU_THREAD:
+        self.check_processor()
+
+    def check_processor(self) -> None:
+        if self.machine.is_microcontroller or self.machine.arch == "gpu":
             raise UsageError(
                 f"the {self.name} target needs a host processor, not '{self.options.cpu}'"
             )

@@ -44,7 +44,7 @@ class Style:
 
 
 class CPrinter(StructuredPrinter):
-    indent, not_equal = "    ", "!="
+    indent, not_equal, restrict = "    ", "!=", "restrict "
 
     def __init__(self, library: Library, function: lib.FuncOp, style: Style) -> None:
         super().__init__(library, function)
@@ -58,10 +58,7 @@ class CPrinter(StructuredPrinter):
         function, library = self.function, self.library
         self.block(body_of(function))
         unused = (self.names[each] for each in function.args if each not in self.mentioned)
-        storage = "" if function.linkage == lib.Linkage.PUBLIC else "static "
-        if function.no_inline:
-            self.needs.add("ROSEC_NO_INLINE")
-            storage += "ROSEC_NO_INLINE "
+        storage = self.qualifiers()
         head = storage + result_type(library, function) + library.symbols[function.symbol]
         signature = c_signature(head, [*map(self._parameter, function.args)])
         comment = c_comment(purpose_of(function)) if storage else []
@@ -69,12 +66,19 @@ class CPrinter(StructuredPrinter):
             [*comment, f"{signature} {{", *(f"    (void){x};" for x in unused), *self.lines, "}"]
         )
 
+    def qualifiers(self) -> str:
+        storage = "" if self.function.linkage == lib.Linkage.PUBLIC else "static "
+        if self.function.no_inline:
+            self.needs.add("ROSEC_NO_INLINE")
+            storage += "ROSEC_NO_INLINE "
+        return storage
+
     def _parameter(self, value: SSAValue) -> str:
         if isinstance(value.type, IndexType):
             return f"{self._scalar_type(value)} {self.names[value]}"
         is_apart = self.function.is_kernel and isinstance(value.type, BufferType)
         type = declarator(self.library, value.type, self.function.parameters[value])
-        return type + "restrict " * is_apart + self.names[value]
+        return type + self.restrict * is_apart + self.names[value]
 
     def literal(self, value: Array) -> Expression:
         # Outside kernels, an integer meets only sizes and addresses, which give it their type.
@@ -103,7 +107,9 @@ class CPrinter(StructuredPrinter):
         if self._style.has_vectors or self._index_bits(dim) == 32:
             return super().dim(dim)
         narrow = super().dim
-        return index.render(dim, lambda atom: f"(int64_t){narrow(index.of(atom))}")
+        return index.render(
+            dim, lambda x: "(int64_t)" * (self._index_bits(index.of(x)) == 32) + narrow(index.of(x))
+        )
 
     def index_call(self, function: str, operands: Sequence[Dim]) -> str:
         self.needs.add(name := f"{function}{self._index_bits(*operands)}")

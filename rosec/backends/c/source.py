@@ -38,7 +38,7 @@ _REPRODUCIBLE = """\
 #else
 #pragma STDC FP_CONTRACT OFF
 #endif"""
-_AS_CPP = """\
+AS_CPP = """\
 /* C++ lacks restrict, and had designators only as an extension before 2020. */
 #ifdef __cplusplus
 #define restrict __restrict
@@ -50,7 +50,7 @@ _AS_CPP = """\
 #pragma GCC diagnostic ignored "-Wpedantic"
 #endif
 #endif"""
-_HEADERS = {"stdio": ("fopen",), "stdlib": ("malloc",)}
+HEADERS = {"stdio": ("fopen",), "stdlib": ("malloc",)}
 """Beside those that every file has, each with the routines that tell that it is needed."""
 
 
@@ -63,18 +63,18 @@ def sources(library: Library, style: Style, apart: Collection[lib.FuncOp] = ()) 
     opening = [
         _AGAINST_A_GCC_BUG,
         _REPRODUCIBLE * library.options.reproducible,
-        _AS_CPP,
+        AS_CPP,
         _placement(library, style),
         f"#ifndef {hook}\n#define {hook}()\n#endif" * library.is_firmware,
         "\n".join(includes),
-        *_objects(library),
+        *objects(library),
     ]
     files = {f"{library.name}.c": _file(library, style, functions, opening)}
     if numbers:
         files[data] = "\n\n".join([f"/* {library.banner} */", *numbers]) + "\n"
     for function in apart:
         constants = _constants(library, [function], is_placed=False)
-        files[f"{function.symbol}.c"] = _file(library, style, [function], [_AS_CPP, *constants])
+        files[f"{function.symbol}.c"] = _file(library, style, [function], [AS_CPP, *constants])
     return files
 
 
@@ -84,7 +84,7 @@ def _file(
     printers = [CPrinter(library, each, style) for each in functions]
     texts = [printer.text() for printer in printers]
     needs = {name for printer in printers for name in printer.needs}
-    headers = ["math", "string", *(name for name, told in _HEADERS.items() if needs & {*told})]
+    headers = ["math", "string", *(name for name, told in HEADERS.items() if needs & {*told})]
     is_exposed = not style.has_vectors and any(_has_floats(each.function) for each in printers)
     before, after = _AGAINST_A_CLANG_BUG if is_exposed else ("", "")
     sections = [
@@ -115,7 +115,7 @@ def _placement(library: Library, style: Style) -> str:
     )
 
 
-def _objects(library: Library) -> Iterator[str]:
+def objects(library: Library) -> Iterator[str]:
     for name, record in library.records.items():
         type, own = object_type(library, name), OWN.get(name, f"own_{name}")
         macro = f"{library.name.upper()}_{name.upper()}"
@@ -128,7 +128,7 @@ def _objects(library: Library) -> Iterator[str]:
         placement, content = f" {macro}_PLACEMENT" * (name in ("arena", "state")), ""
         if any(any(first.tobytes()) for first in firsts):
             content = " = {{\n{}\n}}".format(
-                "\n".join(f"{{\n{_rows(first)}\n}}," for first in firsts)
+                "\n".join(f"{{\n{rows(first)}\n}}," for first in firsts)
             )
         definition = f"static {type} {own}{placement}{content};"
         if name == "arena":
@@ -149,11 +149,11 @@ def _constants(library: Library, functions: Iterable[lib.FuncOp], is_placed: boo
         if symbol in used:
             array, name = op.data.array, library.symbols[symbol]
             head = f"static const {c_type(array.dtype)} {name}[{max(1, array.size)}]{suffix} = {{"
-            definitions.append("\n".join([*c_comment(purpose_of(op)), head, _rows(array), "};"]))
+            definitions.append("\n".join([*c_comment(purpose_of(op)), head, rows(array), "};"]))
     return definitions
 
 
-def _rows(array: Array) -> str:
+def rows(array: Array) -> str:
     texts = numerals(array) or ["0"]
     count = WIDTH // (max(map(len, texts)) + 2)
     return "\n".join(

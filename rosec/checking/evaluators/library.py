@@ -23,6 +23,7 @@ from rosec.errors import RosecError
 Object = dict[str, Array]
 """An instance of a record, by field."""
 
+_OF_DEVICE = ("rosec_upload", "rosec_release", "rosec_uploaded", "rosec_report", "rosec_collect")
 _THREADS = 3
 _UNKNOWN = 2**31
 
@@ -47,6 +48,7 @@ class LibraryInterpreter(LoopInterpreter):
         self._constants = {
             op.sym_name.data: op for op in module.ops if isinstance(op, lib.ConstantOp)
         }
+        self.fault: int = Status.OK
         self.own = {name: self.new(name) for name in self._records}
 
     def new(self, record: str) -> Object:
@@ -64,6 +66,8 @@ class LibraryInterpreter(LoopInterpreter):
     def call(self, symbol: str, *arguments: Any) -> Any:
         """A buffer is a flat array, a handle is a list that gets the object, and null is None."""
         function = self._library[symbol]
+        if symbol in _OF_DEVICE:
+            return self._on_device(symbol, *arguments)
         if function.linkage == lib.Linkage.EXTERNAL:
             return (
                 np.asarray(result)
@@ -86,6 +90,15 @@ class LibraryInterpreter(LoopInterpreter):
         finally:
             self.values, self._sizes = outer
 
+    def _on_device(self, symbol: str, argument: Any) -> Any:
+        """Here a GPU shares the host's memory, and has done its work when a launch returns."""
+        if symbol == "rosec_report":
+            self.fault = max(self.fault, int(argument))
+        elif symbol == "rosec_collect":
+            fault, self.fault = self.fault, Status.OK
+            return np.int32(fault)
+        return argument if symbol == "rosec_uploaded" else np.int32(Status.OK)
+
     def call_network(
         self, function: lib.FuncOp, sizes: Mapping[str, int], arrays: list[Array]
     ) -> Any:
@@ -94,7 +107,7 @@ class LibraryInterpreter(LoopInterpreter):
 
         def passed(formal: SSAValue) -> Any:
             if isinstance(formal.type, lib.ObjectType):
-                return self.own[formal.type.data]
+                return self.own.get(formal.type.data)
             return (
                 sizes[formal.type.data]
                 if isinstance(formal.type, lib.SizeType)
@@ -141,7 +154,7 @@ class LibraryInterpreter(LoopInterpreter):
                 operands[1][:] = [operands[0]]
             case lib.DeleteOp():
                 operands[0].clear()
-            case lib.HookOp() | lib.RetypeOp():
+            case lib.HookOp() | lib.RetypeOp() | lib.BarrierOp():
                 pass
             case lib.CallLike():
                 self._call_function(op)
@@ -200,6 +213,9 @@ class LibraryInterpreter(LoopInterpreter):
             # Backwards, so that nothing can rely on an order.
             count, *rest = arguments
             result = max(self.call(op.symbol, at, *rest) for at in reversed(range(int(count))))
+        elif isinstance(op, lib.GridOp):
+            self.call(op.symbol, *arguments)
+            result = np.int32(Status.OK)
         else:
             result = self.call(op.symbol, *arguments)
         if op.result is not None:
@@ -271,7 +287,7 @@ def run_library(module: ModuleOp, calls: Sequence[Sequence[Array]]) -> list[Arra
         sizes = Interpreter(sizes_of(interface, inputs))
         outputs = [unwritten(sizes.numbers(each.shape), each.dtype) for each in interface.outputs]
         arrays = [read_only(each.flatten()) for each in inputs] + [y.reshape(-1) for y in outputs]
-        _succeed(library.call_network(function, sizes.sizes, arrays))
+        _succeed(library.call_network(function, sizes.sizes, arrays) or library.fault)
     return outputs
 
 

@@ -63,6 +63,10 @@ class Linkage(StrEnum):
     PRIVATE = "private"
     EXTERNAL = "external"
     """Of the C library. It has no body here."""
+    DEVICE = "device"
+    """For a thread of the caller's own kernel on a GPU."""
+    GRID = "grid"
+    """What `lib.grid` starts, in every thread of its blocks."""
 
 
 class Parameter(NamedTuple):
@@ -296,6 +300,18 @@ class HookOp(Op):
         self.setup()
 
 
+@irdl_op_definition
+class BarrierOp(Op):
+    """Each thread of a block waits here for the others, and then sees what they have stored."""
+
+    name = "lib.barrier"
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    assembly_format = "attr-dict"
+
+    def __init__(self) -> None:
+        self.setup()
+
+
 class Actual(NamedTuple):
     """One argument of a call: a value, a buffer from some element on, or an index expression."""
 
@@ -329,6 +345,11 @@ class CallLike(IndexedOp):
 
     @property
     def actuals(self) -> list[Actual]:
+        """Those that are the callee's."""
+        return self.listed
+
+    @property
+    def listed(self) -> list[Actual]:
         values, pairs = iter(self.operands), zip(self.kinds.data, self.indices, strict=True)
         return [Actual(next(values) if kind == "v" else None, at) for kind, at in pairs]
 
@@ -341,7 +362,7 @@ class CallLike(IndexedOp):
                 syntax.print_with_operands(printer, syntax.format_dims([at]), self._variables)
 
         with printer.delimited(f" @{self.symbol}(", ")"):
-            printer.print_list(zip(self.actuals, self._dims, strict=True), print_actual)
+            printer.print_list(zip(self.listed, self._dims, strict=True), print_actual)
         printer.print_string(f" : {self.result.type}" if self.result else "")
 
     @classmethod
@@ -407,6 +428,17 @@ class LaunchOp(CallLike):
         launch = super().parse(parser)
         launch.on_device = UnitAttr() if on_device else None
         return launch
+
+
+@irdl_op_definition
+class GridOp(CallLike):
+    """`lib.grid @f([blocks], %stream, ...) : i32` queues a function, and tells if that worked."""
+
+    name = "lib.grid"
+
+    @property
+    def actuals(self) -> list[Actual]:
+        return self.listed[2:]
 
 
 @irdl_op_definition

@@ -7,6 +7,7 @@ from typing import Self
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import (
     FlatSymbolRefAttr,
+    IntAttr,
     ModuleOp,
     StringAttr,
     SymbolRefAttr,
@@ -39,6 +40,7 @@ from xdsl.traits import (
     Pure,
     SymbolOpInterface,
 )
+from xdsl.utils.str_enum import StrEnum
 
 from rosec.dialects import base, index, loop
 from rosec.dialects.arrays import Array, ArrayData, Blob
@@ -309,6 +311,15 @@ class DeleteOp(Op):
         self.setup([object])
 
 
+class Place(StrEnum):
+    HEAP = "heap"
+    STACK = "stack"
+    SHARED = "shared"
+    """The memory that the threads of a GPU's block have in common."""
+    SLOTS = "slots"
+    """So many static copies in a GPU's main memory. A block takes a free one, or waits for one."""
+
+
 @irdl_op_definition
 class AllocateOp(Op):
     """`lib.allocate heap : f32[n], i64[8]`: aligned scratch that lasts until the function returns.
@@ -317,16 +328,22 @@ class AllocateOp(Op):
     """
 
     name = "lib.allocate"
-    place = prop_def(StringAttr)
+    place_name = prop_def(StringAttr)
+    slots = opt_prop_def(IntAttr)
     buffers = var_result_def(BufferType)
     traits = traits_def(MemoryAllocEffect(), MemoryWriteEffect())
 
-    def __init__(self, types: Sequence[BufferType], on_heap: bool) -> None:
-        self.setup((), types, place=StringAttr("heap" if on_heap else "stack"))
+    def __init__(self, types: Sequence[BufferType], place: Place, slots: int | None = None) -> None:
+        count = None if slots is None else IntAttr(slots)
+        self.setup((), types, place_name=StringAttr(place.value), slots=count)
+
+    @property
+    def place(self) -> Place:
+        return Place(self.place_name.data)
 
     @property
     def on_heap(self) -> bool:
-        return self.place.data == "heap"
+        return self.place == Place.HEAP
 
     @property
     def offsets(self) -> list[Dim]:
@@ -340,16 +357,18 @@ class AllocateOp(Op):
 
     def print(self, printer: Printer) -> None:
         types = ", ".join(type_of(each).short for each in self.results)
-        printer.print_string(f" {self.place.data} : {types}")
+        count = "" if self.slots is None else f" {self.slots.data}"
+        printer.print_string(f" {self.place}{count} : {types}")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        on_heap = parser.parse_keyword_in(("heap", "stack")) == "heap"
+        place = parser.parse_str_enum(Place)
+        slots = parser.parse_integer(allow_negative=False) if place == Place.SLOTS else None
         parser.parse_punctuation(":")
         types = parser.parse_comma_separated_list(
             parser.Delimiter.NONE, lambda: BufferType.parse_short(parser)
         )
-        return cls(types, on_heap)
+        return cls(types, place, slots)
 
 
 @irdl_op_definition

@@ -70,6 +70,8 @@ def check_overlaps(
         if in_place:
             with write.when(is_in_place):
                 write.leave(in_place())
+        else:
+            write.exit_if(is_in_place, Status.ERROR_OVERLAP)
     elif pairs:
         extents = {at: Extent.of(write, arrays[at]) for at in sorted({*sum(pairs, ())})}
         overlaps = {(a, b): extents[a].overlaps(extents[b]) for a, b in pairs}

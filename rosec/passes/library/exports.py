@@ -33,10 +33,15 @@ PURPOSES = {
 
 
 def export(
-    module: ModuleOp, network: Network, way: str, purpose: str, take: Callable[[Writer], Run]
+    module: ModuleOp,
+    network: Network,
+    way: str,
+    purpose: str,
+    take: Callable[[Writer], Run],
+    suffix: str = "",
 ) -> None:
     """`NAME_WAY`, and `NAME_WAY_with` if there are objects. `take` adds their other arguments."""
-    symbol = f"{lib.name_of(module)}_{way}"
+    symbol = f"{lib.name_of(module)}_{way}{suffix}"
     write = Writer(module, symbol, PURPOSES.get(way, purpose), is_public=True)
     function = write.finish(take(write)({}))
     # One copy of the parameters serves the whole library.

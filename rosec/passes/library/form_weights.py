@@ -32,6 +32,9 @@ class FormWeights(ModulePass):
 
     name = "form-weights"
 
+    on_device: bool = False
+    """Whether a set is also copied to a GPU, each time that it is filled."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         networks = networks_of(op)
         if not (
@@ -48,7 +51,10 @@ class FormWeights(ModulePass):
             for network in networks
         }
         layout = Layout(
-            parameters, parameters.precision or parameters.dtype, chain(*constants.values())
+            parameters,
+            parameters.precision or parameters.dtype,
+            chain(*constants.values()),
+            self.on_device,
         )
         if layout.record.bytes > _LARGEST_SET:
             raise RosecError(

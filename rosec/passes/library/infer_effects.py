@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from rosec.dialects import lib, loop
 
-_IMPURE = (lib.LaunchOp, lib.ThreadsOp, lib.NewOp, lib.DeleteOp, lib.PublishOp)
+_IMPURE = (lib.LaunchOp, lib.GridOp, lib.ThreadsOp, lib.NewOp, lib.DeleteOp, lib.PublishOp)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from rosec.passes.rewriting import erase, forward, insert_before, replace
 
 _EFFECTS = (
     *(lib.CallLike, lib.ReturnOp, lib.ExitOp, lib.CheckOp, lib.PublishOp, lib.DeleteOp),
-    *(lib.HookOp, lib.RetypeOp, loop.CallOp, loop.ProbeOp, loop.StoreOp),
+    *(lib.HookOp, lib.RetypeOp, lib.BarrierOp, loop.CallOp, loop.ProbeOp, loop.StoreOp),
 )
 
 
@@ -131,7 +131,8 @@ def _sweep(block: Block, marks: _Marks) -> None:
 
 
 def _keep_buffers(op: lib.AllocateOp, live: Sequence[SSAValue]) -> None:
-    new = insert_before(op, lib.AllocateOp([BufferType(type_of(x).data) for x in live], op.on_heap))
+    new = insert_before(op, lib.AllocateOp([BufferType(type_of(x).data) for x in live], op.place))
+    new.slots = op.slots
     for old, buffer in zip(live, new.results, strict=True):
         buffer.name_hint = old.name_hint
         old.replace_all_uses_with(buffer)
@@ -145,7 +146,7 @@ def _without_dead_carries(op: loop.ForOp, is_live: list[bool]) -> loop.ForOp:
     body.last_op.operands = list(compress(body.last_op.operands, is_live))
     for argument in compress(body.args[1:], (not each for each in is_live)):
         body.erase_arg(argument, safe_erase=False)
-    new = insert_before(op, loop.ForOp(initial, body).at(op))
+    new = insert_before(op, loop.ForOp(initial, body).at(op).spread_over(op.spread))
     for old, result in zip(results, new.results, strict=True):
         old.replace_all_uses_with(result)
     erase(op)

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias, TypeVar
+from typing import Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from rosec.dialects import index, lib, loop, scalar
-from rosec.dialects.base import index_block, named
+from rosec.dialects.base import Spread, index_block, named
 from rosec.dialects.index import Dim
 from rosec.dialects.status import Status
 from rosec.dialects.syntax import SCALAR_TYPES, DType
@@ -87,7 +87,8 @@ class Inserter:
     def allocate(self, arrays: dict[str, BufferType], on_heap: bool) -> list[SSAValue]:
         if not arrays:
             return []
-        op = self.add(lib.AllocateOp([*arrays.values()], on_heap))
+        place = lib.Place.HEAP if on_heap else lib.Place.STACK
+        op = self.add(lib.AllocateOp([*arrays.values()], place))
         for buffer, hint in zip(op.results, arrays, strict=True):
             buffer.name_hint = name_hint(hint, "x")
         return [*op.results]
@@ -117,14 +118,14 @@ class Inserter:
             erase(end)
 
     @contextmanager
-    def loop(self, count: Dim, hint: str = "i") -> Iterator[Dim]:
-        if count == 1:
+    def loop(self, count: Dim, hint: str = "i", spread: Spread | None = None) -> Iterator[Dim]:
+        if count == 1 and spread is None:
             yield 0
             return
         block = index_block([count], [hint])
         with self._inside(block, loop.YieldOp()):
             yield expression(block.args[0])
-        self.add(loop.ForOp((), block))
+        self.add(loop.ForOp((), block).spread_over(spread))
 
     @contextmanager
     def lanes(self, count: int) -> Iterator[Dim]:
@@ -193,6 +194,10 @@ class Writer(Inserter):
         self._end, self._parameters = lib.ReturnOp(), list[lib.Parameter]()
         self._block = Block([self._end])
         super().__init__(self._end)
+
+    def link_as(self, linkage: lib.Linkage) -> Self:
+        self._linkage = linkage
+        return self
 
     def argument(
         self, hint: str, type: Attribute, is_written: bool = False, c_type: str = ""

@@ -133,7 +133,7 @@ class _Lowering:
                 body = index_block([extent_of(op.index)], [op.index.name_hint])
                 self._values[op.index] = body.args[0]
                 self.lower(body_of(op), body).add_op(loop.YieldOp())
-                return loop.ForOp((), body)
+                return loop.ForOp((), body).spread_over(op.spread)
             case nn.WhileOp() | nn.IfOp():
                 blocks = [self.lower(region.block, Block()) for region in op.regions]
                 kind = loop.WhileOp if isinstance(op, nn.WhileOp) else loop.IfOp

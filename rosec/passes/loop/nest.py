@@ -16,7 +16,7 @@ from xdsl.dialects import func
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from rosec.dialects import functions, index, kernel, loop, nn, scalar
-from rosec.dialects.base import body_of, index_block, source_name, yielded
+from rosec.dialects.base import Spread, body_of, index_block, source_name, yielded
 from rosec.dialects.index import Dim, Shape
 from rosec.dialects.kernel import Role
 from rosec.dialects.types import (
@@ -119,6 +119,7 @@ class _Nest:
         roles |= dict.fromkeys(op.whole_axes, Role.UNROLLED)
         self._outer = [a for a, role in roles.items() if role in (Role.PARALLEL, Role.SERIAL)]
         self._unrolled = [axis for axis, role in roles.items() if role == Role.UNROLLED]
+        self._threads = [axis for axis, role in roles.items() if role == Role.THREADS]
         self._lanes = [axis for axis, role in roles.items() if role == Role.LANES]
         is_short = len(_points(self._unrolled)) * epilogue_cost(op) <= spelling.most_unrolled
         peeked = {inner.axis for inner in body_of(op).ops if isinstance(inner, kernel.PeekOp)}
@@ -127,7 +128,23 @@ class _Nest:
         self._rolled = [axis for axis in stored if axis not in self._spelled_out]
 
     def emit(self) -> None:
-        self._loops(self._top, self._outer, (), self._tile)
+        block = self._thread() if self._threads else self._top
+        self._loops(block, self._outer, (), self._tile)
+        if self._threads:
+            block.add_op(loop.YieldOp())
+            self._top.add_op(loop.ForOp((), block).spread_over(Spread.THREADS))
+
+    def _thread(self) -> Block:
+        """Neighbouring threads differ along the last of their axes."""
+        shape = tuple(map(extent_of, self._threads))
+        block = index_block([index.product(shape)], ["thread"])
+        positions = index.delinearize(expression(block.args[0]), shape)
+        for axis, position in zip(self._threads, positions, strict=True):
+            if len(shape) > 1:
+                position = expression(let := _add(block, scalar.LetOp(position, extent_of(axis))))
+                let.name_hint = axis.name_hint
+            self._bound[axis] = position
+        return block
 
     def _tile(self, block: Block, _: Sequence[SSAValue]) -> Sequence[SSAValue]:
         if self._unrolled or self._lanes:
@@ -240,7 +257,9 @@ class _Nest:
         for value in carried:
             body.insert_arg(value.type, len(body.args)).name_hint = "acc"
         body.add_op(loop.YieldOp(*self._loops(body, axes[1:], body.args[1:], step)))
-        block.add_op(counted := loop.ForOp(carried, body))
+        # A GPU's registers cannot be indexed.
+        spread = Spread.UNROLLED if self._threads and axes[0] in self._rolled else None
+        block.add_op(counted := loop.ForOp(carried, body).spread_over(spread))
         return counted.results
 
     def _in_lanes(

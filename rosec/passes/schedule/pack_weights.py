@@ -36,10 +36,12 @@ from rosec.passes.kernel.footprint import is_packable, nominal
 _MOST_GROWTH = 2
 """Overlapping tiles repeat some weights. A window that slides over a constant repeats many."""
 _NEGLIGIBLE = 256
+_RANKS: dict[Role | None, int] = {Role.THREADS: 1, Role.UNROLLED: 2, Role.LANES: 2}
 _WORDS = {
     None: "term",
     Role.PARALLEL: "tile",
     Role.SERIAL: "tile",
+    Role.THREADS: "thread",
     Role.UNROLLED: "row",
     Role.LANES: "lane",
 }
@@ -97,9 +99,9 @@ class _Reading:
         used, self._roles = rewriting.index_values(*load.indices), roles
         self._axes = sorted(
             (axis for axis in rewriting.enclosing_axes(load) if axis in used),
-            key=lambda axis: roles.get(axis) in (Role.UNROLLED, Role.LANES),
+            key=lambda axis: _RANKS.get(roles.get(axis), 0),
         )
-        """Slowest first: tiles, the reduction, rows, lanes."""
+        """Slowest first: tiles, the reduction, threads, rows, lanes."""
         self._start: Dim | None = None
         """Of a vector, along the axis of the constant that the lanes follow."""
         if self._axes and roles.get(lane := self._axes[-1]) == Role.LANES:

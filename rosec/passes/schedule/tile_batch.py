@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from rosec.dialects import index, kernel, nn, scalar
-from rosec.dialects.base import body_of, index_block, yielded
+from rosec.dialects.base import Spread, body_of, index_block, yielded
 from rosec.dialects.index import Dim, Shape
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.types import (
@@ -55,7 +55,7 @@ class TileBatch(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block, interface = body_of(entry_function(op)), Interface.of(op)
-        if not (candidates := _candidates(interface)):
+        if not (candidates := batches_of(interface)):
             remark(None, "no tiles: the model takes one sample; --batch gives it more")
         for batch in candidates:
             if (per_sample := batch.per_sample_ops(block)) is None:
@@ -68,19 +68,22 @@ class TileBatch(ModulePass):
             if not index.at_most(batch.extent, plan[0].samples):
                 if plan[0].samples == 1 and not self.sizes:
                     remark(None, "one sample at a time: larger tiles are estimated to gain little")
-                _tile(block, batch, per_sample, plan)
+                tile_network(block, batch, per_sample, plan)
             else:
                 remark(None, f"no tiles: a batch of {batch.extent} fits in one")
             return
 
 
-def _candidates(interface: Interface) -> list[Batch]:
+def batches_of(interface: Interface) -> list[Batch]:
     if interface.dims:
         return [Batch(index.size(name)) for name in interface.dims]
     return [Batch(a.shape[0]) for a in interface.inputs[:1] if a.shape and a.shape[0] not in (0, 1)]
 
 
-def _tile(block: Block, batch: Batch, ops: list[Operation], plan: list[TileSize]) -> None:
+def tile_network(
+    block: Block, batch: Batch, ops: list[Operation], plan: list[TileSize], on_grid: bool = False
+) -> None:
+    """`on_grid`, tiles run at once, so none overlaps: the last repeats the last sample instead."""
     end = block.last_op
     assert end is not None
     ops = _with_own_buffers(ops)
@@ -97,7 +100,7 @@ def _tile(block: Block, batch: Batch, ops: list[Operation], plan: list[TileSize]
     total: Dim = batch.extent
     done: Dim = 0
     for size, fewest in plan:
-        overlaps = fewest < size
+        overlaps = fewest < size and not on_grid
         # The whole tiles, and one more if at least `fewest` samples are then left.
         count = (total - done + size - fewest) // size
         # A tile that moves back needs a batch of at least its size: this factor is 1 or 0.
@@ -106,8 +109,9 @@ def _tile(block: Block, batch: Batch, ops: list[Operation], plan: list[TileSize]
             body = index_block([count], ["tile"])
             first = done + size * expression(body.args[0])
             first = index.minimum(first, total - size) if overlaps else first
-            _Tile(batch, size, body, first).fill(ops, tiles)
-            outputs = list(rewriting.insert_before(end, kernel.LoopOp(outputs, body)).results)
+            _Tile(batch, size, body, first, on_grid).fill(ops, tiles)
+            loop = kernel.LoopOp(outputs, body).spread_over(Spread.BLOCKS if on_grid else None)
+            outputs = list(rewriting.insert_before(end, loop).results)
             done += count * size
             done = index.minimum(done, total) if overlaps else done
     for i, output in zip(positions, outputs, strict=True):
@@ -159,10 +163,10 @@ def _is_large(value: SSAValue) -> bool:
 class _Tile(Rebuilder):
     """Fills a loop's body with a copy of the network for `size` samples."""
 
-    def __init__(self, batch: Batch, size: int, block: Block, first: Dim) -> None:
-        self._batch, self._size, self._block = batch, size, block
+    def __init__(self, batch: Batch, size: int, block: Block, first: Dim, is_ragged: bool) -> None:
+        self._batch, self._size, self._block, self._is_ragged = batch, size, block, is_ragged
         if not isinstance(first, int):
-            block.add_op(let := scalar.LetOp(first, batch.extent - size + 1))
+            block.add_op(let := scalar.LetOp(first, batch.extent - (size - 1) * (not is_ragged)))
             let.result.name_hint = "first"
             first = expression(let.result)
         self._first = first
@@ -202,7 +206,11 @@ class _Tile(Rebuilder):
     def _shifted(self, whole: SSAValue, indices: Shape) -> Shape:
         """From a tile's space, whose samples count from 0, to that of the caller's array."""
         at = self._batch.axis(whole)
-        return tuple(i + self._first if axis == at else i for axis, i in enumerate(indices))
+        return tuple(self._sample(i) if axis == at else i for axis, i in enumerate(indices))
+
+    def _sample(self, in_tile: Dim) -> Dim:
+        sample = in_tile + self._first
+        return index.minimum(sample, self._batch.extent - 1) if self._is_ragged else sample
 
     def load(self, body: Body, op: kernel.LoadOp, indices: Shape) -> SSAValue:
         is_whole = op.tensor in self._whole

@@ -145,7 +145,7 @@ class _Tiler(Rebuilder):
     def domain(self, op: kernel.GenericOp | kernel.ReduceOp) -> Domain:
         if isinstance(op, kernel.GenericOp):
             return self._tiled(op)
-        return _fewest_loops(op, self.keeps_order and dtype_of(op.result).kind == "f")
+        return fewest_loops(op, self.keeps_order and dtype_of(op.result).kind == "f")
 
     def _tiled(self, op: kernel.GenericOp) -> Domain:
         tile, extents = self.option.tile, [extent_of(axis) for axis in op.axes]
@@ -216,7 +216,7 @@ def _loop_order(op: kernel.GenericOp, option: Option) -> list[int]:
     return sorted(range(len(ranks)), key=ranks.__getitem__)
 
 
-def _fewest_loops(op: kernel.ReduceOp, keeps_order: bool) -> Domain:
+def fewest_loops(op: kernel.ReduceOp, keeps_order: bool) -> Domain:
     """Axes that follow each other in memory become one, and the longest goes innermost.
 
     With channels last, a row of a convolution's window is one run of elements. Which axes follow

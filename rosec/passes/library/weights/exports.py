@@ -9,7 +9,8 @@ from xdsl.ir import SSAValue
 from rosec.dialects import index, lib
 from rosec.dialects.status import MESSAGE_BYTES, Status
 from rosec.dialects.types import BufferType
-from rosec.passes.library.weights.layout import WEIGHTS, Layout
+from rosec.passes.library import libc
+from rosec.passes.library.weights.layout import DEVICE, WEIGHTS, Layout
 from rosec.passes.library.weights.messages import Messages
 from rosec.passes.library.writer import Passed, Writer
 from rosec.passes.loop.arithmetic.builder import Number
@@ -47,11 +48,26 @@ class Exports:
     def _is_loaded(self, write: Writer) -> SSAValue:
         return write.member(write.own(LOADING), self._flag, "is_done")
 
+    def _uploaded(self, write: Writer, weights: SSAValue, filling: Number) -> Number:
+        """The status of filling a set, and then of copying it to the GPU, if it is for one."""
+        if DEVICE not in self._layout.record.fields:
+            return filling
+        write.store(filling, status := write.local("status", np.int32))
+        with write.when(filling.equals(Status.OK)):
+            write.store(write.call(libc.routine(self._module, "rosec_upload"), weights), status)
+        return write.load(status)
+
+    def _delete(self, write: Writer, weights: SSAValue) -> None:
+        if DEVICE in self._layout.record.fields:
+            write.invoke(libc.routine(self._module, "rosec_release"), weights)
+        write.add(lib.DeleteOp(weights))
+
     def _init(self) -> None:
         write = Writer(self._module, "load_own_weights")
         path, message = write.buffer("path", np.int8, 1), self._messages.take(write)
         with write.when(~write.load(self._is_loaded(write))):
-            write.pass_on_failure(self._call(write, "load", write.own(WEIGHTS), path, message))
+            status = self._call(write, "load", own := write.own(WEIGHTS), path, message)
+            write.pass_on_failure(self._uploaded(write, own, status))
             write.store(True, self._is_loaded(write))
             write.leave(Status.OK)
         fresh = write.value(lib.NewOp(WEIGHTS), "fresh")
@@ -59,7 +75,7 @@ class Exports:
         with write.when(status.equals(Status.OK)):
             self._layout.copy(write, fresh, write.own(WEIGHTS))
         write.add(lib.DeleteOp(fresh))
-        write.finish(status).add_role("init")
+        write.finish(self._uploaded(write, write.own(WEIGHTS), status)).add_role("init")
         write = self._start(
             "init",
             "Loads the library's own weights, before the first run with them and never during "
@@ -72,9 +88,12 @@ class Exports:
         write = self._start(f"weights_{role}", purpose)
         handle = write.argument("weights", lib.HandleType(WEIGHTS), is_written=True)
         source, fresh = take(write), write.value(lib.NewOp(WEIGHTS), "fresh")
+        if DEVICE in self._layout.record.fields:
+            write.store(0, write.member(fresh, self._layout.record, DEVICE))
         status = self._call(write, role, fresh, *source, self._messages.new(write))
+        status = self._uploaded(write, fresh, status)
         with write.when(~status.equals(Status.OK)):
-            write.add(lib.DeleteOp(fresh))
+            self._delete(write, fresh)
             write.leave(status)
         write.add(lib.PublishOp(fresh, handle))
         write.finish()
@@ -112,14 +131,16 @@ class Exports:
         )
         message = self._messages.new(write)
         with write.when(write.is_null(weights)):
-            write.pass_on_failure(self._call(write, "set", write.own(WEIGHTS), flat, message))
+            status = self._call(write, "set", static := write.own(WEIGHTS), flat, message)
+            write.pass_on_failure(self._uploaded(write, static, status))
             write.store(True, self._is_loaded(write))
             write.leave(Status.OK)
-        write.finish(self._call(write, "set", weights, flat, message))
+        status = self._call(write, "set", weights, flat, message)
+        write.finish(self._uploaded(write, weights, status))
         write = self._start("weights_free", "It takes NULL too.")
         weights = write.object(WEIGHTS, is_written=True)
         with write.when(~write.is_null(weights)):
-            write.add(lib.DeleteOp(weights))
+            self._delete(write, weights)
         write.finish(None)
 
     def _finish(self, write: Writer, role: str, weights: SSAValue, *others: Passed) -> None:

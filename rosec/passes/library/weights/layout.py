@@ -19,6 +19,8 @@ from rosec.passes.library import libc
 from rosec.passes.library.writer import INT64, Inserter, Writer
 
 WEIGHTS = "weights"
+DEVICE = "device"
+"""The field with the address of a set's copy on a GPU, or 0."""
 _STARTS = "starts"
 
 
@@ -33,7 +35,11 @@ class Slot:
 
 class Layout:
     def __init__(
-        self, parameters: Parameters, dtype: DType, constants: Iterable[loop.ConstantOp]
+        self,
+        parameters: Parameters,
+        dtype: DType,
+        constants: Iterable[loop.ConstantOp],
+        on_device: bool,
     ) -> None:
         """`dtype` is that of the flat vector of parameters."""
         self.parameters, self.dtype = parameters, dtype
@@ -53,6 +59,7 @@ class Layout:
                 whole = Given(number, TensorType.of(dtype, tensor.array.shape))
                 self.keepers[number] = self._place(whole, dtype)
         fields = [lib.FieldOp(_STARTS, BufferType.of(INT64, [len(self._ends)]))]
+        fields += [lib.FieldOp(DEVICE, BufferType.of(INT64, [1]))] * on_device
         for each, end in self._ends.items():
             fields.append(lib.FieldOp(DTYPE_NAMES[each], BufferType.of(each, [end + _slack(each)])))
         self.record = lib.RecordOp(WEIGHTS, fields)

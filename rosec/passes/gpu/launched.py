@@ -1,0 +1,107 @@
+"""The functions that a grid runs: one for each schedule."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from rosec.dialects import index, lib, loop
+from rosec.dialects.base import Spread, body_of
+from rosec.dialects.callers import C
+from rosec.dialects.index import Dim
+from rosec.dialects.types import BufferType, dtype_of, extent_of
+from rosec.machine import BLOCK_THREADS
+from rosec.passes.gpu.choose_gpu_schedule import pitch
+from rosec.passes.library import libc
+from rosec.passes.library.networks import Network
+from rosec.passes.library.writer import Passed, Writer
+from rosec.passes.rewriting import name_hint
+
+_MOST_BLOCKS = 2**20
+"""HIP counts a grid's threads in 32 bits. With more tiles, each block takes several."""
+
+
+class Launched(NamedTuple):
+    function: lib.FuncOp
+    blocks: Dim
+
+
+def can_fail(network: Network) -> bool:
+    return any(isinstance(op, lib.ExitOp) for op in network.function.walk())
+
+
+def _start(module: ModuleOp, label: str, purpose: str) -> Writer:
+    symbol = f"{lib.name_of(module)}_{label}_kernel"
+    return Writer(module, symbol, purpose).link_as(lib.Linkage.GRID)
+
+
+def _run(write: Writer, network: Network, *arguments: Passed) -> None:
+    status = write.call(network.function, *arguments)
+    if can_fail(network):
+        write.invoke(libc.routine(write.module, "rosec_report"), status)
+
+
+def by_blocks(module: ModuleOp, network: Network) -> Launched:
+    write = _start(module, network.label, "A block takes a tile through the whole network.")
+    arrays, objects = network.take(write, C), network.take_objects(write)
+    _run(write, network, *network.sizes, *arrays, *objects)
+    tiles: Dim = 1
+    most = _MOST_BLOCKS
+    for op in body_of(network.function).ops:
+        if isinstance(op, loop.ForOp) and op.spread == Spread.BLOCKS:
+            tiles = extent_of(op.index)
+        elif isinstance(op, lib.AllocateOp) and op.slots is not None:
+            most = op.slots.data
+    return Launched(write.finish(None), index.minimum(tiles, most))
+
+
+def by_threads(module: ModuleOp, network: Network, label: str) -> Launched:
+    """The samples pass through shared memory, so that a warp reads and writes whole lines."""
+    write, batch = _start(module, label, "A thread takes one sample."), network.batch
+    assert batch is not None
+    arrays, objects = network.take(write, C), network.take_objects(write)
+    arguments = network.interface.arguments
+    pitches = {
+        at: pitch(each, network.interface.dims)
+        for at, each in enumerate(arguments)
+        if batch in each.shape
+    }
+    types = [BufferType.of(dtype_of(arrays[at]), [BLOCK_THREADS * n]) for at, n in pitches.items()]
+    buffers = write.add(lib.AllocateOp(types, lib.Place.SHARED)).results
+    staged = dict[int, SSAValue](zip(pitches, buffers, strict=True))
+    for at, buffer in staged.items():
+        buffer.name_hint = name_hint(f"{arguments[at].name}_tile", "x")
+    tiles = index.ceil_divide(batch, BLOCK_THREADS)
+
+    def copy(at: int, first: Dim, move: Callable[[int, Dim, Dim, Dim], None]) -> None:
+        shape, axis = arguments[at].shape, arguments[at].shape.index(batch)
+        before, after = index.product(shape[:axis]), index.product(shape[axis + 1 :])
+        with write.loop(before * BLOCK_THREADS * after, "i", Spread.THREADS) as i:
+            row, sample, column = index.delinearize(i, (before, BLOCK_THREADS, after))
+            whole = row * batch + index.minimum(first + sample, batch - 1)
+            slot = sample * pitches[at] + row * after + column
+            move(at, first + sample, whole * after + column, slot)
+
+    def copy_in(at: int, _: Dim, element: Dim, slot: Dim) -> None:
+        write.store(write.load(arrays[at], element), staged[at], slot)
+
+    def copy_out(at: int, sample: Dim, element: Dim, slot: Dim) -> None:
+        with write.when(write.of(sample) < write.of(batch)):
+            write.store(write.load(staged[at], slot), arrays[at], element)
+
+    with write.loop(tiles, "tile", Spread.BLOCKS) as tile:
+        for at in filter(network.is_input, staged):
+            copy(at, BLOCK_THREADS * tile, copy_in)
+        write.add(lib.BarrierOp())
+        with write.loop(BLOCK_THREADS, "thread", Spread.THREADS) as thread:
+            own = [
+                lib.Actual(staged[at], thread * pitches[at]) if at in staged else array
+                for at, array in enumerate(arrays)
+            ]
+            _run(write, network, 1, *own, *objects)
+        # This one also keeps the next tile's inputs out. Its outputs wait at the first.
+        write.add(lib.BarrierOp())
+        for at in (at for at in staged if not network.is_input(at)):
+            copy(at, BLOCK_THREADS * tile, copy_out)
+    return Launched(write.finish(None), index.minimum(tiles, _MOST_BLOCKS))
