@@ -23,4 +23,8 @@ struct rosec_request {
 int rosec_driver_open(char **arguments, void **arrays);
 int rosec_driver_call(const int64_t *dims, void **arrays);
 
+/* A GPU's driver has these in place of the call: NAME_run_device and NAME_device_status. */
+int rosec_driver_launch(const int64_t *dims, void **arrays, void *stream);
+int rosec_driver_wait(void *stream);
+
 #endif

@@ -36,15 +36,15 @@ def target(request):
 def build_model():
     """`build_model(model, target, **options)`: a strictly built program, with `run(inputs)`.
 
-    `target` is one of `WAYS`. `jit` is the quickest, and `mcu-host` has the sanitizers on.
+    `target` is one of `WAYS`. `jit` is the quickest; `mcu-host` and `gpu-host` have sanitizers.
     """
     with ExitStack() as builds:
 
-        def build(model, target="jit", **options):
+        def build(model, target="jit", thread_order=None, **options):
             target, place = WAYS[target]
             options = api.Options(target, **options)
             artifact = api.compile_model(model, options)
-            checks = Checks(strict=True, sanitize=True)
+            checks = Checks(strict=True, sanitize=True, thread_order=thread_order)
             return builds.enter_context(built(artifact, options, place, checks))
 
         yield build

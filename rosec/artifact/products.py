@@ -23,7 +23,8 @@ def is_built_from(path: Path, name: str) -> bool:
         return False
     if path.suffix == ".mod":
         return f"{name}_run".lower().encode() in _unzipped(content).lower()
-    entries = {f"{name}_run", f"{name}_self_test", *["use_model"] * (path.name in _ROSENNA)}
+    entries = {f"{name}_{each}" for each in ("run", "run_device", "self_test")}
+    entries |= {*["use_model"] * (path.name in _ROSENNA)}
     entries |= {f"_{each}" for each in entries}  # Mach-O's spelling
     members = _defined_symbols(path)
     return bool(members) and all(not entries.isdisjoint(symbols) for symbols in members)

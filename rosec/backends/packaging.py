@@ -5,8 +5,13 @@ from collections.abc import Sequence
 from rosec.backends.library import Library
 
 
-def cmake_lists(library: Library, language: str, sources: Sequence[str], settings: str) -> str:
-    """For `add_subdirectory`, or to install for `find_package`. `settings` follows the library."""
+def cmake_lists(
+    library: Library, language: str, sources: Sequence[str], settings: str, choices: str = ""
+) -> str:
+    """For `add_subdirectory`, or to install for `find_package`.
+
+    `choices` precedes the project, and `settings` follows the library.
+    """
     name = library.name
     installed = f"${{CMAKE_INSTALL_INCLUDEDIR}}/{name}"
     openmp = f"""\
@@ -20,7 +25,7 @@ target_link_libraries({name} INTERFACE ${{OpenMP_{language}_LIBRARIES}})
 # Link {name}::{name}, after add_subdirectory, or after an installation and find_package({name}).
 
 cmake_minimum_required(VERSION 3.18)
-project({name} LANGUAGES {language})
+{choices}project({name} LANGUAGES {language})
 include(GNUInstallDirs)
 
 add_library({name} STATIC {" ".join(sources)})

@@ -36,7 +36,7 @@ sign size sngl spacing spread stopped_images storage_size sum system_clock tanh 
 this_image tiny trailz transfer transpose trim ubound ucobound unpack verify
 iso_c_binding iso_fortran_env ieee_arithmetic ieee_exceptions ieee_features omp_lib
 c_bool c_char c_double c_float c_int c_int8_t c_int16_t c_int32_t c_int64_t c_intptr_t c_loc
-c_associated c_f_pointer c_null_char c_ptr int8 int16 int32 int64 real32 real64
+c_associated c_f_pointer c_null_char c_null_ptr c_ptr int8 int16 int32 int64 real32 real64
 """
 
 _C_AND_CPP_KEYWORDS = """

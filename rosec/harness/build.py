@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rosec.artifact import Artifact
 from rosec.harness.board import TooLargeError, build_for_board
+from rosec.harness.gpu import build_for_gpu
 from rosec.harness.host import build_for_host
 from rosec.harness.manifest import Manifest
 from rosec.harness.program import Checks, Program
@@ -24,9 +25,9 @@ class Place(Enum):
     """Where the code runs."""
 
     TARGET = "target"
-    """Where it is meant to: on this machine, or for `mcu` on an emulated board if it fits."""
+    """Where it is meant to: on this machine or any GPU of it, or on an emulated board if it fits."""
     HOST = "host"
-    """On this machine, `mcu` output too."""
+    """On this machine, `mcu` output too, and `gpu` output on the emulator."""
     JIT = "jit"
     """In this process; for `llvm` output only."""
 
@@ -38,6 +39,8 @@ WAYS = {
     "jit": ("llvm", Place.JIT),
     "mcu": ("mcu", Place.TARGET),
     "mcu-host": ("mcu", Place.HOST),
+    "gpu": ("gpu", Place.TARGET),
+    "gpu-host": ("gpu", Place.HOST),
 }
 """Each way to run a model, by the name that tests and tallies use: a target and a place."""
 
@@ -83,6 +86,8 @@ def _build(
 ) -> Program:
     scratch = folder.with_name(manifest.function)
     scratch.mkdir()
+    if manifest.target == "gpu":
+        return build_for_gpu(manifest, folder, scratch, checks, emulates=place is Place.HOST)
     if not manifest.machine.is_microcontroller or place is Place.HOST:
         return build_for_host(manifest, folder, scratch, options, checks)
     try:

@@ -26,7 +26,7 @@ def compile_model(compiler: Sequence[str], folder: Path) -> list[Path]:
 def write_objects(compiler: Sequence[str], part: str, folder: Path) -> list[Path]:
     """Put the object files of `runtime/PART/` in `folder`. `compiler` includes its flags."""
     paths = []
-    for source in sorted((RUNTIME / part).glob("*.c")):
+    for source in sorted((RUNTIME / part).glob("*.c*")):
         paths.append(folder / f"{source.stem}.o")
         paths[-1].write_bytes(_compiled(tuple(compiler), source))
     return paths
@@ -36,7 +36,7 @@ def write_objects(compiler: Sequence[str], part: str, folder: Path) -> list[Path
 def _compiled(compiler: tuple[str, ...], source: Path) -> bytes:
     """Kept, since a driver takes longer to compile than a small model."""
     with tempfile.TemporaryDirectory(prefix="rosec-") as folder:
-        command = [*compiler, "-iquote", str(RUNTIME), "-c", str(source), "-o", "object"]
+        command = [*compiler, "-I", str(RUNTIME), "-c", str(source), "-o", "object"]
         run_tool(Path(compiler[0]).name, command, Path(folder))
         return Path(folder, "object").read_bytes()
 
@@ -60,6 +60,11 @@ def write_binding(
     places += [f"{stem}_output_{index}()" for index in range(len(manifest.outputs))]
     arguments = [f"dims[{index}]" for index in range(len(manifest.dims))]
     arguments += [f"arrays[{index}]" for index in range(len(places))]
+    head, waiting = "call(const int64_t *dims, void **arrays)", ""
+    if manifest.target == "gpu":
+        head = "launch(const int64_t *dims, void **arrays, void *stream)"
+        arguments.append("stream")
+        waiting = f"\nint rosec_driver_wait(void *on) {{ return {name}_device_status(on); }}\n"
     source = f"""\
 #include "{name}.h"
 #include "rosec-driver.h"
@@ -70,11 +75,11 @@ int rosec_driver_open(char **arguments, void **arrays) {{
     return {opening};
 }}
 
-int rosec_driver_call(const int64_t *dims, void **arrays) {{
+int rosec_driver_{head} {{
     (void)dims, (void)arrays;
     return {manifest.symbol}{"_parallel" * parallel}({", ".join(arguments)});
 }}
-"""
+{waiting}"""
     path = folder / "binding.c"
     path.write_text(source)
     return path

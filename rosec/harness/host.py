@@ -18,13 +18,14 @@ from rosec.harness.tools import (
     built_by,
     find_command,
     find_tool,
+    make_command,
     run_tool,
     users_flags,
 )
 from rosec.machine import Machine, host_architecture, machine_for
 from rosec.options import Options
 
-_SANITIZERS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
+SANITIZERS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class _Library:
 
 @dataclass(frozen=True)
 class HostProgram(Program):
-    """An executable made from `runtime/host/driver.c`."""
+    """An executable made from `runtime/host/driver.c`, or its like for a GPU."""
 
     manifest: Manifest
     description: str
@@ -143,7 +144,7 @@ def _firmware_library(
     manifest: Manifest, folder: Path, options: Options, checks: Checks
 ) -> _Library:
     cc, own = _c_compiler(manifest.machine), users_flags(checks, "CFLAGS")
-    flags = [*STRICT_C * checks.strict, *_SANITIZERS * checks.sanitize]
+    flags = [*STRICT_C * checks.strict, *SANITIZERS * checks.sanitize]
     flags += ["-O2"] if own is None else own
     objects = driver.compile_model([*cc, *flags], folder)
     return _Library(built_by(cc, own), [*cc, *flags, *driver.OBJECTS_FOLLOW], objects)
@@ -151,7 +152,7 @@ def _firmware_library(
 
 def _c_library(manifest: Manifest, folder: Path, options: Options, checks: Checks) -> _Library:
     cc = _c_compiler(manifest.machine)
-    sanitizers = _SANITIZERS * (checks.sanitize and not is_emulated(manifest.machine))
+    sanitizers = SANITIZERS * (checks.sanitize and not is_emulated(manifest.machine))
     flags = _make(folder, "CC", [*cc, *STRICT_C * checks.strict, *sanitizers], "CFLAGS", checks)
     origin = built_by(cc, users_flags(checks, "CFLAGS"))
     return _Library(origin, [*cc, *flags, *sanitizers], [folder / f"lib{manifest.name}.a"])
@@ -167,8 +168,7 @@ def _make(
     variables = {variable: compiler}
     if checks.flags is not None:
         variables |= {flags: [*checks.flags], "SAFEGUARDS": []}
-    make = find_command("make")
-    make += (f"{key}={shlex.join(words).replace('$', '$$')}" for key, words in variables.items())
+    make = make_command(variables)
     run_tool("make", make, folder)
     return shlex.split(os.fsdecode(run_tool("make", [*make, "-s", "flags"], folder)))
 

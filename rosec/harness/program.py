@@ -20,12 +20,14 @@ class Checks:
     strict: bool = False
     """Standard conformance, warnings as errors, and Fortran's run-time checks."""
     sanitize: bool = False
-    """ASan and UBSan, where `mcu` output runs on the host."""
+    """ASan and UBSan, where `mcu` or `gpu` output runs on the host."""
     flags: tuple[str, ...] | None = None
     """Those of the user's own build, in place of FFLAGS, CFLAGS and all that rosec would choose.
 
     With them, `llvm` output is built from its `.ll` by clang.
     """
+    thread_order: str | None = None
+    """On the emulated GPU: `forward`, `reverse` or `random`. By default, ROSEC_GPU_ORDER's."""
 
 
 class ExecutionError(RosecError):

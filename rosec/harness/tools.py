@@ -5,7 +5,7 @@ import shlex
 import shutil
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rosec import progress
@@ -25,6 +25,8 @@ def _for_riscv(tool: str) -> tuple[str, ...]:
 _TOOLS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "make": ("MAKE", "make", ("make",)),
     "cc": ("CC", "gcc", ("cc", "gcc", "clang")),
+    "c++": ("CXX", "g++", ("g++", "c++", "clang++")),
+    "nvcc": ("NVCC", "", ("nvcc",)),
     "gfortran": ("FC", "gfortran", ("gfortran",)),
     "flang": ("FLANG", "flang-19", ("flang", "flang-new", "flang-new-19")),
     "ifx": ("IFX", "", ("ifx",)),
@@ -70,6 +72,12 @@ def find_command(tool: str, fallback_variable: str = "") -> list[str]:
 
 def find_tool(tool: str) -> str:
     return find_command(tool)[0]
+
+
+def make_command(variables: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each variable's words reach the shell as they are."""
+    settings = (f"{key}={shlex.join(words).replace('$', '$$')}" for key, words in variables.items())
+    return [*find_command("make"), *settings]
 
 
 def users_flags(checks: Checks, variable: str) -> list[str] | None:

@@ -44,23 +44,23 @@ def run_generic(library: Library, way: str) -> Generic:
     generic, interface = Generic(library, f"{library.name}_{way}"), library.ways[way]
     reals = [real for real in REALS if f"{way} {real}" in library.roles]
     if is_long := has_many_arguments(interface):
-        generic.helpers.append(_misfit_describer(library, way))
+        generic.helpers.append(misfit_describer(library, way, interface))
     for real in reals:
         prefix = f"{way}_{spelling.kind(real)}" if len(reals) > 1 else way
         is_pure = not library.roles[f"{way} {real}"].impure
-        for form in _forms(library, interface):
+        for form in forms_of(library, interface):
             for has_state in (False, True)[: 1 + ("state" in library.records)]:
                 takes_all = has_state or "state" not in library.records
                 name = f"{prefix}_{form.label}" + "_given" * has_state
                 for is_wide in (False, True)[: 1 + is_long]:
                     procedure = generic.start(name + "_w" * is_wide, is_pure and takes_all)
-                    specific = _Specific(generic, interface, form, procedure)
+                    specific = Specific(generic, interface, form, procedure)
                     specific.fill(f"{way} {real}", real, has_state, is_wide)
     return generic if is_long else generic.finish()
 
 
-def _misfit_describer(library: Library, way: str) -> Procedure:
-    interface, reasons = library.ways[way], []
+def misfit_describer(library: Library, way: str, interface: Interface) -> Procedure:
+    reasons = []
     for argument in interface.arguments:
         extents = (argument.shape[axis] for axis in declared_axes(library, argument))
         shape = library.extents_text(interface, extents)
@@ -91,7 +91,7 @@ def _leading_batch(library: Library, interface: Interface) -> str | None:
     return batch
 
 
-def _forms(library: Library, interface: Interface) -> list[_Form]:
+def forms_of(library: Library, interface: Interface) -> list[_Form]:
     for argument in interface.arguments:
         if len(argument.shape) > _HIGHEST_RANK:
             raise RosecError(
@@ -134,7 +134,7 @@ def _leading(argument: Argument, extent: Dim | None) -> set[int]:
     return {axis for axis in axes if argument.shape[axis : axis + 1] == (extent,)}
 
 
-class _Specific:
+class Specific:
     def __init__(
         self, generic: Generic, interface: Interface, form: _Form, procedure: Procedure
     ) -> None:
@@ -144,7 +144,7 @@ class _Specific:
         self._scope = Namespace(outer=self._library.scope)
         self._size_names: dict[str, str] = {}
 
-    def fill(self, role: str, real: DType, has_state: bool, is_wide: bool) -> None:
+    def fill(self, role: str, real: DType | None, has_state: bool, is_wide: bool) -> None:
         library, procedure, count = self._library, self._procedure, len(self._interface.inputs)
         passed = [self._declare(position, real) for position in range(len(self._names))]
         self._generic.take_stat(procedure, is_wide)
@@ -175,7 +175,7 @@ class _Specific:
         )
         self._call(role, [*sizes, *passed], state)
         for position in outputs:
-            if not self._form.shapes[position]:
+            if passed[position] != self._names[position]:
                 procedure.line(f"{self._names[position]} = {passed[position]}(1)")
         self._generic.report(procedure)
 
@@ -194,7 +194,7 @@ class _Specific:
         with procedure.nested("else", "end if"):
             procedure.line(f"{STATUS} = {library.status_name(Status.ERROR_NOT_LOADED)}")
 
-    def _declare(self, position: int, real: DType) -> str:
+    def _declare(self, position: int, real: DType | None) -> str:
         """Declare an argument, and return the array that stands for it."""
         name, argument = self._names[position], self._interface.arguments[position]
         element, is_input = (

@@ -27,7 +27,7 @@ def sources(library: Library) -> dict[str, str]:
     )
     offload = OFFLOAD.get(library.options.offload or "")
     on_device = f"{offload.sentinel} {offload.routine}" if offload else ""
-    helpers = support.needed(library, needs)
+    helpers = support.needed(library, [*needs, *["checked_build"] * library.options.reproducible])
     code = [line for each in procedures for line in ("", *each.lines(on_device))]
     code += (line for each in helpers.procedures for line in ("", *each.lines(library, on_device)))
     externals = (f for f in library.functions.values() if f.linkage == lib.Linkage.EXTERNAL)

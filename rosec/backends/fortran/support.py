@@ -243,7 +243,7 @@ class Support:
 def needed(library: Library, names: Iterable[str]) -> Support:
     guards = {each.name: each for each in fast_math.guards(library.options.fortran_compiler)}
     uses = _NEEDS | {name: guard.needs for name, guard in guards.items()}
-    wanted, pending = set[str](), [*names, *["checked_build"] * library.options.reproducible]
+    wanted, pending = set[str](), [*names]
     while pending:
         wanted.add(name := pending.pop())
         pending += uses.get(name, ())

@@ -47,12 +47,18 @@ def execute(args: argparse.Namespace, options: Options) -> None:
     from rosec.driver.probing.subject import Subject
     from rosec.harness.board import BoardProgram
     from rosec.harness.build import built
+    from rosec.harness.gpu import why_emulated
     from rosec.harness.host import HostProgram, is_emulated
     from rosec.harness.samples import batch_position
     from rosec.inspection.profile import profiler
 
     machine = target_for(options).machine
-    if is_emulated(machine):
+    if options.target == "gpu":
+        if args.layers:
+            raise UsageError("--layers cannot see inside a GPU; use its maker's profiler")
+        if reason := why_emulated():
+            raise UsageError(f"{reason}, and a time on the emulator would mean nothing")
+    elif is_emulated(machine):
         raise UsageError(
             f"code for {options.cpu} would be emulated, so its time would mean nothing"
         )

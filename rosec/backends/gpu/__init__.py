@@ -1,0 +1,1 @@
+"""CUDA and HIP: the C printer, with a few spellings."""
