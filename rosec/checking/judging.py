@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rosec.checking.expectations import input_types
+from rosec.checking.ties import replays
 from rosec.driver.compilation import import_module
 from rosec.driver.example import type_of_products, with_integer_layers
 from rosec.driver.probing.coverage import BlindSpots, Coverage
@@ -41,6 +42,7 @@ class Judge:
     ) -> None:
         """Stored outputs come with a rule, which has to be met whatever else is right."""
         self._module, self._options = import_module(model, options), options
+        self._model = model
         self._batch = batch_position(manifest)
         self.subject = Subject(self._module, self._batch)
         rule = stored or Rule()
@@ -63,6 +65,7 @@ class Judge:
         probe = cache(lambda: Probe(self.subject, stream, self.coarsest))
         exact = cache(lambda: Probe(self._as_compiled, stream))
         shaken = cache(lambda: Probe(self._with_inexact_constants, stream, self.coarsest))
+        replayed = cache(lambda: replays(self._model, self._options, stream))
         for call, (outputs, want) in enumerate(zip(got, wanted, strict=True)):
             loose = self._verdict(outputs, want, None)
             is_settled = self._is_final and not loose.comparison.passed
@@ -87,6 +90,13 @@ class Judge:
             if not verdict.comparison.passed:
                 # Only margins widen, since noise on constants also breaks a Resize's ties.
                 verdict = self._verdict(outputs, settled, shaken().margins(call))
+            if not verdict.comparison.passed and call < len(replayed()):
+                theirs, ours = replayed()[call]
+                with_own_ties = self._verdict(outputs, ours, margins)
+                is_reproduced = self._verdict(theirs, want, margins).comparison.passed
+                if is_reproduced and with_own_ties.comparison.passed:
+                    verdict = self._verdict(outputs, nearest, margins)
+                    overruled = sum(map(np.count_nonzero, map(difference, nearest, want)))
             yield verdict._replace(overruled=int(overruled))
 
     @cached_property

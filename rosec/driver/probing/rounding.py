@@ -17,7 +17,7 @@ from rosec.dialects import functions, nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import dtype_of
-from rosec.driver.probing.subject import Call, Compute, Subject
+from rosec.driver.probing.subject import Call, Compute, Hook, Subject
 from rosec.errors import RosecError
 from rosec.harness.compare import RELATIVE_TOLERANCE, difference
 
@@ -47,8 +47,7 @@ def deviations(
     if is_exact(subject):
         return found
     stream = [call.arguments[: len(subject.inputs)] for call in calls]
-    for seed, sign in product(range(_SEEDS), (1, -1)):
-        noise = _Noise(subject, np.random.default_rng(seed), sign, coarsest, of_a_runtime)
+    for noise in noises(subject, coarsest, of_a_runtime):
         runs = subject.calls(stream, noise, subject.most_trips)
         try:
             for furthest, call, noisy in zip(found, calls, runs, strict=True):
@@ -57,6 +56,16 @@ def deviations(
         except RosecError:
             continue  # An index went out of range, which says nothing of the outputs.
     return found
+
+
+def noises(
+    subject: Subject, coarsest: DType | None = None, of_a_runtime: bool = False
+) -> list[Hook]:
+    """One for each run."""
+    return [
+        _Noise(subject, np.random.default_rng(seed), sign, coarsest, of_a_runtime)
+        for seed, sign in product(range(_SEEDS), (1, -1))
+    ]
 
 
 def is_exact(subject: Subject) -> bool:
