@@ -79,6 +79,12 @@ def prototype(library: Library, function: lib.FuncOp, names: Mapping[SSAValue, s
     return c_signature(result_type(library, function) + function.symbol, parameters)
 
 
+def _meaning(library: Library, status: Status) -> str:
+    if library.image and status is Status.ERROR_FORMAT:
+        return "it is not a weights image, or is misaligned"
+    return status.meaning
+
+
 def header(library: Library) -> str:
     guard = f"ROSEC_{library.name}_H"
     lines = [
@@ -86,7 +92,10 @@ def header(library: Library) -> str:
         f"#ifndef {guard}\n#define {guard}\n",
         "#include <stdbool.h>\n#include <stdint.h>\n",
         *[_NEEDS_32_BITS] * library.is_firmware,
-        *(f"#define {library.status_name(s)} {s.value} /* {s.meaning} */" for s in Status),
+        *(
+            f"#define {library.status_name(s)} {s.value} /* {_meaning(library, s)} */"
+            for s in Status
+        ),
         *_shapes(library),
         *_objects(library),
         '\n#ifdef __cplusplus\nextern "C" {\n#endif',
