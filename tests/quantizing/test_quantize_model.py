@@ -167,6 +167,14 @@ def test_a_dead_filter_does_not_send_its_layer_back_to_float():
     assert "conv" in [layer.microkernel for layer in layers]
 
 
+def test_a_transposed_convolution_reaches_the_microkernels():
+    text = """(float[1, 8, 6, 6] x) => (float[1, 4, 13, 13] y) {
+        y = ConvTranspose<strides = [2, 2]>(x, w, b) }"""
+    options = rosec.Options("mcu", quantize={"x": normal(60, 8, 6, 6)})
+    layers = rosec.inspect_model(network(text, w=(8, 4, 3, 3), b=(4,)), options).layers
+    assert "conv" in [layer.microkernel for layer in layers]
+
+
 def test_an_output_that_feeds_a_relu_keeps_its_negative_values():
     text = "(float[n, 8] x) => (float[n, 4] y, float[n, 4] z) { y = Gemm(x, w) z = Relu(y) }"
     assert min(each.snr for each in quantize(network(text, w=(8, 4))).outputs) > 20

@@ -112,12 +112,14 @@ def _requantize(op: nn.TensorOp, tracer: Tracer, write: Writer) -> SSAValue | No
             value, numbers[function] = arguments[0], number
     zero, rounded = numbers["add"] - lowest_as_int8(op.type.dtype), arguments_of(value, "round")
     saturates = (numbers.get("max"), numbers.get("min")) == (limits.min, limits.max)
-    if not (saturates and zero in range(-128, 128) and rounded and rounded[0] in tracer.linear):
+    if not (saturates and zero in range(-128, 128) and rounded):
         return None
-    linear = tracer.linear[rounded[0]]
+    moved = tracer.rearranged.get(rounded[0])
+    if (linear := moved.source if moved else tracer.linear.get(rounded[0])) is None:
+        return None
     result = linear.rounded(write, int(zero))
     source = linear.terms[0].value.owner
     if result and isinstance(source, nn.ConvOp | nn.ContractOp) and source_name(source):
         assert isinstance(result.owner, Operation)
         result.owner.location = named(source_name(source))
-    return result
+    return moved.applied(result, write) if moved and result else result

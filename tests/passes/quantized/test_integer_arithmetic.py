@@ -114,6 +114,32 @@ def test_layers_need_no_floats_and_differ_only_beside_ties(seed, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize(
+    ("kernel", "space", "attributes"),
+    [
+        ((2, 2), (10, 8), {"strides": [2, 2]}),
+        ((3, 3), (10, 8), {"strides": [2, 2], "pads": [1] * 4, "output_padding": [1, 1]}),
+        ((4, 1), (15, 8), {"strides": [3, 2], "pads": [1, 0, 0, 0], "output_padding": [0, 1]}),
+        ((3, 4), (10, 4), {"strides": [2, 1], "auto_pad": "SAME_LOWER"}),
+        ((3,), (10,), {"strides": [2], "output_shape": [10]}),
+    ],
+)
+def test_a_transposed_convolution_needs_no_floats(kernel, space, attributes, dtype):
+    net = Network(0, dtype)
+    x, scales = net.input(2, 3, *(5, 4)[: len(kernel)]), net.random.uniform(0.002, 0.004, 6)
+    weight = net.constant(net.random.integers(-128, 128, (3, 6, *kernel)) + net.middle, dtype)
+    zeros = net.constant(np.arange(6) + net.middle, dtype)
+    weight = net.node("DequantizeLinear", weight, net.constant(scales, "f"), zeros, axis=1)
+    bias = net.constant(net.random.integers(-2000, 2000, 6) * scales * x.scale, "f")
+    y = net.node("Relu", net.node("ConvTranspose", net.real(x), weight, bias, **attributes))
+    model, inputs = net.model(net.quantize(y, (2, 6, *space))), net.sample()
+    assert not floats_in(after(model))
+    (got,), (want,) = in_integers(model, inputs), reference(model, inputs)
+    errors = abs(got.astype(int) - want)
+    assert errors.max() <= 1 and errors.mean() < 0.01
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 def test_functions_of_a_byte_are_exact_tables(dtype):
     net = Network(0, dtype)
     x = net.input(256)

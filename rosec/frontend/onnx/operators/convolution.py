@@ -8,10 +8,12 @@ from typing import Any
 from rosec.building import windows
 from rosec.building.builder import check, check_choice, larger, require, smaller
 from rosec.building.indices import checked
-from rosec.building.tensor import Tensor, full, grid, scatter, where
+from rosec.building.phases import Phases
+from rosec.building.tensor import Tensor, concat, full, grid, scatter, where
 from rosec.building.windows import Window
-from rosec.dialects import functions, index
+from rosec.dialects import functions, index, nn
 from rosec.dialects.index import Dim, Shape
+from rosec.dialects.types import dtype_of
 from rosec.frontend import known
 from rosec.frontend.formulas import is_nan, mean, p_norm
 from rosec.frontend.onnx.table import operator
@@ -89,7 +91,7 @@ def conv_transpose(
     window = weight_window(x, weight, sliding)
     extras = output_padding or [0] * window.rank
     check(len(extras) == window.rank, "output_padding needs a number for each spatial axis")
-    y = windows.convolve_transposed(x, weight, window, group)
+    starts, counts = [], []
     for axis, (extent, stride) in enumerate(zip(x.shape[2:], window.strides, strict=True)):
         whole = (extent - 1) * stride + window.spans[axis] + extras[axis]
         start, count = window.before[axis], whole - window.before[axis] - window.after[axis]
@@ -97,8 +99,27 @@ def conv_transpose(
             count = output_shape[axis - window.rank] if output_shape else extent * stride
             start = _first_half(larger(whole - count, 0), auto_pad)
         require(count - 1, f"the result would have an extent of {count}")
-        y = windows.crop_or_pad(y, 2 + axis, start, count)
+        starts.append(start)
+        counts.append(count)
+    if group == 1 and set(window.dilations) == {1} and all(map(_is_dequantized, (x, weight))):
+        # As one convolution and its bias, it is a layer like any other to `use-integers`.
+        phases = Phases(replace(window, before=starts), tuple(counts))
+        if bias is not None:
+            bias = concat([bias.conform(weight.shape[1:2])] * phases.count, 0)
+        return phases.interleaved(with_bias(phases.convolve(x, weight), bias))
+    y = windows.convolve_transposed(x, weight, window, group)
+    for axis, (start, count) in enumerate(zip(starts, counts, strict=True), 2):
+        y = windows.crop_or_pad(y, axis, start, count)
     return with_bias(y, bias)
+
+
+def _is_dequantized(x: Tensor) -> bool:
+    """Whether it is bytes, less a zero point, times a scale."""
+    value = x.value
+    for function in ("mul", "cast", "sub", "cast"):
+        if isinstance(op := value.owner, nn.MapOp) and op.function.data == function:
+            value = op.operands[0]
+    return dtype_of(value).name in ("int8", "uint8")
 
 
 def _rounded_up(window: Window, space: Shape, ceil_mode: int) -> Window:

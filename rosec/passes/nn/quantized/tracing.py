@@ -13,6 +13,7 @@ from xdsl.ir import SSAValue
 
 from rosec.dialects import functions, index, nn
 from rosec.dialects.arrays import Array
+from rosec.dialects.interpreter import Interpreter
 from rosec.dialects.nn.base import integers
 from rosec.dialects.types import dtype_of, shape_of
 from rosec.passes.nn.graph import Constants, Writer, arguments_of, uniform
@@ -23,6 +24,7 @@ BYTES = (np.dtype(np.int8), np.dtype(np.uint8))
 _EXACT_ENOUGH = tuple(map(np.dtype, ("int32", "float32", "float64")))
 _MOVES = (nn.ReshapeOp, nn.TransposeOp, nn.SliceOp)
 _MOST_TERMS = 8
+_LARGEST_REAL = 1e30
 _PROBABILITY_BITS = 30
 
 
@@ -42,6 +44,22 @@ class Joined:
     axis: int
 
 
+@dataclass(frozen=True)
+class Rearranged:
+    """A linear tensor whose elements have moved since, away from their scales and offsets."""
+
+    source: Linear
+    moves: tuple[nn.TensorOp, ...]
+
+    def applied(self, value: SSAValue, write: Writer) -> SSAValue:
+        """The same moves, of the rounded source: then only bytes reach memory."""
+        if shape_of(value) != (shape := shape_of(self.moves[0].operands[0])):
+            value = write(nn.BroadcastOp(value, shape))
+        for move in self.moves:
+            value = write.repeated(move, value)
+        return value
+
+
 def lowest_as_int8(dtype: np.dtype[np.generic]) -> int:
     """What recoding as int8 takes off."""
     return 128 if dtype == np.uint8 else 0
@@ -53,6 +71,7 @@ class Tracer:
         self.linear: dict[SSAValue, Linear] = {}
         self.tables: dict[SSAValue, Table] = {}
         self.joined: dict[SSAValue, Joined] = {}
+        self.rearranged: dict[SSAValue, Rearranged] = {}
         self.signed: dict[SSAValue, SSAValue] = {}
         """The int8 form of each uint8 tensor that has one."""
 
@@ -67,9 +86,26 @@ class Tracer:
         elif joined := self._joined(op):
             self.joined[op.result] = joined
         if op.type.dtype in _EXACT_ENOUGH and (linear := self._linear(op, write)):
-            largest = 2**31 if op.type.dtype.kind == "i" else 1e30
+            largest = 2**31 if op.type.dtype.kind == "i" else _LARGEST_REAL
             if linear.bound < largest and len(linear.terms) <= _MOST_TERMS:
                 self.linear[op.result] = linear
+        elif (moved := self._rearranged(op)) and moved.source.bound < _LARGEST_REAL:
+            self.rearranged[op.result] = moved
+
+    def _rearranged(self, op: nn.TensorOp) -> Rearranged | None:
+        first = op.operands[0]
+        x = Rearranged(self.linear[first], ()) if first in self.linear else None
+        if isinstance(op, _MOVES) and (x := x or self.rearranged.get(first)):
+            return Rearranged(x.source, (*x.moves, op))
+        x = self.rearranged.get(first)
+        if not (x and isinstance(op, nn.MapOp) and len(op.operands) == 2):
+            return None
+        constant = self.known(op.operands[1])
+        is_alike = op.type.dtype.kind == "f" and op.type.shape == shape_of(first)
+        if not is_alike or constant is None or constant.size != 1:
+            return None
+        source = _with_constant(op.function.data, x.source, constant.reshape(()))
+        return Rearranged(source, x.moves) if source else None
 
     def _as_int8(self, value: SSAValue, write: Writer) -> SSAValue:
         return self.signed.get(value) or write.recoded(value, np.int8)
@@ -133,7 +169,7 @@ class Tracer:
             )
             return Linear.of(write.repeated(op, x.value), scale=scales).plus(-zeros * scales)
         if not x.is_per_tensor:
-            return None
+            return self._moved_weight(op, x, write)
         scale, zero = float(x.scale.flat[0]), int(x.zero.flat[0])
         match op:
             case nn.PadOp() if uniform(self.known(op.value)) == 0:
@@ -164,6 +200,25 @@ class Tracer:
             return None
         moved = Linear.of(write.repeated(op, term.value), term.bound.max(), scale)
         return replace(x, terms=moved.terms, offset=np.array(offset))
+
+    def _moved_weight(self, op: nn.TensorOp, x: Quantized, write: Writer) -> Linear | None:
+        """The scale and the zero point of each element go with it."""
+        weight = self.known(x.value)
+        if weight is None or not op.is_fixed or not isinstance(op, (*_MOVES, nn.PadOp)):
+            return None
+        scale, zero = (np.broadcast_to(each, weight.shape) for each in (x.scale, x.zero))
+        if isinstance(op, nn.PadOp):
+            if uniform(self.known(op.value)) != 0:
+                return None
+            widths = [*zip(integers(op.before), integers(op.after), strict=True)]
+            centered = np.pad(weight - zero, widths)
+            scale, zero = (np.pad(each, widths, "edge") for each in (scale, zero))
+            value = write.trained(centered + zero, np.int8)
+        else:
+            scale, zero = (Interpreter().run(op, [each])[0] for each in (scale, zero))
+            value = write.repeated(op, x.value)
+        scale, zero = _squeezed(scale), _squeezed(zero)
+        return Linear.of(value, scale=scale).plus(-zero * scale)
 
     def _quantized(self, value: SSAValue) -> Quantized | None:
         x = self.linear[value].quantized() if value in self.linear else None
@@ -242,6 +297,14 @@ class Tracer:
 
 def _dequantized(value: SSAValue, scale: float, zero: float) -> Linear:
     return replace(Linear.of(value, scale=scale), offset=np.array(-zero * scale))
+
+
+def _squeezed(array: Array) -> Array:
+    """With an extent of 1 for each axis along which it does not vary."""
+    for axis in range(array.ndim):
+        if (array == (first := array.take([0], axis))).all():
+            array = first
+    return array
 
 
 def _reduced_extents(op: nn.ReduceOp | nn.PoolOp) -> index.Shape:
