@@ -48,7 +48,7 @@ def add_tally_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--strict",
         action="store_true",
-        help="warnings as errors, Fortran's run-time checks, and sanitizers for mcu-host and gpu-host",
+        help="warnings as errors, Fortran's run-time checks, and sanitizers for *-host",
     )
     parser.add_argument("--jobs", type=positive, default=os.cpu_count(), help="processes")
     parser.add_argument("--verbose", action="store_true", help="print every outcome, in full")

@@ -25,7 +25,7 @@ class Place(Enum):
     """Where the code runs."""
 
     TARGET = "target"
-    """Where it is meant to: on this machine or any GPU of it, or on an emulated board if it fits."""
+    """Where it is meant to: on this machine or its GPU, or on an emulated board if it fits."""
     HOST = "host"
     """On this machine, `mcu` output too, and `gpu` output on the emulator."""
     JIT = "jit"

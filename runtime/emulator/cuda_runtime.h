@@ -74,7 +74,9 @@ struct Counters {
 };
 inline Counters counters;
 
-inline long number_in(const char *variable) { return getenv(variable) ? atol(getenv(variable)) : 0; }
+inline long number_in(const char *variable) {
+    return getenv(variable) ? atol(getenv(variable)) : 0;
+}
 
 /* A test may set these: the call that brings its counter to this number fails. */
 inline long failing_launch = number_in("ROSEC_GPU_FAILING_LAUNCH"), failing_allocation;
@@ -250,7 +252,8 @@ inline cudaError_t cudaFree(void *address) {
         return cudaSuccess;
     const cudaError_t error = cudaDeviceSynchronize();
     rosec_emulator::Turn turn;
-    return rosec_emulator::release(address) ? error : rosec_emulator::refused(cudaErrorInvalidValue);
+    const bool was_allocated = rosec_emulator::release(address);
+    return was_allocated ? error : rosec_emulator::refused(cudaErrorInvalidValue);
 }
 
 inline cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpyKind kind,

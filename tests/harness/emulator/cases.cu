@@ -59,8 +59,10 @@ static void fetch(cudaStream_t stream = nullptr) {
 
 static void streams() {
     cudaStream_t blocking, apart;
-    CHECK(!cudaStreamCreate(&blocking) && !cudaStreamCreateWithFlags(&apart, cudaStreamNonBlocking));
-    CHECK(!launch(store, 1, 1, 1, apart) && !launch(store, 1, 1, 2) && !launch(store, 1, 1, 3, blocking));
+    CHECK(!cudaStreamCreate(&blocking));
+    CHECK(!cudaStreamCreateWithFlags(&apart, cudaStreamNonBlocking));
+    CHECK(!launch(store, 1, 1, 1, apart) && !launch(store, 1, 1, 2));
+    CHECK(!launch(store, 1, 1, 3, blocking));
     fetch();
     CHECK(isnan(host[1]) && host[2] == 2 && host[3] == 3);
     CHECK(!launch(store, 1, 1, 4));
@@ -85,7 +87,8 @@ static void refusals() {
     CHECK(cudaMalloc(&other, 4) == cudaErrorMemoryAllocation && cudaFree(host));
     CHECK(cudaMemcpy(host, device, 4, cudaMemcpyHostToDevice));
     CHECK(cudaMemcpy(device + 1, host, sizeof host, cudaMemcpyHostToDevice));
-    CHECK(!launch(store, 1, 1, 0, nullptr, host) && cudaDeviceSynchronize() == cudaErrorIllegalAddress);
+    CHECK(!launch(store, 1, 1, 0, nullptr, host));
+    CHECK(cudaDeviceSynchronize() == cudaErrorIllegalAddress);
     CHECK(launch(store, 1, 1) == cudaErrorIllegalAddress);
 }
 
