@@ -101,7 +101,7 @@ def build_for_gpu(
     binding = driver.write_binding(manifest, scratch)
     run_tool("the C compiler", [*cc, "-iquote", str(RUNTIME), "-c", binding], scratch)
     objects = driver.write_objects(compiler, "gpu", scratch)
-    link = [*compiler, "-o", "driver", *objects, "binding.o", library]
+    link: list[str | Path] = [*compiler, "-o", "driver", *objects, "binding.o", library]
     run_tool(Path(compiler[0]).name, link, scratch)
     return HostProgram(manifest, f"{origin}, {where}", command)
 
