@@ -35,7 +35,7 @@ TARGET_TOOLS := $(HOST_TOOLS) gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-sys
 RISCV_TOOLS := gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf qemu-system-misc
 AARCH64_TOOLS := gcc-aarch64-linux-gnu gfortran-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 TEST_TOOLS := $(TARGET_TOOLS) $(RISCV_TOOLS) $(AARCH64_TOOLS) g++ clang-19 flang-19 libomp-19-dev \
-	cmake pkg-config mlir-19-tools chromium libnetcdff-dev libopenmpi-dev openmpi-bin \
+	clang-tools-19 cmake pkg-config mlir-19-tools chromium libnetcdff-dev libopenmpi-dev openmpi-bin \
 	$(if $(filter x86_64,$(shell uname -m)),gcc-12-offload-nvptx)
 # Without libomp-22-dev, which would remove libomp-19-dev.
 NEWER_TOOLS := flang-22 clang-22 llvm-22-linker-tools

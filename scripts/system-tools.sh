@@ -14,6 +14,7 @@ present() {
     gcc-aarch64-linux-gnu | gfortran-aarch64-linux-gnu) command -v "aarch64-linux-gnu-${1%%-*}" ;;
     libc6-dev-arm64-cross) [ -f "$(aarch64-linux-gnu-gcc -print-file-name=libc.a)" ] ;;
     libomp-19-dev) [ -f "$(clang-19 -print-resource-dir)/include/omp.h" ] ;;
+    clang-tools-19) [ -x "$(clang-19 -print-prog-name=clang-linker-wrapper)" ] ;;
     flang-19) command -v flang-new-19 || command -v flang-new || command -v flang ;;
     llvm-*-linker-tools) [ -f "/usr/lib/${1%-linker-tools}/lib/LLVMgold.so" ] ;;
     gcc-12-offload-nvptx) command -v x86_64-linux-gnu-accel-nvptx-none-gcc-12 ;;

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from xdsl.ir import Attribute, SSAValue
 
 from rosec import weights_image
+from rosec.backends import pragmas
 from rosec.backends.library import Library, purpose_of
 from rosec.backends.names import comment_text
 from rosec.dialects import index, lib
@@ -91,6 +92,7 @@ def header(library: Library) -> str:
         *_objects(library),
         '\n#ifdef __cplusplus\nextern "C" {\n#endif',
         *(line for each in _exported(library) for line in _declaration(library, each)),
+        *pragmas.for_header(library),
         *[_hook(library.hook_macro)] * library.is_firmware,
         "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
     ]

@@ -122,6 +122,15 @@ class Library:
         names = {index.Size(s): index.size(name) for s, name in self.size_names(interface).items()}
         return ", ".join(index.render(index.substitute(dim, names)) for dim in extents)
 
+    def launched_arrays(self, op: lib.LaunchOp) -> tuple[list[SSAValue], list[SSAValue]]:
+        """Those that its callee only reads, and those that it writes."""
+        read, written = list[SSAValue](), list[SSAValue]()
+        formals = self.functions[op.symbol].parameter_list.data
+        for (value, _), formal in zip(op.actuals, formals, strict=True):
+            if value and isinstance(value.type, BufferType):
+                (written if formal.is_written else read).append(value)
+        return read, written
+
     def status_name(self, status: Status) -> str:
         return f"{self.name.upper()}_{status.name}"
 

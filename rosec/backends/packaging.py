@@ -36,9 +36,15 @@ install(FILES {name}.h DESTINATION {installed})
 {weights * library.has_weights_file}"""
 
 
+def directive_flags(library: Library) -> list[str]:
+    """What turns on the library's directives, as GCC spells it."""
+    kinds = [*["openmp"] * library.parallel, *filter(None, [library.options.offload])]
+    return [f"-f{kind}" for kind in dict.fromkeys(kinds)]
+
+
 def pkg_config(library: Library, runtime: Sequence[str] = ()) -> str:
     """It describes the folder itself, wherever that is, once `make` has run."""
-    libraries = [f"-l{library.name}", *runtime, "-lm", *["-fopenmp"] * library.parallel]
+    libraries = [f"-l{library.name}", *runtime, "-lm", *directive_flags(library)]
     return f"""\
 # {library.banner}
 Name: {library.name}

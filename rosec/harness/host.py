@@ -152,19 +152,36 @@ def _firmware_library(
 def _c_library(manifest: Manifest, folder: Path, options: Options, checks: Checks) -> _Library:
     cc = _c_compiler(manifest.machine)
     sanitizers = _SANITIZERS * (checks.sanitize and not is_emulated(manifest.machine))
-    flags = _make(folder, "CC", [*cc, *STRICT_C * checks.strict, *sanitizers], "CFLAGS", checks)
+    command = [*cc, *STRICT_C * checks.strict, *sanitizers]
+    device = _host_alone(cc) if options.offload else None
+    flags = _make(folder, "CC", command, "CFLAGS", checks, device)
     origin = built_by(cc, users_flags(checks, "CFLAGS"))
     return _Library(origin, [*cc, *flags, *sanitizers], [folder / f"lib{manifest.name}.a"])
 
 
+def _host_alone(cc: list[str]) -> list[str] | None:
+    """The flags that offload to no device, if the compiler is known. The driver needs none."""
+    version = subprocess.run([*cc, "--version"], capture_output=True).stdout
+    if b"clang" in version:
+        return []
+    return ["-foffload=disable"] if b"Free Software Foundation" in version else None
+
+
 def _make(
-    folder: Path, variable: str, compiler: list[str], flags: str, checks: Checks
+    folder: Path,
+    variable: str,
+    compiler: list[str],
+    flags: str,
+    checks: Checks,
+    device: list[str] | None,
 ) -> list[str]:
     """The flags that it used, since some act on the link too, such as -flto and -Ofast.
 
     Checks belong in `compiler`: in `flags` they would replace what the Makefile chose.
     """
     variables = {variable: compiler}
+    if device is not None and "OFFLOAD_FLAGS" not in os.environ:
+        variables["OFFLOAD_FLAGS"] = device
     if checks.flags is not None:
         variables |= {flags: [*checks.flags], "SAFEGUARDS": []}
     make = find_command("make")
@@ -193,7 +210,7 @@ def _fortran_library(
     fc = _fortran_compiler(machine, options)
     version = subprocess.run([*fc, "--version"], capture_output=True).stdout
     known = next((each for key, each in _FORTRANS.items() if key.encode() in version), _Fortran())
-    flags = _make(folder, "FC", [*fc, *known.strict * checks.strict], "FFLAGS", checks)
+    flags = _make(folder, "FC", [*fc, *known.strict * checks.strict], "FFLAGS", checks, device=[])
     flags += [*known.main_in_c, *known.offload * bool(options.offload)]
     origin = built_by(fc, users_flags(checks, "FFLAGS"))
     return _Library(origin, [*fc, *flags], [folder / f"lib{name}.a"])

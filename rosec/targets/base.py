@@ -136,7 +136,7 @@ class Target(ABC):
 
 _SCOPES = {
     "compat": "is for the fortran target",
-    "offload": "is for the fortran target, with embedded weights",
+    "offload": "is for the fortran and c targets",
     "max_ram": "is for the mcu target",
     "parallel": "needs OpenMP threads, which the mcu target lacks",
 }

@@ -25,6 +25,12 @@ class Host(Target):
             raise UsageError(
                 f"the {self.name} target needs a host processor, not '{self.options.cpu}'"
             )
+        if self.options.offload and self.options.weights == "file":
+            raise UsageError("--offload needs embedded weights, and not --weights=file")
+
+    @property
+    def scheduled_machine(self) -> Machine:
+        return GPU_THREAD if self.options.offload else self.machine
 
     @property
     @abstractmethod
@@ -87,7 +93,7 @@ class Host(Target):
     def entries(self) -> ModulePass:
         from rosec import passes
 
-        return passes.AddEntries(self.options.parallel)
+        return passes.AddEntries(self.options.parallel, bool(self.options.offload))
 
     def last_passes(self) -> tuple[ModulePass, ...]:
         from rosec import passes
@@ -102,12 +108,12 @@ class Fortran(Host):
 
     def check(self) -> None:
         super().check()
-        if self.options.offload and self.options.weights == "file":
-            raise UsageError("--offload is for the fortran target, with embedded weights")
-
-    @property
-    def scheduled_machine(self) -> Machine:
-        return GPU_THREAD if self.options.offload else self.machine
+        compiler = self.options.fortran_compiler
+        if self.options.offload == "openacc" and compiler in ("flang", "ifx"):
+            raise UsageError(
+                f"{compiler} has no OpenACC, and would run --offload=openacc on the host; "
+                "use --offload=openmp, or another --fortran-compiler"
+            )
 
     @property
     def reads_columns(self) -> bool:
@@ -179,6 +185,7 @@ class Llvm(Host):
 
 class C(Host):
     name, suffix, loops_in_lanes = "c", ".c", 1
+    own_options = ("parallel", "offload")
     # As many as for `llvm`, so that one program serves both.
     most_embedded = Llvm.most_embedded
 

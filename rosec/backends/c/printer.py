@@ -19,6 +19,7 @@ from rosec.backends.header import (
 )
 from rosec.backends.library import Library, purpose_of
 from rosec.backends.names import comment_text
+from rosec.backends.pragmas import PRAGMAS
 from rosec.backends.structured import StructuredPrinter
 from rosec.backends.syntax import ARITHMETIC, Expression, Level, Spelling, call
 from rosec.dialects import index, lib, loop, scalar
@@ -321,14 +322,23 @@ class CPrinter(StructuredPrinter):
         return Expression("(int64_t)" * is_count + text)
 
     def _launch(self, op: lib.LaunchOp) -> None:
-        assert op.result is not None and not op.on_device
+        assert op.result is not None
         count, *rest = op.actuals
         worst, at = self.name(op.result, "status"), self.scope.claim("i")
         end, own = self.scope.numbered("t"), self.scope.numbered("t")
         self.line(f"int {worst} = {self.status(Status.OK).text};")
         self.line(f"const int64_t {end} = {self._actual(count, lib.Parameter())};")
-        self.needs.add("ROSEC_PARALLEL")
-        self.line(f"ROSEC_PARALLEL(omp parallel for reduction(max : {worst}))")
+        if op.on_device:
+            inputs, outputs = (
+                [f"{self.name_of(x)}[0:{self.dim(type_of(x).size)}]" for x in arrays]
+                for arrays in self.library.launched_arrays(op)
+            )
+            pragmas = PRAGMAS[self.library.options.offload or ""]
+            for line in pragmas.launch(worst, inputs, outputs, bool(op.in_place)):
+                self.line(line)
+        else:
+            self.needs.add("ROSEC_PARALLEL")
+            self.line(f"ROSEC_PARALLEL(omp parallel for reduction(max : {worst}))")
         with self.nested(f"for (int64_t {at} = 0; {at} < {end}; {at}++) {{", "}"):
             self.line(f"const int {own} = {self._call_text(op, rest, [at])};")
             self.line(f"{worst} = {own} > {worst} ? {own} : {worst};")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
+from rosec.backends import pragmas
 from rosec.backends.c.expressions import numerals
 from rosec.backends.c.helpers import HELPERS
 from rosec.backends.c.microkernels import included
@@ -67,6 +68,7 @@ def sources(library: Library, style: Style, apart: Collection[lib.FuncOp] = ()) 
         _placement(library, style),
         f"#ifndef {hook}\n#define {hook}()\n#endif" * library.is_firmware,
         "\n".join(includes),
+        pragmas.for_source(library),
         *_objects(library),
     ]
     files = {f"{library.name}.c": _file(library, style, functions, opening)}
@@ -84,6 +86,13 @@ def _file(
     printers = [CPrinter(library, each, style) for each in functions]
     texts = [printer.text() for printer in printers]
     needs = {name for printer in printers for name in printer.needs}
+    helpers = {name: text for name, text in (HELPERS | SUPPORT).items() if name in needs}
+    if marks := pragmas.pragmas_of(library):
+        on_device = pragmas.device_functions(library)
+        there = {at for at, each in enumerate(printers) if each.function in on_device}
+        texts = [marks.function(text) if at in there else text for at, text in enumerate(texts)]
+        called = {name for at in there for name in printers[at].needs}
+        helpers |= {name: marks.helper(helpers[name]) for name in called & helpers.keys()}
     headers = ["math", "string", *(name for name, told in _HEADERS.items() if needs & {*told})]
     is_exposed = not style.has_vectors and any(_has_floats(each.function) for each in printers)
     before, after = _AGAINST_A_CLANG_BUG if is_exposed else ("", "")
@@ -92,7 +101,7 @@ def _file(
         "\n".join(f"#include <{name}.h>" for name in sorted(headers)),
         before,
         *opening,
-        *(definition for name, definition in (HELPERS | SUPPORT).items() if name in needs),
+        *helpers.values(),
         *texts,
         after,
     ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rosec.backends import packaging, tuning
+from rosec.backends import device_flags, packaging, tuning
 from rosec.backends.fortran import rosenna
 from rosec.backends.fortran.flags import compilers
 from rosec.backends.library import Library
@@ -35,6 +35,8 @@ def _choice_of_flags(library: Library) -> Iterator[str]:
             required = [compiler.pic, *[compiler.openmp] * library.parallel]
             required += [compiler.offload[offload]] if offload else []
             yield f"REQUIRED := {' '.join(required)}"
+            if offload and compiler.needs_device:
+                yield device_flags.make_demand(compiler.signature, "FC", "REQUIRED", "FFLAGS")
         if safeguards := compiler.safeguards(library):
             yield f"SAFEGUARDS := {' '.join(safeguards)}"
         yield from tuning.make_lines(compiler.tuning)
@@ -48,7 +50,8 @@ def _choice_of_flags(library: Library) -> Iterator[str]:
 
 def makefile(library: Library, compiler: str) -> str:
     """NAME is an identifier and the processor's name is one of ours, so neither needs quoting."""
-    name, flags = library.name, "$(strip $(REQUIRED) $(FFLAGS) $(SAFEGUARDS))"
+    device = f" $({device_flags.VARIABLE})" * bool(library.options.offload)
+    name, flags = library.name, f"$(strip $(REQUIRED){device} $(FFLAGS) $(SAFEGUARDS))"
     # Compilers name the file in lower case.
     lower = name.lower()
     copy = (
@@ -111,12 +114,15 @@ def cmake_lists(library: Library, sources: list[str]) -> str:
         if offload in compiler.offload:
             flags.append(compiler.offload[offload])
             lines.append(f'  target_link_options({name} INTERFACE "SHELL:{flags[-1]}")')
+            if compiler.needs_device:
+                lines += device_flags.cmake_demand(name, compiler.signature, "Fortran")
         elif offload:
             lines.append(stop(f"--offload={offload}", compiler.signature))
         lines += (f'  target_compile_options({name} PRIVATE "SHELL:{words}")' for words in flags)
     if offload or library.options.reproducible:
         lines += ["else()", stop(f"--offload={offload}" if offload else "--reproducible")]
-    return packaging.cmake_lists(library, "Fortran", sources, "\n".join([*lines, "endif()\n"]))
+    lines += ["endif()", *device_flags.cmake_use(name) * bool(offload), ""]
+    return packaging.cmake_lists(library, "Fortran", sources, "\n".join(lines))
 
 
 def fpm_manifest(library: Library) -> str:

@@ -36,6 +36,8 @@ class Offload:
     input: str
     output: str
     """Like `input`, it moves nothing where the array is on the device already."""
+    region: str
+    both: str
 
 
 OFFLOAD = {
@@ -46,6 +48,8 @@ OFFLOAD = {
         "target teams distribute parallel do",
         "map(to: {})",
         "map(from: {})",
+        "target data",
+        "map(tofrom: {})",
     ),
     "openacc": Offload(
         "!$acc",
@@ -54,5 +58,7 @@ OFFLOAD = {
         "parallel loop gang vector",
         "copyin({})",
         "copyout({})",
+        "data",
+        "copy({})",
     ),
 }

@@ -27,6 +27,8 @@ class Compiler:
     offload: dict[str, str]
     pic: str = "-fPIC"
     against_bugs: tuple[str, ...] = ()
+    needs_device: bool = False
+    """Whether it offloads only to a device that the user names."""
 
     def safeguards(self, library: Library) -> list[str]:
         """What the results depend on. They follow the user's own flags, and so outrank them."""
@@ -67,6 +69,7 @@ def compilers(library: Library) -> list[Compiler]:
             "-fopenmp",
             "-fno-fast-math -ffp-contract=off",
             {"openmp": "-fopenmp"},
+            needs_device=True,
         ),
         Compiler(
             "ifx",

@@ -303,25 +303,33 @@ class FortranPrinter(StructuredPrinter):
         self._procedure.declarations.add("integer(int32)", own, worst)
         end, arguments = self._actual(count), [*map(self._actual, rest)]
         self.assign(worst, self.status(Status.OK))
-        sentinel, clauses = "!$omp", ["parallel do", f"private({own}) reduction(max: {worst})"]
+        clauses, closing = [f"private({own}) reduction(max: {worst})"], []
         if op.on_device:
-            directives = OFFLOAD[self.library.options.offload or ""]
-            sentinel, clauses[0] = directives.sentinel, directives.loop
-            for (value, _), formal in zip(rest, callee.parameter_list.data[1:], strict=True):
-                if value and isinstance(value.type, BufferType):
-                    section = f"{self.name_of(value)}(0:{self.dim(value.type.size - 1)})"
-                    clauses.append(
-                        (directives.output if formal.is_written else directives.input).format(
-                            section
-                        )
-                    )
-        for clause in clauses:
-            self.line(f"{sentinel} {clause}{' &' * (clause is not clauses[-1])}")
+            offload = OFFLOAD[self.library.options.offload or ""]
+            inputs, outputs = (
+                [f"{self.name_of(x)}(0:{self.dim(type_of(x).size - 1)})" for x in arrays]
+                for arrays in self.library.launched_arrays(op)
+            )
+            if op.in_place:
+                self._directive(
+                    offload.sentinel, offload.region, *map(offload.both.format, outputs)
+                )
+                closing.append(f"{offload.sentinel} end {offload.region}")
+            clauses += [*map(offload.input.format, inputs), *map(offload.output.format, outputs)]
+            self._directive(offload.sentinel, offload.loop, *clauses)
+        else:
+            self._directive("!$omp", "parallel do", *clauses)
         with self.nested(f"do {at} = 0, {end} - 1", "end do"):
             self.line(
                 f"call {procedure_name(self.library, callee)}({', '.join([at, *arguments, own])})"
             )
             self.line(f"{worst} = max({worst}, {own})")
+        for line in closing:
+            self.line(line)
+
+    def _directive(self, sentinel: str, *parts: str) -> None:
+        for number, part in enumerate(parts, 1):
+            self.line(f"{sentinel} {part}{' &' * (number < len(parts))}")
 
 
 def procedure_name(library: Library, function: lib.FuncOp) -> str:

@@ -396,16 +396,21 @@ class LaunchOp(CallLike):
     name = "lib.launch"
     on_device = opt_attr_def(UnitAttr)
     """Whether the calls run on a GPU, and not on the host's threads."""
+    in_place = opt_attr_def(UnitAttr)
+    """Whether an output may be an input, so that a device must have one copy for both."""
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" device" if self.on_device else " threads")
+        printer.print_string(" in_place" if self.in_place else "")
         super().print(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         on_device = parser.parse_keyword_in(("device", "threads")) == "device"
+        in_place = parser.parse_optional_keyword("in_place")
         launch = super().parse(parser)
         launch.on_device = UnitAttr() if on_device else None
+        launch.in_place = UnitAttr() if in_place else None
         return launch
 
 

@@ -165,42 +165,54 @@ class _Entries:
         }
         check_sizes(write, network, forms)
 
-        def run(plan: Plan, way: str) -> Number:
+        def run(plan: Plan, may_divide: bool = True) -> Number:
             passed: list[Passed] = [*network.sizes, *arrays, *objects]
-            if way == network.kind:
+            if way == "run_device":
+                return self._offload(write, network, caller, plan, passed, may_divide)
+            if way == network.kind or not may_divide:
                 return write.call(self._staging.function(network, caller, plan), *passed)
-            return self._launch(write, network, caller, plan, passed, way == "run_device")
+            return self._launch(write, network, caller, plan, passed)
 
         plan, may_divide = _in_place(network, arrays)
         may_divide &= "state" not in network.records
-        in_place = partial(run, plan, way if may_divide else network.kind) if plan.copied else None
+        in_place = partial(run, plan, may_divide) if plan.copied else None
         check_overlaps(write, arrays, len(network.interface.inputs), in_place)
-        return write.finish(run(Plan(frozenset()), way))
+        return write.finish(run(Plan(frozenset())))
 
-    def _launch(
+    def _offload(
         self,
         write: Writer,
         network: Network,
         caller: Caller,
         plan: Plan,
         passed: list[Passed],
-        on_device: bool,
+        may_divide: bool,
     ) -> Number:
-        """A device's thread takes one sample, and a host's an equal share."""
+        """A thread takes one sample. Failing that, one takes all: the arrays may be only there."""
+        batch = network.batch
+        assert batch is not None
+        first: list[Passed] = [batch] if may_divide else [1, batch]
+        if may_divide:
+            callee = self._staging.function(network, caller, Plan(plan.copied, Span.ONE))
+        else:
+            callee = self._share(network, caller, plan)
+        launch = lib.LaunchOp(callee.symbol, [*map(actual, [*first, *passed])], lib.STATUS)
+        launch.on_device, launch.in_place = UnitAttr(), UnitAttr() if plan.copied else None
+        return write.number(write.value(launch))
+
+    def _launch(
+        self, write: Writer, network: Network, caller: Caller, plan: Plan, passed: list[Passed]
+    ) -> Number:
+        """Each of the host's threads takes an equal share."""
         divided = self.for_threads(network)
         batch = divided.batch
         assert batch is not None
-        first: list[Passed] = [batch]
-        if on_device:
-            callee = self._staging.function(network, caller, Plan(plan.copied, Span.ONE))
-        else:
-            with write.when(write.of(batch).equals(1)):
-                write.leave(write.call(self._staging.function(network, caller, plan), *passed))
-            callee, threads = self._share(divided, caller, plan), write.value(lib.ThreadsOp())
-            share = (write.of(batch) - 1).apply("unchecked_div", write.number(threads)) + 1
-            first = [(write.of(batch) - 1).apply("unchecked_div", share) + 1, share]
+        with write.when(write.of(batch).equals(1)):
+            write.leave(write.call(self._staging.function(network, caller, plan), *passed))
+        callee, threads = self._share(divided, caller, plan), write.value(lib.ThreadsOp())
+        share = (write.of(batch) - 1).apply("unchecked_div", write.number(threads)) + 1
+        first: list[Passed] = [(write.of(batch) - 1).apply("unchecked_div", share) + 1, share]
         launch = lib.LaunchOp(callee.symbol, [*map(actual, [*first, *passed])], lib.STATUS)
-        launch.on_device = UnitAttr() if on_device else None
         status = write.number(write.value(launch))
         if divided is network:
             return status
@@ -211,7 +223,7 @@ class _Entries:
         return write.call(callee, 0, *passed)
 
     def _share(self, network: Network, caller: Caller, plan: Plan) -> lib.FuncOp:
-        callee = self._staging.function(network, caller, Plan(plan.copied, Span.SOME))
+        callee = self._staging.function(network, caller, replace(plan, span=Span.SOME))
         write = Writer(self._module, f"run{caller.label}_share", "One thread's samples.")
         batch = network.batch or 0
         thread, share = write.index("thread", batch), write.size(free_size(network, "share"))

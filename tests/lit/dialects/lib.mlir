@@ -54,6 +54,8 @@ builtin.module attributes {lib.name = "net"} {
     %worst = lib.launch threads @part(%threads, [n], %y) : i32
     // CHECK-NEXT: lib.launch device @part([n], [n], %y) : i32
     %again = lib.launch device @part([n], [n], %y) : i32
+    // CHECK-NEXT: lib.launch device in_place @part([n], [n], %y) : i32
+    %over = lib.launch device in_place @part([n], [n], %y) : i32
     lib.return %worst : i32
   }
 
