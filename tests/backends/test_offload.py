@@ -77,6 +77,7 @@ def test_a_batch_and_the_users_own_loop(tmp_path, offload, layout):
         ("g (float[n, 40000] x) => (float[n, 40000] y) { y = Softmax(x) }", "64 KiB"),
     ],
 )
-def test_what_does_not_suit_a_thread_is_refused(text, cause):
+@pytest.mark.parametrize("target", ["fortran", "c"])
+def test_what_does_not_suit_a_thread_is_refused(text, cause, target):
     with pytest.raises(RosecError, match=cause):
-        api.compile_model(model(text), api.Options("fortran", offload="openmp"))
+        api.compile_model(model(text), api.Options(target, offload="openmp"))

@@ -14,14 +14,15 @@ from rosec import api, machine
 from rosec.errors import UsageError
 from rosec.harness.program import ExecutionError
 from rosec.harness.tools import MissingToolError, find_tool, run_tool
+from tests.compilers.toolchains import FOLDER
 
 MODEL = parse_model("""
     <ir_version: 9, opset_import: ["" : 20]>
     net (float[batch, 2] x) => (float[batch, 2] y) { y = Tanh(x) }""")
 
 
-def write(folder, **options):
-    api.compile_model(MODEL, api.Options("fortran", **options)).write(folder)
+def write(folder, target="fortran", **options):
+    api.compile_model(MODEL, api.Options(target, **options)).write(folder)
 
 
 def make(folder, *words):
@@ -35,14 +36,63 @@ def cmake(folder, *words):
     return run_tool("cmake", ["cmake", "--build", "build", "--verbose"], folder).decode()
 
 
-def test_openacc_stops_under_a_compiler_that_lacks_it(tmp_path):
-    write(tmp_path, offload="openacc", fortran_compiler="flang")
-    cause = r"--offload=openacc\s+and\s+rosec\s+knows\s+no\s+flag"
+LLVMS = [("fortran", "flang", "FC", "Fortran"), ("c", "clang", "CC", "C")]
+
+
+@pytest.mark.parametrize(("target", "compiler", "variable", "language"), LLVMS)
+@pytest.mark.parametrize(
+    ("offload", "cause"),
+    [("openacc", "--offload=openacc"), ("openmp", r"device\s+that\s+is\s+named")],
+)
+def test_a_build_that_would_stay_on_the_host_stops(
+    tmp_path, target, compiler, variable, language, offload, cause
+):
+    write(tmp_path, target, offload=offload)
     with pytest.raises(ExecutionError, match=cause):
-        make(tmp_path, f"FC={find_tool('flang')}")
+        make(tmp_path, f"{variable}={find_tool(compiler)}")
     with pytest.raises(ExecutionError, match=cause):
-        cmake(tmp_path, f"-DCMAKE_Fortran_COMPILER={find_tool('flang')}")
-    make(tmp_path, "clean", f"FC={find_tool('flang')}")
+        cmake(tmp_path, f"-DCMAKE_{language}_COMPILER={find_tool(compiler)}")
+    make(tmp_path, "clean", f"{variable}={find_tool(compiler)}")
+
+
+@pytest.mark.parametrize(("target", "compiler", "variable"), [each[:3] for each in LLVMS])
+def test_a_device_is_named_in_either_variable(tmp_path, target, compiler, variable):
+    write(tmp_path, target, offload="openmp")
+    for flags in ("OFFLOAD_FLAGS", f"{variable[0]}FLAGS"):
+        words = f"{variable}={find_tool(compiler)}", f"{flags}=--offload-arch=sm_80"
+        assert "-fopenmp --offload-arch=sm_80" in make(tmp_path, "flags", *words)
+
+
+@pytest.mark.parametrize("compiler", ["flang", "ifx"])
+def test_openacc_is_refused_for_a_compiler_that_lacks_it(tmp_path, compiler):
+    with pytest.raises(UsageError, match=f"{compiler} has no OpenACC"):
+        write(tmp_path, offload="openacc", fortran_compiler=compiler)
+
+
+@pytest.mark.parametrize(
+    ("offload", "compiler", "flags"), [("openmp", "cc", []), ("openacc", "clang", ["-fopenacc"])]
+)
+def test_c_stops_a_build_of_the_users_that_ignores_it(tmp_path, offload, compiler, flags):
+    write(tmp_path, "c", offload=offload)
+    with pytest.raises(ExecutionError, match=f"would ignore --offload={offload}"):
+        run_tool(compiler, [find_tool(compiler), *flags, "-E", "net.c"], tmp_path)
+
+
+def test_an_unknown_c_compiler_waits_for_its_offload_flags(tmp_path):
+    write(tmp_path, "c", offload="openacc")
+    with pytest.raises(ExecutionError, match="set OFFLOAD_FLAGS"):
+        make(tmp_path, "CC=true")
+    assert "-acc=gpu" in make(tmp_path, "flags", "CC=true", "OFFLOAD_FLAGS=-acc=gpu")
+
+
+@pytest.mark.skipif(not FOLDER, reason="only `make compilers` installs flang 22")
+@pytest.mark.parametrize(("device", "kernel"), [("sm_90", "ptx"), ("gfx90a", "amdgpu")])
+def test_flang_22_compiles_for_a_gpu(tmp_path, device, kernel):
+    write(tmp_path, offload="openmp", fortran_compiler="flang")
+    flags = make(tmp_path, "-s", "flags", "FC=flang-22", f"OFFLOAD_FLAGS=--offload-arch={device}")
+    alone = ["-nogpulib", "--offload-device-only", "-S", "-emit-llvm", "-o", "-"]
+    code = run_tool("flang", ["flang-22", *flags.split(), *alone, "net.f90"], tmp_path)
+    assert f"{kernel}_kernel void @__omp_offloading".encode() in code
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ THE_REST = [
     *rows("arm-clang-m55", ["-O3", "-O3 -ffast-math"], *EVERYTHING, cpu="cortex-m55"),
     *rows("gfortran-16 flang-22", "-O2 -fdefault-integer-8 -fconvert=big-endian", solver),
     *rows(IFX, ["-i8", "-convert big_endian"], solver),
-    *rows(IFX, MAKEFILE, network, offload="openmp"),
+    *rows(f"{IFX} flang-22 c-gcc c-clang", MAKEFILE, network, offload="openmp"),
 ]
 
 

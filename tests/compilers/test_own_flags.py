@@ -64,3 +64,9 @@ def test_flags_with_an_open_quote_are_refused(monkeypatch):
 @pytest.mark.parametrize("offload", ["openmp", "openacc"])
 def test_offloaded_code_builds_beside_any_cuda(offload):
     assert description("fortran", offload=offload).startswith("built by gfortran")
+
+
+@pytest.mark.parametrize(("compiler", "offload"), [("cc", "openacc"), ("clang", "openmp")])
+def test_offloaded_c_is_checked_without_a_device(compiler, offload, monkeypatch):
+    monkeypatch.setenv("CC", find_tool(compiler))
+    assert description("c", offload=offload).startswith(f"built by {compiler}")
