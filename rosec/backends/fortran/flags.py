@@ -77,7 +77,8 @@ def compilers(library: Library) -> list[Compiler]:
             _ifx_flags(machine),
             "-qopenmp",
             "-fp-model=consistent -assume minus0",
-            {"openmp": "-qopenmp -fopenmp-targets=spir64"},
+            # 5470 says that a device does not check the size of a transfer, which is fixed here.
+            {"openmp": "-qopenmp -fopenmp-targets=spir64 -diag-disable=5470"},
         ),
         Compiler(
             "nvfortran",

@@ -44,6 +44,7 @@ pure recursive subroutine report_failure(code, subject, reason, stat, errmsg)
   character(1000) :: message
   interface
     pure subroutine c_abort() bind(c, name="abort")
+      !$omp declare target
     end subroutine c_abort
   end interface
 
