@@ -1,6 +1,6 @@
 # find_package(rosec), with -Drosec_DIR=$(rosec --cmake-dir), gives:
 #
-#   rosec_add_model(NAME MODEL FILE [TARGET fortran|llvm|c|mcu] [OPTIONS FLAG...] [DEPENDS FILE...])
+#   rosec_add_model(NAME MODEL FILE [TARGET fortran|llvm|c|mcu|gpu] [OPTIONS FLAG...] [DEPENDS FILE...])
 #
 # It compiles the model into the library NAME::NAME. A build does so again once the model, the
 # options, a file of arrays that they name, or one of DEPENDS has changed, such as external data.

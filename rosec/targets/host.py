@@ -22,14 +22,14 @@ class Host(Target):
     def check(self) -> None:
         super().check()
         self.check_processor()
+        if self.options.offload and self.options.weights == "file":
+            raise UsageError("--offload needs embedded weights, and not --weights=file")
 
     def check_processor(self) -> None:
         if self.machine.is_microcontroller or self.machine.arch == "gpu":
             raise UsageError(
                 f"the {self.name} target needs a host processor, not '{self.options.cpu}'"
             )
-        if self.options.offload and self.options.weights == "file":
-            raise UsageError("--offload needs embedded weights, and not --weights=file")
 
     @property
     def scheduled_machine(self) -> Machine:

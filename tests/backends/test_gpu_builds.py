@@ -1,24 +1,18 @@
-"""The Makefile of the gpu target, with a small library written by hand."""
+"""The Makefile of the gpu target."""
 
 import shutil
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
+from callers import affine
 
-from rosec.backends.gpu import builds
+from rosec import api
 from rosec.harness.program import ExecutionError
 from rosec.harness.tools import make_command, run_tool
-from rosec.options import Options
-
-SOURCES = Path(__file__).parents[1] / "harness" / "emulator"
 
 
 @pytest.fixture
 def make(tmp_path):
-    shutil.copytree(SOURCES, tmp_path, dirs_exist_ok=True)
-    library = SimpleNamespace(name="net", banner="By hand.", options=Options("c"))
-    (tmp_path / "Makefile").write_text(builds.makefile(library))
+    api.compile_model(affine(), api.Options("gpu", name="net")).write(tmp_path)
     return lambda *words: run_tool("make", [*make_command({}), *words], tmp_path).decode()
 
 

@@ -1,49 +1,14 @@
-"""The Fortran module of the gpu target, on the emulator.
-
-The c target's library stands in for the network: one thread of a kernel calls it.
-"""
+"""The Fortran module of the gpu target, on the emulator."""
 
 from callers import affine
 
 from rosec import api
-from rosec.backends.fortran import device
-from rosec.backends.gpu import builds
 from rosec.harness.gpu import emulating_compiler
 from rosec.harness.program import Checks
 from rosec.harness.tools import find_tool, make_command, run_tool
-from rosec.targets.host import C
-
-KERNELS = """\
-#include <cuda_runtime.h>
-#include "net.h"
-__global__ void run(uintptr_t set, int64_t n, const float *x, float *y) {
-    net_run_with((const net_weights *)set, NULL, n, x, y);
-}
-__global__ void jacobian(int64_t n, const float *x, float *y, float *d) {
-    net_jacobian(n, x, y, d);
-}
-template <class... T> int launch(void (*kernel)(T...), void *stream, T... values) {
-    void *arguments[] = {&values...};
-    return cudaLaunchKernel(kernel, 1, 1, arguments, 0, (cudaStream_t)stream);
-}
-extern "C" {
-int net_run_device_with(void *set, void *, int64_t n, const float *x, float *y, void *stream) {
-    return launch(run, stream, (uintptr_t)set, n, x, y);
-}
-int net_run_device(int64_t n, const float *x, float *y, void *stream) {
-    return net_run_device_with(NULL, NULL, n, x, y, stream);
-}
-int net_jacobian_device(int64_t n, const float *x, float *y, float *d, void *stream) {
-    return launch(jacobian, stream, n, x, y, d);
-}
-int net_jacobian_device_with() { abort(); }
-int net_device_status(void *stream) {
-    return cudaStreamSynchronize((cudaStream_t)stream) ? NET_ERROR_INDEX : 0;
-}
-}
-"""
 
 HELPERS = """\
+#include <cuda_runtime.h>
 extern "C" {
 void *on_device(const float *host, int count) {
     void *data;
@@ -156,23 +121,17 @@ net_run_device: an array is not contiguous
 """
 
 
-def test_fortran_calls_on_device_arrays_and_addresses(tmp_path, monkeypatch):
-    def sources(target, library, own=C.sources):
-        more = {"net.f90": device.source(library), "Makefile": builds.makefile(library)}
-        return own(target, library) | more
-
-    monkeypatch.setattr(C, "sources", sources)
-    options = api.Options("c", name="net", weights="file", derivatives=("jacobian",))
+def test_fortran_calls_on_device_arrays_and_addresses(tmp_path):
+    options = api.Options("gpu", name="net", weights="file", derivatives=("jacobian",))
     api.compile_model(affine(), options).write(tmp_path)
-    (tmp_path / "kernels.cpp").write_text(KERNELS + HELPERS)
+    (tmp_path / "helpers.cpp").write_text(HELPERS)
     (tmp_path / "caller.f90").write_text(CALLER)
     fortran = find_tool("gfortran")
     strict = {"FC": [fortran], "FFLAGS": ["-std=f2018", "-Wall", "-Wextra", "-Werror"]}
     for command in (
-        [find_tool("cc"), "-c", "net.c"],
-        [*emulating_compiler(Checks(flags=())), "-c", "kernels.cpp"],
+        [*emulating_compiler(Checks(flags=())), "-c", "helpers.cpp", "-x", "c++", "net.cu"],
         [*make_command(strict), "libnet_fortran.a"],
-        [fortran, "caller.f90", "libnet_fortran.a", "kernels.o", "net.o", "-lstdc++"],
+        [fortran, "caller.f90", "libnet_fortran.a", "helpers.o", "net.o", "-lstdc++"],
     ):
         run_tool("the build", command, tmp_path)
     assert run_tool("the caller", [tmp_path / "a.out"], tmp_path).decode() == EXPECTED

@@ -51,7 +51,7 @@ lib{name}.a: {name}.o
 \trm -f $@
 \t$(AR) rcs $@ {name}.o
 
-{name}.o: {name}.cu {name}.h $(wildcard {name}.cuh {name}_weights.inc) {name}.arch Makefile
+{name}.o: {name}.cu {name}.h {name}.cuh {name}.arch Makefile
 \t$(COMPILER) $(ALL_FLAGS) -c {name}.cu -o $@
 
 # It changes with GPU and ARCH, so that code for another is never taken to be up to date.
@@ -104,7 +104,6 @@ if(ROSEC_GPU STREQUAL "cuda")
 {hip}endif()
 target_link_libraries({name} INTERFACE ${{ROSEC_${{language}}_RUNTIME}} -lstdc++ -lm)
 install(FILES {name}.cuh DESTINATION {installed})
-install(FILES {name}_weights.inc DESTINATION {installed} OPTIONAL)
 
 # {name}::fortran is the module, for a project that has that language.
 option(ROSEC_FORTRAN "Build the Fortran module in any case")

@@ -23,6 +23,12 @@ builtin.module attributes {lib.name = "net"} {
     %a, %b = lib.allocate heap : f32[n], i64[8]
     // CHECK-NEXT: %c = lib.allocate stack : f32[4]
     %c = lib.allocate stack : f32[4]
+    // CHECK-NEXT: %d = lib.allocate shared : f32[4]
+    %d = lib.allocate shared : f32[4]
+    // CHECK-NEXT: %e = lib.allocate slots 16 : f32[4]
+    %e = lib.allocate slots 16 : f32[4]
+    // CHECK-NEXT: lib.barrier
+    lib.barrier
     // CHECK-NEXT: %w = lib.get @w : !loop.buffer<f32[2]>
     %w = lib.get @w : !loop.buffer<f32[2]>
     // CHECK-NEXT: %at = lib.address %y : !loop.buffer<f32[n]>
@@ -45,6 +51,10 @@ builtin.module attributes {lib.name = "net"} {
     %suits = lib.supports "x86-64-v3"
     // CHECK-NEXT: lib.hook
     lib.hook
+    // CHECK-NEXT: %stream = lib.null : !lib.object<stream>
+    %stream = lib.null : !lib.object<stream>
+    // CHECK-NEXT: %queued = lib.grid @part([4], %stream, [0], [n], %y) : i32
+    %queued = lib.grid @part([4], %stream, [0], [n], %y) : i32
     // An argument is an expression, a value, or a buffer from some element on.
     // CHECK-NEXT: %status = lib.call @part([0], [n - 1], %y[1]) : i32
     %status = lib.call @part([0], [n - 1], %y[1]) : i32

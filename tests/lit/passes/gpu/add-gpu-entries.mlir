@@ -1,0 +1,33 @@
+// RUN: rosec-opt %s --split-input-file -p 'form-functions,add-gpu-entries' | filecheck %s
+
+// As many blocks as there are tiles.
+// CHECK: lib.func grid @net_run_kernel(
+// CHECK:   lib.call @run_layers(
+// CHECK: lib.func private @run_checked(
+// CHECK:   ERROR_OVERLAP
+// CHECK:   lib.grid @net_run_kernel([min({{.*}}(n + 7) floordiv 8{{.*}})], %stream, [n], %x, %y)
+// CHECK: lib.func public @net_run_device({{.*}} : !lib.object<stream> written) -> i32
+// CHECK: lib.func public @net_device_status(
+func.func @run(%x: !loop.buffer<f32[n]>, %y: !loop.buffer<f32[n]>) attributes {interface = #nn.interface<dims [n] inputs ["x" f32[n]] outputs ["y" f32[n]] batch n>} {
+  loop.for blocks %tile < (n + 7) floordiv 8 {
+    loop.yield
+  }
+  func.return
+}
+
+// -----
+
+// With only a schedule for threads, samples are staged at an odd pitch.
+// CHECK: lib.func device @net_run_sample(%x : !loop.buffer<f32[4]>, %y : !loop.buffer<f32[1]> written) attributes
+// CHECK: lib.func grid @net_run_kernel(
+// CHECK:   lib.allocate shared : f32[640], f32[128]
+// CHECK:   loop.for blocks
+// CHECK:     loop.for threads %{{.*}} < 512
+// CHECK:     lib.barrier
+// CHECK:     loop.for threads %thread < 128
+// CHECK:       lib.call @run_sample_layers([1], %x_tile[5*%thread], %y_tile[%thread])
+// CHECK:     lib.barrier
+// CHECK:       loop.if
+func.func @run_sample(%x: !loop.buffer<f32[4*n]>, %y: !loop.buffer<f32[n]>) attributes {interface = #nn.interface<dims [n] inputs ["x" f32[n, 4]] outputs ["y" f32[n]] batch n>} {
+  func.return
+}
