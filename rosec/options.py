@@ -56,6 +56,7 @@ class Options:
     derivatives_by: tuple[str, ...] = ()
     state: Mapping[str, str] = field(default_factory=dict)
     stateless: bool = False
+    output_only: Sequence[str] = ()
     self_test_inputs: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     quantize: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """Samples, by the name of their input."""
@@ -81,13 +82,19 @@ class Options:
         if self.precision is not None:
             _check_choice("precision", self.precision, PRECISIONS)
 
+    @property
+    def kept_outputs(self) -> tuple[str, ...]:
+        """Those of `--output-only`, and those that carry a state. With none, all are kept."""
+        return (*self.output_only, *self.state.values()) if self.output_only else ()
+
     def _check_types(self) -> None:
         """For the slips of callers in Python that would otherwise be misread."""
         if isinstance(self.cpu, list | tuple):
             object.__setattr__(self, "cpu", ",".join(self.cpu))
         if self.dump_ir is not None:
             object.__setattr__(self, "dump_ir", Path(self.dump_ir))
-        for option in ("derivatives", "derivatives_of", "derivatives_by", "disabled_passes"):
+        lists = ("derivatives", "derivatives_of", "derivatives_by", "disabled_passes")
+        for option in (*lists, "output_only"):
             if isinstance(names := getattr(self, option), str):
                 raise UsageError(f"{option} takes a sequence of names, such as [{names!r}]")
         if not isinstance(self.quantize, Mapping):

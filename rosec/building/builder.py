@@ -56,7 +56,7 @@ class Builder:
         """Those of the tensors that an image holds, if the code has to serve every training."""
         self.relied_on: set[int] = set()
         """The parameters whose values an operator has asked for."""
-        self._block = Block()
+        self._entry = self._block = Block()
         self._blocks: list[Block] = []
         self._constant_bytes = 0
         self._source = ""
@@ -119,7 +119,7 @@ class Builder:
 
     def add_input(self, name: str, type: TensorType) -> SSAValue:
         limits.check_shape(type.shape)
-        value = self._block.insert_arg(type, len(self._block.args))
+        value = self._entry.insert_arg(type, len(self._entry.args))
         self._inputs_behind[value] = frozenset({name})
         return value
 

@@ -17,7 +17,8 @@ import numpy as np
 from rosec.checking.cases import Case
 from rosec.checking.differences import differences
 from rosec.checking.judging import Judge
-from rosec.checking.verify import Report, loaded, stored_inputs
+from rosec.checking.stored import stored_inputs, with_seed
+from rosec.checking.verify import Report, loaded
 from rosec.dialects import make_context
 from rosec.dialects.interface import Interface
 from rosec.dialects.interpreter import interpret
@@ -81,17 +82,20 @@ def verify_derivatives(
 
 
 def _points(
-    source: compilation.Source, options: Options, case: Case | None
+    model: Model, options: Options, case: Case | None
 ) -> list[tuple[Options, dict[str, list[Array]]]]:
     """Each compilation that is needed, with the inputs that it takes."""
     if case is None:
         return [(options, {})]
     groups: dict[tuple[tuple[str, tuple[int, ...]], ...], dict[str, list[Array]]] = {}
     for data in case.data_sets:
-        inputs = stored_inputs(source, options, data)
+        inputs = stored_inputs(model, options, data)
         is_fixed = case.needs_fixed_shapes or not target_for(options).has_open_shapes
         shapes = tuple((name, array.shape) for name, array in inputs.items() if is_fixed)
-        groups.setdefault(shapes, {})[data.label] = [*inputs.values()]
+        fixed = replace(options, shapes={**dict(shapes), **options.shapes})
+        interface = Interface.of(compilation.import_module(model, fixed))
+        call = with_seed(interface, model, data, [*inputs.values()])
+        groups.setdefault(shapes, {})[data.label] = call
     return [(replace(options, shapes={**dict(s), **options.shapes}), x) for s, x in groups.items()]
 
 

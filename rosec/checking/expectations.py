@@ -7,15 +7,19 @@ from typing import TypeAlias
 
 import numpy as np
 from onnx import ModelProto
+from xdsl.dialects.builtin import ModuleOp
 
 from rosec.checking import reference
 from rosec.checking.lite_reference import LiteRT, LiteRuntime, Micro, Stream
 from rosec.checking.reference import NoReferenceError
+from rosec.checking.same_noise import SameNoise
 from rosec.dialects.interface import Argument, Interface
 from rosec.dialects.interpreter import Interpreter, interpret
 from rosec.dialects.syntax import DType
 from rosec.driver.compilation import import_module
+from rosec.driver.seeding import seed_name
 from rosec.frontend import LiteModel, Model
+from rosec.frontend.signature import kept_outputs
 from rosec.harness.arrays import Array
 from rosec.onnx_runtime import OnnxRuntime
 from rosec.options import Options
@@ -35,7 +39,7 @@ def input_types(model: Model) -> dict[str, DType]:
 
 def expected_outputs(model: Model, options: Options, streams: Sequence[Stream]) -> Outcome:
     """The streams hold the arguments of the compiled function."""
-    alone = Interface.of(import_module(model, replace(options, batch=False)))
+    alone = import_module(model, replace(options, batch=False))
     reasons: list[str] = []
     for attempt in _attempts(model):
         try:
@@ -48,7 +52,7 @@ def expected_outputs(model: Model, options: Options, streams: Sequence[Stream]) 
     )
 
 
-def _attempts(model: Model) -> Iterator[Callable[[Options, Interface, Sequence[Stream]], Outcome]]:
+def _attempts(model: Model) -> Iterator[Callable[[Options, ModuleOp, Sequence[Stream]], Outcome]]:
     if isinstance(model, LiteModel):
         yield from (partial(_from_lite, model, kind) for kind in lite_runtimes(model))
     else:
@@ -70,36 +74,41 @@ def feed_of(
 
 
 def _from_onnx(
-    model: ModelProto, options: Options, alone: Interface, streams: Sequence[Stream]
+    model: ModelProto, options: Options, module: ModuleOp, streams: Sequence[Stream]
 ) -> Outcome:
-    runtime, names = OnnxRuntime(model), [output.name for output in model.graph.output]
+    alone, noise = Interface.of(module), SameNoise(model, module)
+    runtime, names = OnnxRuntime(noise.model), [output.name for output in noise.model.graph.output]
+    description = runtime.description + ", given the same noise" * bool(seed_name(alone))
 
     def call(inputs: Sequence[Array]) -> list[Array]:
-        outputs = dict(zip(names, runtime.run(feed_of(model, options, alone, inputs)), strict=True))
+        feed = noise.feed(feed_of(model, options, alone, inputs), inputs)
+        outputs = dict(zip(names, runtime.run(feed), strict=True))
         return [outputs[argument.name] for argument in alone.outputs]
 
     def run(streams: Sequence[Stream]) -> list[Stream]:
         return [_fed_back(call, alone, stream) for stream in streams]
 
     if options.batch:
-        return _one_by_one(runtime.description, run, alone.inputs, streams)
-    return runtime.description, run(streams)
+        return _one_by_one(description, run, alone.inputs, streams)
+    return description, run(streams)
 
 
 def _from_lite(
     model: LiteModel,
     kind: type[LiteRuntime],
     options: Options,
-    alone: Interface,
+    module: ModuleOp,
     streams: Sequence[Stream],
 ) -> Outcome:
     if options.state:
         raise NoReferenceError(f"{kind.title} has no --state")
-    runtime, order = kind(model), model.input_names
+    runtime, order, alone = kind(model), model.input_names, Interface.of(module)
+    kept = kept_outputs(model.output_names, options.output_only)
 
     def run(streams: Sequence[Stream]) -> list[Stream]:
         feeds = [[feed_of(model, options, alone, call) for call in stream] for stream in streams]
-        return runtime.run([[[feed[name] for name in order] for feed in each] for each in feeds])
+        found = runtime.run([[[feed[name] for name in order] for feed in each] for each in feeds])
+        return [[[outputs[at] for at in kept] for outputs in stream] for stream in found]
 
     if options.batch:
         return _one_by_one(runtime.description, run, alone.inputs, streams)

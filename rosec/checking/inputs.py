@@ -48,4 +48,6 @@ def chosen_inputs(judge: Judge) -> tuple[dict[str, Stream], BlindSpots]:
 def _as_saved(judge: Judge, call: Sequence[Array]) -> list[Array]:
     """Through the model's own types, so that under --precision both sides get the same values."""
     pairs = zip(judge.subject.interface.inputs, call, strict=False)
-    return [x.astype(judge.saved_types[each.name]).astype(x.dtype) for each, x in pairs]
+    return [
+        x.astype(judge.saved_types.get(each.name, x.dtype)).astype(x.dtype) for each, x in pairs
+    ]

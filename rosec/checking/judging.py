@@ -40,9 +40,9 @@ class Judge:
         self, model: Model, options: Options, manifest: Manifest, stored: Rule | None = None
     ) -> None:
         """Stored outputs come with a rule, which has to be met whatever else is right."""
-        self._module, self._options = import_module(model, options), options
+        self.module, self._options = import_module(model, options), options
         self._batch = batch_position(manifest)
-        self.subject = Subject(self._module, self._batch)
+        self.subject = Subject(self.module, self._batch)
         rule = stored or Rule()
         self._is_final = stored is not None or is_exact(self.subject)
         """Whether the reference cannot be the one that is off."""
@@ -118,11 +118,11 @@ class Judge:
     @cached_property
     def _with_inexact_constants(self) -> Subject:
         """A reference computes windows and roots of unity in its own precision."""
-        return Subject(self._module, self._batch, also_varies=rounds)
+        return Subject(self.module, self._batch, also_varies=rounds)
 
     @cached_property
     def _as_compiled(self) -> Subject:
-        return Subject(with_integer_layers(self._module, self._options))
+        return Subject(with_integer_layers(self.module, self._options))
 
 
 def _nearest(got: Array, reference: Array, own: Array) -> Array:

@@ -6,15 +6,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from rosec.checking.cases import Case, DataSet
-from rosec.checking.expectations import expected_outputs, input_types
+from rosec.checking.cases import Case
+from rosec.checking.expectations import expected_outputs
 from rosec.checking.inputs import chosen_inputs
 from rosec.checking.judging import Judge
 from rosec.checking.lite_reference import Stream
+from rosec.checking.stored import stored_inputs, stored_outputs, with_seed
 from rosec.driver.compilation import Source, compile_model
 from rosec.driver.compilation import loaded as loaded
 from rosec.driver.probing.coverage import BlindSpots
-from rosec.errors import RosecError
 from rosec.frontend import LiteModel, Model
 from rosec.harness.arrays import Array
 from rosec.harness.build import AS_USERS_DO, Place, built
@@ -99,7 +99,7 @@ def verify_case(
     case = case.for_micro() if isinstance(model, LiteModel) else case
     fix_shapes = case.needs_fixed_shapes or not target_for(options).has_open_shapes
     programs: dict[tuple[tuple[int, ...], ...], tuple[Program, Judge]] = {}
-    results, streams = {}, defaultdict[Judge, list[Stream]](list)
+    results, streams, references = {}, defaultdict[Judge, list[Stream]](list), {}
     with ExitStack() as builds:
         for data in case.data_sets:
             inputs = stored_inputs(model, options, data)
@@ -113,12 +113,15 @@ def verify_case(
                 program = builds.enter_context(built(artifact, fixed, place, checks))
                 programs[key] = program, Judge(model, fixed, program.manifest, case.rule)
             program, judge = programs[key]
-            calls = [program.manifest.call_with([*inputs.values()]).inputs]
-            trial = Trial(model, fixed, calls, data.outputs, judge.rule, place, checks)
+            given = with_seed(judge.subject.interface, model, data, [*inputs.values()])
+            calls = [program.manifest.call_with(given).inputs]
+            references[data.label], wanted = stored_outputs(model, fixed, judge.module, data, calls)
+            trial = Trial(model, fixed, calls, wanted, judge.rule, place, checks)
             results[data.label] = _check(program, judge, trial)
             streams[judge].append(calls)
     descriptions = "; ".join(dict.fromkeys(each.description for each, _ in programs.values()))
-    report = _report(descriptions, "the stored outputs", results, case.sets_that_may_miss)
+    reference = "; ".join(dict.fromkeys(references.values()))
+    report = _report(descriptions, reference, results, case.sets_that_may_miss)
     if not finds_blind_spots:
         return report
     spots = [judge.blind_spots(each) for judge, each in streams.items()]
@@ -174,15 +177,6 @@ def _verify_on(
             for (label, calls), (*earlier, last) in zip(streams.items(), wanted, strict=True)
         }
     return replace(_report(program.description, reference, results), blind_spots=blind_spots)
-
-
-def stored_inputs(source: Source, options: Options, data: DataSet) -> dict[str, Array]:
-    """The inputs of a data set by name, less those that are bound."""
-    names = [*input_types(loaded(source, options)[0])]
-    if len(data.inputs) != len(names):
-        raise RosecError(f"{data.label} has {len(data.inputs)} inputs, but the model's are {names}")
-    pairs = zip(names, data.inputs, strict=True)
-    return {name: array for name, array in pairs if name not in options.bind}
 
 
 def _check(

@@ -58,6 +58,13 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         help="make an input a constant",
     )
     group.add_argument(
+        "--output-only",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="keep only this output, and what it needs; may be repeated",
+    )
+    group.add_argument(
         "--batch",
         action="store_true",
         help="give a model of fixed shapes a leading batch on every input and output",

@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 from rosec.dialects.arrays import Array
 from rosec.dialects.status import Status
 from rosec.dialects.syntax import DType
+from rosec.dialects.threefry import threefry
 from rosec.errors import RosecError
 
 BOOL, BFLOAT16 = np.dtype(np.bool_), np.dtype(bfloat16)
@@ -169,6 +170,11 @@ def _high_product(nudge: int, bits: int) -> ScalarFunction:
 
 
 FUNCTIONS |= {name: _high_product(*how) for name, how in HIGH_PRODUCTS.items()}
+
+# 64 random bits, of a key and a counter.
+FUNCTIONS["threefry"] = ScalarFunction(
+    2, "", threefry, "fixed", cost=128, signature=(np.dtype(np.int64), np.dtype(np.int64))
+)
 
 LIBRARY = (
     *("sqrt", "log", "erf", "erfc", "sin", "cos", "tan", "sinh", "cosh"),

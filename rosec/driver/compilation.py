@@ -67,7 +67,9 @@ def quantized(source: Source, options: Options) -> Source:
     if not options.quantize or isinstance(source, Quantized):
         return source
     from rosec.dialects.interface import Interface
+    from rosec.driver.seeding import seed_name
     from rosec.frontend import load_model
+    from rosec.frontend.onnx.pruning import pruned
     from rosec.quantizing.quantizer import checked, quantize
 
     if isinstance(source, Path) and source.suffix == ".mlir":
@@ -76,12 +78,19 @@ def quantized(source: Source, options: Options) -> Source:
     plain = Options(
         "c", dims=options.dims, shapes=options.shapes, bind=options.bind, state=options.state
     )
+    plain = replace(plain, output_only=options.output_only)
     with without_warnings():
         try:
             # With an open batch, so that the same samples serve every target.
             module = import_module(model, plain)
         except RosecError:
             module = import_module(model, replace(plain, target=options.target))
+    if seed_name(Interface.of(module)):
+        raise RosecError(
+            "--quantize cannot calibrate a model with random operators the same way twice; "
+            "leave out the outputs that need them with --output-only, or make the noise an input"
+        )
+    model = pruned(model, options.kept_outputs)
     return Quantized(source, model, quantize(model, Interface.of(module), options))
 
 
@@ -112,7 +121,7 @@ def prepared(source: Source, model: Model | Quantized, options: Options) -> Modu
     if isinstance(model, Quantized):
         add_extras(module, calibration=model.quantization.summary())
     if options.compat:
-        add_extras(module, rosenna_outputs=_in_order_of_nodes(model))
+        add_extras(module, rosenna_outputs=_in_order_of_nodes(model, options.kept_outputs))
     if options.self_test:
         from rosec.driver.example import example_of
 
@@ -234,7 +243,8 @@ def name_for(stem: str, options: Options) -> str:
 
 
 def import_module(source: Source, options: Options) -> ModuleOp:
-    from rosec.frontend import ImportOptions, import_model
+    from rosec.driver.seeding import import_seeded
+    from rosec.frontend import ImportOptions
 
     if isinstance(source, Quantized):
         source, options = source.unwrapped(options)
@@ -249,8 +259,9 @@ def import_module(source: Source, options: Options) -> ModuleOp:
         replaceable=is_apart and not target.has_images,
         retrainable=is_apart and target.has_images,
         stateless=options.stateless,
+        output_only=options.kept_outputs,
     )
-    module = import_model(source, import_options)
+    module = import_seeded(source, import_options)
     if options.state:
         from rosec.frontend.state import add_state
 
@@ -290,7 +301,7 @@ def _printed(library: ModuleOp, options: Options) -> Artifact:
     return Artifact(lib.name_of(library), target_for(options).files(library))
 
 
-def _in_order_of_nodes(model: Model | Quantized) -> tuple[int, ...]:
+def _in_order_of_nodes(model: Model | Quantized, kept: tuple[str, ...]) -> tuple[int, ...]:
     """The positions of the outputs, as the graph produces them."""
     from onnx import ModelProto
 
@@ -299,5 +310,5 @@ def _in_order_of_nodes(model: Model | Quantized) -> tuple[int, ...]:
         raise RosecError("--compat=rosenna is for ONNX models, as roseNNa reads no others")
     names = (name for node in model.graph.node for name in node.output)
     produced = {name: number for number, name in enumerate(names)}
-    outputs = model.graph.output
+    outputs = [each for each in model.graph.output if each.name in kept or not kept]
     return tuple(sorted(range(len(outputs)), key=lambda at: produced.get(outputs[at].name, -1)))

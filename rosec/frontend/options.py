@@ -1,6 +1,6 @@
 """What a user may decide about a model's interface."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -31,6 +31,12 @@ class ImportOptions:
     """Whether the parameters may be replaced after compiling."""
     retrainable: bool = False
     """Whether all that training decides may be, by compiling again: scales and integers too."""
+    output_only: Sequence[str] = ()
+    """The outputs to keep. With none, all are."""
+    seeds_along: tuple[str, int] | None = None
+    """The input and its axis that have the batch, if each sample is to have a seed."""
+    noise_axes: Mapping[str, int] = field(default_factory=dict)
+    """Where that batch is fixed, its axis in each random node, as found while it was open."""
 
     @property
     def float_type(self) -> DType | None:

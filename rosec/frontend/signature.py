@@ -53,6 +53,12 @@ def add_argument(argument: Argument) -> Tensor:
         raise Faults([f"input '{argument.name}': {error}"]) from None
 
 
+def kept_outputs(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """The positions of those that `--output-only` leaves."""
+    _check_names("--output-only", "output", wanted, names)
+    return [position for position, name in enumerate(names) if name in wanted or not wanted]
+
+
 def _resolve_shapes(inputs: Sequence[DeclaredInput], options: ImportOptions) -> dict[str, Shape]:
     """The shape of each input. Symbolic extents get names that are identifiers."""
     for flag, names in (("--shape", options.shapes), ("--bind", options.bind)):

@@ -10,6 +10,7 @@ from rosec.checking.diagnosis import graphs
 from rosec.checking.expectations import feed_of, lite_runtimes
 from rosec.checking.lite_reference import Stream
 from rosec.checking.reference import NoReferenceError
+from rosec.checking.same_noise import SameNoise
 from rosec.dialects.arrays import Array
 from rosec.dialects.interface import Interface
 from rosec.frontend import LiteModel, Model
@@ -27,7 +28,10 @@ def node_values(model: Model, options: Options, imported: ModuleOp, calls: Strea
     if options.state:
         calls = [graphs.without_state(imported, calls[: n + 1])[1] for n in range(len(calls))]
     feeds = [feed_of(model, options, Interface.of(imported), call) for call in calls]
-    return _of_lite(model, feeds) if isinstance(model, LiteModel) else _of_onnx(model, feeds[-1])
+    if isinstance(model, LiteModel):
+        return _of_lite(model, feeds)
+    noise = SameNoise(model, imported)
+    return _of_onnx(noise.model, noise.feed(feeds[-1], calls[-1]))
 
 
 def _of_lite(model: LiteModel, feeds: Sequence[Mapping[str, Array]]) -> NodeValues:

@@ -195,6 +195,9 @@ class Ranges:
         """What an operation that cannot be inverted wants of its operand."""
         op, operand = step.op, step.operands[at]
         is_real = operand.dtype.kind == "f"
+        if isinstance(op, nn.MapOp) and op.function.data == "threefry":
+            seeds = self._generator.integers(-(2**52), 2**52, operand.shape)
+            return self._around(operand.shape, seeds.astype(np.float64), 0, _INDEX)
         if isinstance(op, nn.MapOp) and functions.FUNCTIONS[op.function.data].rule == "compare":
             if op.operands[1 - at] in self._depths or operand.dtype.kind == "b":
                 return None

@@ -104,8 +104,6 @@ def _why_unsupported(domain: str, name: str, opset: int, schema: OpSchema | None
         return f"opset {opset} has no such operator"
     if name in _DATA_DEPENDENT:
         return "the size of its result depends on the data, which is not supported; use a mask"
-    if "seed" in schema.attributes:
-        return "random operators are not supported; pass the random numbers as an input"
     return "the operator is not supported; docs/operators.md lists those that are"
 
 

@@ -1,14 +1,15 @@
 """How many nodes a model has once its functions are expanded, found without expanding them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import onnx
 
 from rosec.building import limits
 from rosec.frontend.onnx.definitions import Functions
+from rosec.frontend.onnx.order import needed
 
 
-def check_expansion(graph: onnx.GraphProto, functions: Functions) -> None:
+def check_expansion(graph: onnx.GraphProto, outputs: Sequence[str], functions: Functions) -> None:
     """Refuse what would pass the limits on nodes and nesting, before anything is built."""
     sizes: dict[tuple[str, str, str], int] = {}
 
@@ -24,4 +25,4 @@ def check_expansion(graph: onnx.GraphProto, functions: Functions) -> None:
             limits.check_nodes(total)
         return total
 
-    size(graph.node, 0)
+    size(needed(graph.node, outputs)[0], 0)

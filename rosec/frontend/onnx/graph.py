@@ -1,7 +1,7 @@
 """The walk over a graph's nodes, into subgraphs and functions."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,12 +13,14 @@ from rosec.building import limits
 from rosec.building.builder import check, current
 from rosec.building.tensor import Tensor, constant, stored, vector
 from rosec.dialects.arrays import Array
+from rosec.dialects.index import Dim
 from rosec.errors import Faults, RosecError
 from rosec.frontend import known
 from rosec.frontend.faults import refusing
+from rosec.frontend.noise import Noise
 from rosec.frontend.onnx import definitions
 from rosec.frontend.onnx.definitions import Definition, Functions, Opsets
-from rosec.frontend.onnx.order import describe, in_order, label, names_read
+from rosec.frontend.onnx.order import describe, in_order, label, names_read, needed
 from rosec.frontend.onnx.parameters import Key, learned_attributes
 from rosec.frontend.onnx.ranks import UnsureRanks
 from rosec.frontend.onnx.table import Operator
@@ -53,6 +55,7 @@ class Scope:
     anonymous: bool = False
     """Inside ONNX's own functions, every operation takes the name of the call."""
     depth: int = 0
+    noise: Noise = field(default_factory=Noise)
 
     def nested(self, **changes: Any) -> "Scope":
         limits.check_nesting(self.depth + 1)
@@ -77,6 +80,10 @@ class Subgraph:
     graph: onnx.GraphProto
     scope: Scope
 
+    def on_trip(self, trip: Tensor | Dim) -> "Subgraph":
+        """As the body of a loop, whose random nodes draw anew in each trip."""
+        return Subgraph(self.graph, replace(self.scope, noise=self.scope.noise.on_trip(trip)))
+
     def __call__(self, *arguments: Any) -> list[Any]:
         names = [value.name for value in self.graph.input]
         check(
@@ -84,12 +91,13 @@ class Subgraph:
             f"its body takes {len(names)} inputs, not {len(arguments)}",
         )
         values = self.scope.values.new_child(dict(zip(names, arguments, strict=True)))
-        results = import_graph(self.graph, self.scope.nested(values=values))
+        outputs = [value.name for value in self.graph.output]
+        results = import_graph(self.graph, outputs, self.scope.nested(values=values))
         self.scope.walk.ranks.insist(results)
         return results
 
 
-def import_graph(graph: onnx.GraphProto, scope: Scope) -> list[Value]:
+def import_graph(graph: onnx.GraphProto, outputs: Sequence[str], scope: Scope) -> list[Value]:
     tensors: dict[str, Any] = {tensor.name: tensor for tensor in graph.initializer}
     tensors.update({sparse.values.name: sparse for sparse in graph.sparse_initializer})
     for name, tensor in tensors.items():
@@ -99,17 +107,18 @@ def import_graph(graph: onnx.GraphProto, scope: Scope) -> list[Value]:
                     scope.values[name] = scope.stored(name, to_array(tensor))
                 except RosecError as error:
                     scope.values[name] = Unavailable(str(error))
-    return _import_nodes(graph.node, [value.name for value in graph.output], scope)
+    return _import_nodes(graph.node, outputs, scope)
 
 
 def _import_nodes(nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Scope) -> list[Value]:
+    nodes, read = needed(nodes, outputs)
     scope.walk.nodes_imported += len(nodes)
     limits.check_nodes(scope.walk.nodes_imported)
     faults: list[str] = []
     for node in in_order(nodes):
         results: Sequence[Value] = [Unavailable()] * len(node.output)
         try:
-            results = _import_node(node, scope) or results
+            results = _import_node(node, read, scope) or results
         except limits.LimitError:
             raise
         except RosecError as error:
@@ -124,7 +133,7 @@ def _import_nodes(nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Sco
     return [scope.read(name) for name in outputs]
 
 
-def _import_node(node: NodeProto, scope: Scope) -> Sequence[Value] | None:
+def _import_node(node: NodeProto, read: Collection[str], scope: Scope) -> Sequence[Value] | None:
     """The node's results, or None if they are lost to a fault that was reported before."""
     attributes = _resolve_attributes(node, scope)
     definition = definitions.find(node, attributes, scope.opsets, scope.walk.functions)
@@ -134,9 +143,11 @@ def _import_node(node: NodeProto, scope: Scope) -> Sequence[Value] | None:
             raise Faults(nested)
         return None
     name = scope.prefix if scope.anonymous else scope.prefix + label(node)
+    first = next(filter(None, node.output))
+    scope = replace(scope, noise=scope.noise.of_node(str(first), name))
     with current().located(name):
         if not isinstance(definition.meaning, Operator):
-            return _expand(definition, node, inputs, attributes, name, scope)
+            return _expand(definition, node, inputs, attributes, name, read, scope)
         if node.op_type == "Constant" and "value" in attributes and not scope.prefix:
             return [scope.stored(node.output[0], to_array(attributes["value"].t))]
         attributes = {**definition.defaults, **attributes}
@@ -191,7 +202,7 @@ def _apply(
     check(plain or operator.structured, "it takes tensors, not sequences")
     halves = operator.wide and any(_has_type(value, np.float16) for value in inputs)
     arguments = _converted(inputs, np.float16, np.float32) if halves else inputs
-    context = {"opset": opset, "outputs": len(node.output)}
+    context = {"opset": opset, "outputs": len(node.output), "noise": scope.noise}
     keywords: dict[str, Any] = {
         key: value for key, value in context.items() if key in operator.parameters
     }
@@ -234,6 +245,7 @@ def _expand(
     inputs: list[Value],
     attributes: Mapping[str, AttributeProto],
     name: str,
+    read: Collection[str],
     scope: Scope,
 ) -> list[Value]:
     builtin = not isinstance(definition.meaning, onnx.FunctionProto)
@@ -252,7 +264,8 @@ def _expand(
     if builtin and inputs and _has_type(inputs[0], np.float64):
         # ONNX's bodies compute their constants in float32 whatever the operands are.
         builder.precision = np.dtype(np.float64)
-    wanted = [own if used else "" for own, used in zip(function.output, node.output, strict=False)]
+    pairs = zip(function.output, node.output, strict=False)
+    wanted = [own if outer in read else "" for own, outer in pairs]
     try:
         return _import_nodes(function.node, wanted, inner)
     finally:

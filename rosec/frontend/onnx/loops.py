@@ -103,7 +103,7 @@ class Loop:
     def _trip(self, trip: Tensor, values: Sequence[Value]) -> tuple[Tensor, list[Any], list[Any]]:
         """The condition, the carried values and the scan outputs after one trip."""
         number = trip + self.done if self.done else trip
-        going, *results = self.body(number, scalar(True, bool), *values)
+        going, *results = self.body.on_trip(number)(number, scalar(True, bool), *values)
         return as_flag(going), results[: len(values)], results[len(values) :]
 
     def _values_after(self, trips: Tensor, carried: Sequence[Value]) -> list[Value]:

@@ -17,6 +17,7 @@ from rosec.dialects.parameters import Parameters
 from rosec.errors import Faults, RosecError
 from rosec.frontend import signature
 from rosec.frontend.least_sizes import useful_bounds
+from rosec.frontend.noise import MANIFEST_KEY, Noise, Seeds
 from rosec.frontend.onnx.definitions import opsets_of
 from rosec.frontend.onnx.expansion import check_expansion
 from rosec.frontend.onnx.graph import Scope, Walk, import_graph
@@ -76,8 +77,12 @@ def _import(
     known: Sequence[Requirement] = (),
 ) -> ModuleOp:
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-    check_expansion(model.graph, functions)
-    scope = Scope(Walk(functions), opsets_of(model))
+    names = [value.name for value in model.graph.output]
+    names = [names[position] for position in signature.kept_outputs(names, options.output_only)]
+    check_expansion(model.graph, names, functions)
+    taken = {each.name for each in (*model.graph.input, *model.graph.output)}
+    seeds = Seeds(taken, axes={**options.noise_axes})
+    scope = Scope(Walk(functions), opsets_of(model), noise=Noise(seeds))
     builder = Builder(options.float_type)
     builder.requirements = (*known,)
     if parameters:
@@ -86,30 +91,33 @@ def _import(
         builder.trained_keys = trained_keys(model)
     with builder.active():
         inputs, faults = _add_inputs(model.graph, options, aliases, scope)
+        if options.seeds_along:
+            batched, axis = options.seeds_along
+            seeds.batch = next(each.shape[axis] for each in inputs if each.name == batched)
         try:
-            results = import_graph(model.graph, scope)
+            results = import_graph(model.graph, names, scope)
         except Faults as error:
             raise Faults(faults + error.lines) from None
     if faults:
         raise Faults(faults)
     outputs, values, labels = [], [], {}
-    for declared, result in zip(model.graph.output, results, strict=True):
+    for name, result in zip(names, results, strict=True):
         if not isinstance(result, Tensor):
-            raise RosecError(
-                f"output '{declared.name}' is not a tensor; only tensors are supported"
-            )
-        outputs.append(Argument(str(declared.name), result.dtype, result.shape))
+            raise RosecError(f"output '{name}' is not a tensor; only tensors are supported")
+        outputs.append(Argument(str(name), result.dtype, result.shape))
         values.append(result.value)
         if result.value in builder.labels:
-            labels[str(declared.name)] = builder.labels[result.value]
+            labels[str(name)] = builder.labels[result.value]
     module = builder.finish(values)
     extras = {"labels": labels, "quantization": scales_of(model.graph, [*inputs, *outputs])}
+    described = {**extras, MANIFEST_KEY: seeds.description()}
+    inputs += filter(None, [seeds.argument])
     Interface(
         sizes_in(inputs),
         tuple(inputs),
         tuple(outputs),
         builder.requirements,
-        extras=json.dumps({key: entries for key, entries in extras.items() if entries}),
+        extras=json.dumps({key: entries for key, entries in described.items() if entries}),
         parameters=parameters,
         is_retrainable=options.retrainable,
     ).attach(module)

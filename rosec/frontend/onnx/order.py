@@ -2,7 +2,8 @@
 
 import copy
 import graphlib
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import onnx
 
@@ -27,9 +28,26 @@ def names_read(node: onnx.NodeProto) -> Iterator[str]:
             graph = attribute.g
             own = {value.name for value in (*graph.input, *graph.initializer)}
             own.update(name for inner in graph.node for name in inner.output)
-            read = [name for inner in graph.node for name in names_read(inner)]
-            read += [value.name for value in graph.output]
+            _, read = needed(graph.node, [value.name for value in graph.output])
             yield from (name for name in read if name not in own)
+
+
+def needed(
+    nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]
+) -> tuple[list[onnx.NodeProto], Collection[str]]:
+    """The nodes that these outputs need, and the names of all that is read."""
+    producers = defaultdict(list)
+    for position, node in enumerate(nodes):
+        for name in node.output:
+            producers[name].append(position)
+    kept, read, pending = set[int](), dict[str, None](), [*filter(None, outputs)]
+    while pending:
+        read[name := pending.pop()] = None
+        for position in producers.pop(name, ()):
+            if position not in kept:
+                kept.add(position)
+                pending += names_read(nodes[position])
+    return [nodes[position] for position in sorted(kept)], read
 
 
 def _with_distinct_labels(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:

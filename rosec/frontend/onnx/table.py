@@ -2,8 +2,8 @@
 
 An operator is a function. A node's inputs are its positional arguments, with None for those left
 out, and the node's attributes are its keyword arguments, so what it does not name is refused.
-ONNX's schema supplies the defaults. It may also name `opset`, and `outputs` for the number of
-results that the node has.
+ONNX's schema supplies the defaults. It may also name `opset`, `outputs` for the number of
+results that the node has, and `noise` for its random numbers.
 """
 
 import importlib
@@ -78,11 +78,9 @@ def find_schema(domain: str, name: str, opset: int) -> onnx.defs.OpSchema | None
 
 
 def has_body(schema: onnx.defs.OpSchema) -> bool:
-    """Whether ONNX defines the operator through others, and it always gives the same result."""
+    """Whether ONNX defines the operator through others."""
     written: Any = schema
-    return bool(written.has_function or written.has_context_dependent_function) and (
-        "seed" not in schema.attributes
-    )
+    return bool(written.has_function or written.has_context_dependent_function)
 
 
 def qualified(domain: str, name: str) -> str:

@@ -14,10 +14,11 @@ from rosec.dialects.arrays import Blob
 from rosec.dialects.interface import Argument, Interface, sizes_in
 from rosec.errors import Faults, RosecError
 from rosec.frontend.options import ImportOptions
-from rosec.frontend.signature import BATCH, DeclaredInput, add_argument, add_inputs
+from rosec.frontend.signature import BATCH, DeclaredInput, add_argument, add_inputs, kept_outputs
 from rosec.frontend.tflite.file import Declared, LiteModel
 from rosec.frontend.tflite.graph import Walk, check_operators
 from rosec.frontend.tflite.parameters import parameters_of, trained_tensors
+from rosec.frontend.tflite.pruning import pruned
 from rosec.frontend.tflite.values import element_type
 from rosec.frontend.tflite.variables import first_values, variable_name, written_by
 
@@ -29,26 +30,26 @@ def import_lite(model: LiteModel, options: ImportOptions) -> ModuleOp:
     graph = model.subgraphs[0]
     check(graph.outputs, "the model has no outputs")
     check(len(set(graph.inputs)) == len(graph.inputs), "the model lists an input twice")
-    check_operators(model)
+    check_operators(_walk(model, options).model)
     _point_out_other_signatures(model)
     saved = [x.shape[0] for x in graph.inputs if x.shape and 0 in x.open_axes]
     if not saved or options.fixed_shapes or options.shapes or BATCH in options.dims:
-        return _import(Walk(model), options)
+        return _import(model, options)[0]
     # The converter marks the batch as open even where a reshape or a variable fixes it.
     try:
-        module = _import(Walk(model), options)
+        module, _ = _import(model, options)
         if not _limits_batch(Interface.of(module)):
             return module
     except Faults:
         pass
-    return _import(Walk(model), replace(options, dims={**options.dims, BATCH: saved[0]}))
+    return _import(model, replace(options, dims={**options.dims, BATCH: saved[0]}))[0]
 
 
 def saved_shapes_hold(model: LiteModel) -> bool:
     """Whether inputs of the saved shapes give each tensor its own. An open extent is saved as 1."""
-    walk, pairs = Walk(model), zip(model.input_names, model.subgraphs[0].inputs, strict=True)
+    pairs = zip(model.input_names, model.subgraphs[0].inputs, strict=True)
     try:
-        _import(walk, ImportOptions(shapes={name: x.shape for name, x in pairs}))
+        _, walk = _import(model, ImportOptions(shapes={name: x.shape for name, x in pairs}))
     except RosecError:
         return False
     return not walk.has_other_shapes
@@ -68,11 +69,19 @@ def _limits_batch(interface: Interface) -> bool:
     return any(isinstance(slope, int) and slope < 0 for slope in slopes)
 
 
-def _import(walk: Walk, options: ImportOptions) -> ModuleOp:
+def _walk(model: LiteModel, options: ImportOptions) -> Walk:
+    kept = kept_outputs(model.output_names, options.output_only)
+    return Walk(pruned(model, (model.subgraphs[0].outputs[position] for position in kept)))
+
+
+def _import(whole: LiteModel, options: ImportOptions) -> tuple[ModuleOp, Walk]:
+    """The parameters and the names are those of the whole file, whichever outputs are kept."""
+    walk, output_names = _walk(whole, options), whole.output_names
+    output_names = [output_names[at] for at in kept_outputs(output_names, options.output_only)]
     model, graph, builder = walk.model, walk.model.subgraphs[0], Builder(options.float_type)
     parameters = None
     if options.replaceable:
-        parameters, numbers = parameters_of(model)
+        parameters, numbers = parameters_of(whole)
         parameters = replace(parameters, precision=options.float_type)
         builder.parameter_numbers = dict(numbers.items())
     if options.retrainable:
@@ -93,17 +102,17 @@ def _import(walk: Walk, options: ImportOptions) -> ModuleOp:
                     add_argument(states[variable]) if variable in states else trained(first)
                 )
         results, outputs = [], []
-        for name, result in zip(model.output_names, walk.call(graph, values), strict=True):
+        for name, result in zip(output_names, walk.call(graph, values), strict=True):
             if not isinstance(result, Tensor):
                 raise RosecError(f"output '{name}' is not a tensor; only tensors are supported")
             results.append(result)
             outputs.append(Argument(name, result.dtype, result.shape))
         results += [walk.variables[variable] for variable in kept]
     module = builder.finish([result.value for result in results])
-    names = [*model.input_names, *model.output_names]
+    names = [*model.input_names, *output_names]
     declared = zip(names, [*graph.inputs, *graph.outputs], strict=True)
     scales = {name: _scale(x) for name, x in declared if _has_scale(x) and name not in options.bind}
-    extras = {"quantization": scales, "signature": _signature(model)}
+    extras = {"quantization": scales, "signature": _signature(model, output_names)}
     Interface(
         sizes_in(inputs),
         (*inputs, *states.values()),
@@ -115,7 +124,7 @@ def _import(walk: Walk, options: ImportOptions) -> ModuleOp:
         is_retrainable=options.retrainable,
     ).attach(module)
     nn.fix_parameters(module, builder.relied_on)
-    return module
+    return module, walk
 
 
 def _add_inputs(model: LiteModel, options: ImportOptions) -> tuple[list[Argument], list[Tensor]]:
@@ -131,7 +140,7 @@ def _add_inputs(model: LiteModel, options: ImportOptions) -> tuple[list[Argument
     return add_inputs(declarations, options)
 
 
-def _signature(model: LiteModel) -> dict[str, dict[str, str]]:
+def _signature(model: LiteModel, output_names: Sequence[str]) -> dict[str, dict[str, str]]:
     """The converter renames and reorders what Keras had named. This leads from old names to new."""
 
     def renamed(
@@ -145,7 +154,7 @@ def _signature(model: LiteModel) -> dict[str, dict[str, str]]:
         if each.subgraph == 0:
             return {
                 "inputs": renamed(each.inputs, graph.inputs, model.input_names),
-                "outputs": renamed(each.outputs, graph.outputs, model.output_names),
+                "outputs": renamed(each.outputs, graph.outputs, output_names),
             }
     return {}
 

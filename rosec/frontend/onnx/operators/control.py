@@ -54,7 +54,7 @@ def scan_along(
         count = agree(count, x.shape[axis], "the scanned inputs differ in length")
 
     def step(trip: Dim, carried: Tensors) -> Tensors:
-        return _tensors(body(*carried, *(x.at(axis, trip) for x, axis in inputs)))
+        return _tensors(body.on_trip(trip)(*carried, *(x.at(axis, trip) for x, axis in inputs)))
 
     results = scan(count, states, step)
     stacks = _with_flags(results[len(states) :], scan_output_axes, scan_output_directions)
@@ -87,7 +87,7 @@ def scan_each_sample(
     def step(sample: Dim, _: Tensors) -> Tensors:
         return scan_along(
             *(x.at(0, sample) for x in operands),
-            body=body,
+            body=body.on_trip(sample),
             num_scan_inputs=num_scan_inputs,
             scan_input_directions=directions,
         )

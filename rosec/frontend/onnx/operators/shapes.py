@@ -20,7 +20,6 @@ from rosec.building.tensor import (
     common_shape,
     concat,
     constant,
-    full,
     grid,
     iota,
     normal_axes,
@@ -63,21 +62,6 @@ def literal(
 @operator("Identity", structured=True)
 def identity(x: Value) -> list[Value]:
     return [x]
-
-
-@operator("Dropout")
-def dropout(
-    x: Tensor,
-    ratio: Tensor | float = 0.5,
-    training_mode: Tensor | None = None,
-    *,
-    seed: int = 0,
-    opset: int,
-) -> list[Tensor]:
-    if training_mode is not None and known.number(training_mode, "training mode"):
-        dropped = known.number(ratio, "ratio") if isinstance(ratio, Tensor) else 0.5
-        check(dropped == 0, "it is random in training mode; export the model in evaluation mode")
-    return [x, full(x.shape, 1, np.bool_ if opset >= 10 else x.dtype)]
 
 
 @operator("Shape")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rosec.dialects import threefry
 from rosec.dialects.syntax import DType
 from rosec.passes.loop.arithmetic.builder import Number, select
 
@@ -79,6 +80,23 @@ def _divide_unsigned(a: Number, b: Number) -> Number:
     return select(b.equals(0), 0, select(_below(a - estimate * b, b), estimate, estimate | 1))
 
 
+def _words(x: Number) -> tuple[Number, Number]:
+    word = np.dtype(np.int32)
+    return wrap(x, word).unchecked_cast(word), (x >> 32).unchecked_cast(word)
+
+
+def _threefry(key: Number, counter: Number) -> Number:
+    (k0, k1), (a, b) = _words(key), _words(counter)
+    keys = k0, k1, k0 ^ k1 ^ threefry.PARITY
+    a, b = a + k0, b + k1
+    for group, rotations in enumerate(threefry.ROTATIONS, 1):
+        for count in rotations:
+            a = a + b
+            b = ((b << count) | ((b >> (32 - count)) & (2**count - 1))) ^ a
+        a, b = a + keys[group % 3], b + keys[(group + 1) % 3] + group
+    return (b.cast(key.dtype) << 32) | (a.cast(key.dtype) & (2**32 - 1))
+
+
 SIGNED: dict[str, Callable[..., Number]] = {
     "neg": lambda a: 0 - a,
     "abs": lambda a: a.at_least(-a),
@@ -86,6 +104,7 @@ SIGNED: dict[str, Callable[..., Number]] = {
     "rem": lambda a, b: a.apply("unchecked_rem", _safe_divisor(b)),
     "shl": lambda a, count: select(_fits(count), a << _safe_count(count), 0),
     "shr": lambda a, count: a >> _safe_count(count),
+    "threefry": _threefry,
 }
 
 UINT64: dict[str, Callable[..., Number]] = {

@@ -1,0 +1,124 @@
+"""Random numbers as a pure function of the input `seed`, the node, and the place in a sample."""
+
+import hashlib
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+import numpy as np
+
+from rosec.building.builder import check, current
+from rosec.building.tensor import Tensor, apply, iota
+from rosec.dialects import index
+from rosec.dialects.index import Dim, Shape
+from rosec.dialects.interface import Argument
+from rosec.dialects.syntax import DType
+from rosec.frontend.signature import add_argument
+
+MANIFEST_KEY = "random"
+
+
+def source_of_noise(node: str) -> str:
+    """Where a node's standard uniform or normal numbers are located. The last such op has them."""
+    return f"{node}/noise"
+
+
+def wide_enough(dtype: DType) -> DType:
+    """The type in which numbers are drawn for a tensor of this one."""
+    return np.dtype(np.float64 if dtype == np.float64 else np.float32)
+
+
+@dataclass
+class Seeds:
+    """The input that a model gains when a node first draws."""
+
+    taken_names: Collection[str] = ()
+    batch: Dim | None = None
+    """With None, one seed serves the whole call."""
+    axes: dict[str, int] = field(default_factory=dict)
+    """That of the samples, in each node's noise. A fixed batch could not be told by its extent."""
+    argument: Argument | None = None
+    _tensor: Tensor | None = None
+
+    def tensor(self) -> Tensor:
+        if self._tensor is None:
+            names = (f"seed_{number}" if number > 1 else "seed" for number in count(1))
+            name = next(name for name in names if name not in self.taken_names)
+            shape = () if self.batch is None else (self.batch,)
+            self.argument = Argument(name, np.dtype(np.int64), shape)
+            self._tensor = add_argument(self.argument)
+        return self._tensor
+
+    def around_samples(self, node: str, shape: Shape) -> tuple[Shape, Shape]:
+        """The extents before the batch, and after it. A reshape may have merged it with those."""
+        if (batch := self.batch) is None:
+            return (), shape
+        reason = "its noise has no axis for the samples"
+        if not isinstance(batch, int):
+            axes = [at for at, n in enumerate(shape) if index.as_atom(batch) in index.symbols(n)]
+            check(len(axes) == 1, reason)
+            self.axes[node] = axes[0]
+        check((axis := self.axes.get(node, len(shape))) < len(shape), reason)
+        rows = 1 if batch in (0, shape[axis]) else shape[axis] // batch
+        check(rows * batch == shape[axis], reason)
+        return shape[:axis], (*[rows] * (rows != 1), *shape[axis + 1 :])
+
+    def description(self) -> Mapping[str, object]:
+        """For the manifest."""
+        if self.argument is None:
+            return {}
+        return {"seed": self.argument.name, "generator": "threefry2x32-20", "axes": self.axes}
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The numbers of one node. No other node, and no option, has a say in them."""
+
+    seeds: Seeds = field(default_factory=Seeds)
+    path: tuple[str, ...] = ()
+    """The first results of the nodes that it lies in, and then its own."""
+    trips: tuple[Tensor | Dim, ...] = ()
+    """Of the loops around it."""
+    source: str = ""
+
+    def of_node(self, result: str, source: str) -> "Noise":
+        return Noise(self.seeds, (*self.path, result), self.trips, source)
+
+    def on_trip(self, trip: Tensor | Dim) -> "Noise":
+        return replace(self, trips=(*self.trips, trip))
+
+    def uniform(self, shape: Shape, dtype: DType) -> Tensor:
+        """In [0, 1), from as many of the highest bits as `wide_enough(dtype)` holds."""
+        with current().located(source_of_noise(self.source)):
+            bits = self._bits(shape)
+            if (real := wide_enough(dtype)) == np.float64:
+                return _highest(bits, 53).cast(real) * 2.0**-53
+            return _highest(_upper_word(bits), 24).cast(real) * 2.0**-24
+
+    def normal(self, shape: Shape, dtype: DType) -> Tensor:
+        """By Box and Muller. Every type takes the same bits, so `--precision` only rounds."""
+        with current().located(source_of_noise(self.source)):
+            bits, real = self._bits(shape), wide_enough(dtype)
+            above_zero = (_highest(_upper_word(bits), 31).cast(real) + 0.5) * 2.0**-31
+            radius = apply("sqrt", apply("log", above_zero) * -2.0)
+            return radius * apply("cos", bits.cast(np.int32).cast(real) * (math.pi * 2.0**-31))
+
+    def _bits(self, shape: Shape) -> Tensor:
+        node = "/".join(self.path)
+        digest = hashlib.sha256(node.encode()).digest()
+        before, after = self.seeds.around_samples(node, shape)
+        key = self.seeds.tensor()
+        for step in (int.from_bytes(digest[:8], "little", signed=True), *self.trips):
+            key = apply("threefry", key, step)
+        places = iota(index.product((*before, *after))).reshape([*before, *[1] * key.rank, *after])
+        return apply("threefry", key.along(len(before), places.rank), places).reshape(shape)
+
+
+def _upper_word(bits: Tensor) -> Tensor:
+    """Few vector units convert an int64 to a float."""
+    return apply("shr", bits, 32).cast(np.int32)
+
+
+def _highest(bits: Tensor, count: int) -> Tensor:
+    return apply("shr", bits, 8 * bits.dtype.itemsize - count) & (2**count - 1)
