@@ -1,7 +1,8 @@
 """Tally ONNX's own operator cases. A run of them all also writes docs/operators.md.
 
-A case is eligible if its inputs and outputs are plain numeric tensors, and it is neither random
-nor about training. An input that a refusal says to `--bind` is bound, and the case is tried again.
+A case is eligible if its inputs and outputs are plain numeric tensors, and it is not about
+training, `Dropout` aside. An input that a refusal says to `--bind` is bound, and the case is tried
+again. What hangs on numpy's generator is compared with ONNX Runtime, given rosec's noise.
 """
 
 import argparse
@@ -44,7 +45,6 @@ _PLAIN_TYPES = {
     *(TensorProto.INT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64),
     *(TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64),
 }
-_RANDOM_OR_TRAINING = ("training", "Random", "Bernoulli", "Multinomial")
 
 
 def is_eligible(case: TestCase) -> bool:
@@ -52,7 +52,7 @@ def is_eligible(case: TestCase) -> bool:
     graph = case.model.graph
     types = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
     names = " ".join([case.name, *(f"{node.domain}.{node.op_type}" for node in graph.node)])
-    return types <= _PLAIN_TYPES and not any(word in names for word in _RANDOM_OR_TRAINING)
+    return types <= _PLAIN_TYPES and ("training" not in names or "Dropout" in names)
 
 
 def _array(value: Any) -> Array:
@@ -75,7 +75,7 @@ def _generate() -> dict[str, tuple[onnx.ModelProto, list[Array], list[Array]]]:
 @cache
 def eligible_cases() -> dict[str, tuple[onnx.ModelProto, list[Array], list[Array]]]:
     """Each model with its inputs and outputs. Generating them takes seconds, so they are kept."""
-    if not CACHE.exists():
+    if not CACHE.exists() or CACHE.stat().st_mtime < Path(__file__).stat().st_mtime:
         CACHE.parent.mkdir(exist_ok=True)
         unfinished = CACHE.with_suffix(".part")
         unfinished.write_bytes(pickle.dumps(_generate()))

@@ -57,9 +57,10 @@ def operators_page(
         " A node or an attribute that it does not define is refused by name.",
         "## Conformance",
         f"These are the operator cases of onnx {onnx.__version__} that have plain numeric tensors"
-        " and are neither random nor about training, judged by the rule of"
+        " and are not about training, `Dropout` aside, judged by the rule of"
         " [`rosec verify`](command-line.md#rosec-verify). An input that decides a shape is fixed"
-        " with `--bind`, as its refusal suggests.",
+        " with `--bind`, as its refusal suggests. Outputs that hang on NumPy's generator are"
+        " compared with ONNX Runtime, [given the same noise](random.md#verifying).",
         _table(["Target", "Cases", *(v.value.capitalize() for v in Verdict), "Share"], totals),
         "## By operator",
         "A case that spells out an operator's function body counts under that operator.",

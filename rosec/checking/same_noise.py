@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from rosec.checking.reference import NoReferenceError
-from rosec.dialects import nn
+from rosec.dialects import nn, threefry
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, source_name, values_read, yielded
 from rosec.dialects.interface import Interface, entry_function
@@ -19,6 +19,9 @@ from rosec.driver.seeding import seed_name
 from rosec.frontend.noise import source_of_noise
 from rosec.frontend.onnx.order import in_order, label
 from rosec.frontend.onnx.pruning import pruned
+
+SECOND_RESULT = " (second result)"
+"""Follows the label of a random node, in the name of the node that gives its mask."""
 
 
 class SameNoise:
@@ -78,7 +81,7 @@ def noisy_outputs(module: ModuleOp) -> list[bool]:
 
 
 def _is_generator(op: object) -> bool:
-    return isinstance(op, nn.MapOp) and op.function.data == "threefry"
+    return isinstance(op, nn.MapOp) and op.function.data in threefry.WORDS
 
 
 class Formula:
@@ -98,9 +101,8 @@ class Formula:
     def _define(self, name: str, value: str) -> None:
         if not (code := self._types.get(name)):
             raise NoReferenceError(f"ONNX cannot infer the type of the random '{name}'")
-        self.nodes.append(helper.make_node("Cast", [value], [name], self._node.name, to=code))
-        if name != self._node.output[0]:
-            self.nodes[-1].name = f"{self._stem} mask"
+        title = label(self._node) + SECOND_RESULT * (name != self._node.output[0])
+        self.nodes.append(helper.make_node("Cast", [value], [name], title, to=code))
 
     def _add(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name = f"{self._stem} {len(self.nodes)}"

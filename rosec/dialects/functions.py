@@ -12,10 +12,10 @@ import numpy as np
 from ml_dtypes import bfloat16
 from xdsl.utils.exceptions import VerifyException
 
+from rosec.dialects import threefry
 from rosec.dialects.arrays import Array
 from rosec.dialects.status import Status
 from rosec.dialects.syntax import DType
-from rosec.dialects.threefry import threefry
 from rosec.errors import RosecError
 
 BOOL, BFLOAT16 = np.dtype(np.bool_), np.dtype(bfloat16)
@@ -171,10 +171,15 @@ def _high_product(nudge: int, bits: int) -> ScalarFunction:
 
 FUNCTIONS |= {name: _high_product(*how) for name, how in HIGH_PRODUCTS.items()}
 
-# 64 random bits, of a key and a counter.
-FUNCTIONS["threefry"] = ScalarFunction(
-    2, "", threefry, "fixed", cost=128, signature=(np.dtype(np.int64), np.dtype(np.int64))
-)
+
+def _random_word(position: int) -> ScalarFunction:
+    def word(*words: Array) -> Any:
+        return threefry.threefry(*words)[position]
+
+    return ScalarFunction(4, "", word, "fixed", cost=128, signature=(_INT32, _INT32))
+
+
+FUNCTIONS |= {name: _random_word(position) for position, name in enumerate(threefry.WORDS)}
 
 LIBRARY = (
     *("sqrt", "log", "erf", "erfc", "sin", "cos", "tan", "sinh", "cosh"),

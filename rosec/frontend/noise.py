@@ -2,15 +2,15 @@
 
 import hashlib
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
 
-from rosec.building.builder import check, current
-from rosec.building.tensor import Tensor, apply, iota
-from rosec.dialects import index
+from rosec.building.builder import check, current, require
+from rosec.building.tensor import Operand, Tensor, apply, iota, scalar
+from rosec.dialects import index, threefry
 from rosec.dialects.index import Dim, Shape
 from rosec.dialects.interface import Argument
 from rosec.dialects.syntax import DType
@@ -91,34 +91,49 @@ class Noise:
     def uniform(self, shape: Shape, dtype: DType) -> Tensor:
         """In [0, 1), from as many of the highest bits as `wide_enough(dtype)` holds."""
         with current().located(source_of_noise(self.source)):
-            bits = self._bits(shape)
-            if (real := wide_enough(dtype)) == np.float64:
-                return _highest(bits, 53).cast(real) * 2.0**-53
-            return _highest(_upper_word(bits), 24).cast(real) * 2.0**-24
+            (first, second), real = self._words(shape), wide_enough(dtype)
+            if real == np.float32:
+                return _fraction(first, 24, real)
+            return _fraction(first, 31, real) + _fraction(second, 22, real) * 2.0**-31
 
     def normal(self, shape: Shape, dtype: DType) -> Tensor:
         """By Box and Muller. Every type takes the same bits, so `--precision` only rounds."""
         with current().located(source_of_noise(self.source)):
-            bits, real = self._bits(shape), wide_enough(dtype)
-            above_zero = (_highest(_upper_word(bits), 31).cast(real) + 0.5) * 2.0**-31
-            radius = apply("sqrt", apply("log", above_zero) * -2.0)
-            return radius * apply("cos", bits.cast(np.int32).cast(real) * (math.pi * 2.0**-31))
+            (first, second), real = self._words(shape), wide_enough(dtype)
+            radius = apply("sqrt", apply("log", _fraction(first, 31, real) + 2.0**-32) * -2.0)
+            return radius * _sine(second.cast(real) * (math.pi * 2.0**-32))
 
-    def _bits(self, shape: Shape) -> Tensor:
+    def _words(self, shape: Shape) -> list[Tensor]:
+        """All in 32 bits: a wider value in a kernel would halve its lanes."""
         node = "/".join(self.path)
-        digest = hashlib.sha256(node.encode()).digest()
         before, after = self.seeds.around_samples(node, shape)
-        key = self.seeds.tensor()
-        for step in (int.from_bytes(digest[:8], "little", signed=True), *self.trips):
-            key = apply("threefry", key, step)
-        places = iota(index.product((*before, *after))).reshape([*before, *[1] * key.rank, *after])
-        return apply("threefry", key.along(len(before), places.rank), places).reshape(shape)
+        size = index.product((*before, *after))
+        require(2**32 - size, "a sample has more than 2**32 random numbers")
+        digest = np.frombuffer(hashlib.sha256(node.encode()).digest()[:8], "<i4").tolist()
+        seed = self.seeds.tensor()
+        key = _threefry([seed.cast(np.int32), apply("shr", seed, 32).cast(np.int32)], *digest)
+        for trip in self.trips:
+            number = trip if isinstance(trip, Tensor) else scalar(trip)
+            key = _threefry(key, number.cast(np.int32), apply("shr", number, 32).cast(np.int32))
+        places = iota(size).cast(np.int32).reshape([*before, *[1] * seed.rank, *after])
+        key = [word.along(len(before), places.rank) for word in key]
+        return [word.reshape(shape) for word in _threefry(key, places, 0)]
 
 
-def _upper_word(bits: Tensor) -> Tensor:
-    """Few vector units convert an int64 to a float."""
-    return apply("shr", bits, 32).cast(np.int32)
+def _threefry(key: Sequence[Tensor], *counter: Operand) -> list[Tensor]:
+    return [apply(word, *key, *counter) for word in threefry.WORDS]
 
 
-def _highest(bits: Tensor, count: int) -> Tensor:
-    return apply("shr", bits, 8 * bits.dtype.itemsize - count) & (2**count - 1)
+def _fraction(word: Tensor, bits: int, real: DType) -> Tensor:
+    """The highest bits, as those behind the point."""
+    return (apply("shr", word, 32 - bits) & (2**bits - 1)).cast(real) * 2.0**-bits
+
+
+def _sine(angle: Tensor) -> Tensor:
+    """Taylor's, up to a right angle. `sin` would reduce any angle, or call the C library."""
+    powers = range(21 if angle.dtype == np.float64 else 11, 0, -2)
+    highest, *others = ((-1) ** (power // 2) / math.factorial(power) for power in powers)
+    square, total = angle * angle, scalar(highest, angle.dtype)
+    for coefficient in others:
+        total = total * square + coefficient
+    return total * angle

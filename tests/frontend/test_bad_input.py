@@ -108,11 +108,11 @@ def test_every_unsupported_node_is_listed():
     graph (float[2] x) => (y) {
         [first] a = local.Mystery(x)
         b = Relu(a)
-        [second] y = RandomNormalLike(b)
+        [second] y = local.Riddle(b)
     }""")
     assert len(lines := refusal(model).splitlines()) == 3
     assert "'first' (local.Mystery)" in lines[1]
-    assert "'second' (RandomNormalLike)" in lines[2]
+    assert "'second' (local.Riddle)" in lines[2]
 
 
 def test_a_name_stays_on_its_line():

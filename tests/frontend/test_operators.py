@@ -163,7 +163,6 @@ def test_lstm_with_dynamic_quantization():
         ("TopK", "f", [[9]], {}, "k is 9"),
         ("LeakyRelu", "i4", [], {}, "floating-point"),
         ("Relu", "f", [], {"slope": 2.0}, "attribute 'slope'"),
-        ("RandomNormalLike", "f", [], {}, "random"),
         (
             *("AveragePool", "f", []),
             {"kernel_shape": [2, 2], "strides": [2, 2], "dilations": [2, 2]}

@@ -40,5 +40,5 @@ def residual():
 def unsupported():
     return network(
         "(float[2] x) => (float[2] y, float[2] z)",
-        "[odd] a = Frobnicate(x) [fine] y = Relu(a) [dice] z = RandomUniformLike(x)",
+        "[odd] a = Frobnicate(x) [fine] y = Relu(a) [dice] z = RegexFullMatch(x)",
     )

@@ -179,7 +179,7 @@ def test_a_model_without_work_has_a_report(body, target):
 def test_all_that_is_unsupported_is_listed_at_once(inspect):
     status, out, _ = inspect(unsupported(), "--html", "net.html")
     for text in (out, Path("net.html").read_text()):
-        assert re.search(r"'odd'.*Frobnicate.*'dice'.*RandomUniformLike", text, re.DOTALL)
+        assert re.search(r"'odd'.*Frobnicate.*'dice'.*RegexFullMatch", text, re.DOTALL)
     assert status == 1
     status, out, _ = inspect(unsupported(), "--json")
     assert (status, len(json.loads(out)["unsupported"])) == (1, 2)

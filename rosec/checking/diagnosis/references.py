@@ -10,7 +10,7 @@ from rosec.checking.diagnosis import graphs
 from rosec.checking.expectations import feed_of, lite_runtimes
 from rosec.checking.lite_reference import Stream
 from rosec.checking.reference import NoReferenceError
-from rosec.checking.same_noise import SameNoise
+from rosec.checking.same_noise import SECOND_RESULT, SameNoise
 from rosec.dialects.arrays import Array
 from rosec.dialects.interface import Interface
 from rosec.frontend import LiteModel, Model
@@ -31,7 +31,8 @@ def node_values(model: Model, options: Options, imported: ModuleOp, calls: Strea
     if isinstance(model, LiteModel):
         return _of_lite(model, feeds)
     noise = SameNoise(model, imported)
-    return _of_onnx(noise.model, noise.feed(feeds[-1], calls[-1]))
+    values = _of_onnx(noise.model, noise.feed(feeds[-1], calls[-1]))
+    return [(node.removesuffix(SECOND_RESULT), arrays) for node, arrays in values]
 
 
 def _of_lite(model: LiteModel, feeds: Sequence[Mapping[str, Array]]) -> NodeValues:

@@ -21,6 +21,7 @@ from rosec.dialects.syntax import DType
 from rosec.dialects.types import dtype_of
 from rosec.driver.probing.first_layers import operand_of_layer
 from rosec.driver.probing.subject import Compute, Subject
+from rosec.driver.seeding import seed_name
 from rosec.errors import RosecError
 
 Deviates: TypeAlias = Callable[[tuple[int, ...]], Array]
@@ -83,7 +84,7 @@ class Ranges:
 
     def __init__(self, subject: Subject, sizes: Mapping[str, int]) -> None:
         self._subject, self._interpreter = subject, Interpreter({**sizes})
-        self._depths = _depths(subject)
+        self._depths, self._seed = _depths(subject), seed_name(subject.interface)
         self._layers: dict[Operation, tuple[Array, Array]] = {}
         self._wishes: dict[SSAValue, _Wish] = {}
         self._generator = np.random.default_rng(0)
@@ -134,6 +135,9 @@ class Ranges:
         inputs = []
         for value, shape in zip(self._subject.inputs, self._shapes, strict=True):
             dtype = dtype_of(value)
+            if self._subject.interface.inputs[value.index].name == self._seed:
+                inputs.append(self._generator.integers(-(2**63), 2**63, shape))
+                continue
             drawn = self._unwished(dtype, shape)
             if wish := self._wishes.get(value):
                 granted = wish.rank >= (_INDEX if _is_quantised(dtype) else least)
@@ -195,9 +199,6 @@ class Ranges:
         """What an operation that cannot be inverted wants of its operand."""
         op, operand = step.op, step.operands[at]
         is_real = operand.dtype.kind == "f"
-        if isinstance(op, nn.MapOp) and op.function.data == "threefry":
-            seeds = self._generator.integers(-(2**52), 2**52, operand.shape)
-            return self._around(operand.shape, seeds.astype(np.float64), 0, _INDEX)
         if isinstance(op, nn.MapOp) and functions.FUNCTIONS[op.function.data].rule == "compare":
             if op.operands[1 - at] in self._depths or operand.dtype.kind == "b":
                 return None

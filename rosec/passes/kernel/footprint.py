@@ -151,11 +151,20 @@ class Footprint:
     """Of a scatter, those along which it stores whole rows, so that no two points meet."""
 
 
+def _is_counter(value: SSAValue) -> bool:
+    """Whether it is an index that is only read as an int32, which needs no wider lanes."""
+    return isinstance(value.owner, scalar.FromIndexOp) and all(
+        isinstance(user := use.operation, scalar.ApplyOp)
+        and (user.function.data, dtype_of(user.result).name) == ("cast", "int32")
+        for use in value.uses
+    )
+
+
 def footprint_of(op: kernel.GenericOp) -> Footprint:
     varying = {
         value: frozenset(map(op.axes.index, axes)) for value, axes in dependencies(op).items()
     }
-    numbers = {v: axes for v, axes in varying.items() if v.type in DTYPES}
+    numbers = {v: axes for v, axes in varying.items() if v.type in DTYPES and not _is_counter(v)}
     if any(map(_sums_bytes, op.reductions)):
         # The 64-bit product that rescales a sum of bytes must not halve the lanes of that sum.
         numbers = {v: axes for v, axes in numbers.items() if dtype_of(v).itemsize <= 4}

@@ -80,21 +80,20 @@ def _divide_unsigned(a: Number, b: Number) -> Number:
     return select(b.equals(0), 0, select(_below(a - estimate * b, b), estimate, estimate | 1))
 
 
-def _words(x: Number) -> tuple[Number, Number]:
-    word = np.dtype(np.int32)
-    return wrap(x, word).unchecked_cast(word), (x >> 32).unchecked_cast(word)
+def _rotated(x: Number, count: int) -> Number:
+    """Leftwards. GCC 12 makes the usual form a rotation, which it cannot vectorise if signed."""
+    return ((x ^ (x >> 31)) << count) ^ (x >> (32 - count))
 
 
-def _threefry(key: Number, counter: Number) -> Number:
-    (k0, k1), (a, b) = _words(key), _words(counter)
+def _threefry(k0: Number, k1: Number, a: Number, b: Number) -> tuple[Number, Number]:
     keys = k0, k1, k0 ^ k1 ^ threefry.PARITY
     a, b = a + k0, b + k1
     for group, rotations in enumerate(threefry.ROTATIONS, 1):
         for count in rotations:
             a = a + b
-            b = ((b << count) | ((b >> (32 - count)) & (2**count - 1))) ^ a
-        a, b = a + keys[group % 3], b + keys[(group + 1) % 3] + group
-    return (b.cast(key.dtype) << 32) | (a.cast(key.dtype) & (2**32 - 1))
+            b = _rotated(b, count) ^ a
+        a, b = a + keys[group % 3], b + (keys[(group + 1) % 3] + group)
+    return a, b
 
 
 SIGNED: dict[str, Callable[..., Number]] = {
@@ -104,7 +103,8 @@ SIGNED: dict[str, Callable[..., Number]] = {
     "rem": lambda a, b: a.apply("unchecked_rem", _safe_divisor(b)),
     "shl": lambda a, count: select(_fits(count), a << _safe_count(count), 0),
     "shr": lambda a, count: a >> _safe_count(count),
-    "threefry": _threefry,
+    "threefry_first": lambda *words: _threefry(*words)[0],
+    "threefry_second": lambda *words: _threefry(*words)[1],
 }
 
 UINT64: dict[str, Callable[..., Number]] = {
