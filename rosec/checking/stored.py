@@ -35,8 +35,10 @@ def with_seed(
 ) -> list[Array]:
     """Then the seed, if the code takes one: the data set's, or else the number of each sample."""
     seed = next((each for each in interface.inputs if each.name == seed_name(interface)), None)
-    if seed is None or _has_seed(model, data):
-        return [*inputs, *data.inputs[-1:] * (seed is not None)]
+    if seed is None:
+        return [*inputs]
+    if _has_seed(model, data):
+        return [*inputs, data.inputs[-1]]
     sizes = {
         extent: size
         for argument, x in zip(interface.inputs, inputs, strict=False)

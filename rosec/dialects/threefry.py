@@ -16,8 +16,9 @@ ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24)) * 2 + ((13, 15, 26, 6),)
 
 def threefry(*words: Array) -> tuple[Array, Array]:
     """Two random words, of the two of a key and the two of a counter."""
-    k0, k1, a, b = (word.astype(np.uint32) for word in words)
-    keys = k0, k1, k0 ^ k1 ^ PARITY
+    unsigned: list[Array] = [word.astype(np.uint32) for word in words]
+    k0, k1, a, b = unsigned
+    keys: tuple[Array, ...] = k0, k1, k0 ^ k1 ^ PARITY
     a, b = a + k0, b + k1
     for group, rotations in enumerate(ROTATIONS, 1):
         for count in rotations:

@@ -126,7 +126,8 @@ def _threefry(key: Sequence[Tensor], *counter: Operand) -> list[Tensor]:
 
 def _fraction(word: Tensor, bits: int, real: DType) -> Tensor:
     """The highest bits, as those behind the point."""
-    return (apply("shr", word, 32 - bits) & (2**bits - 1)).cast(real) * 2.0**-bits
+    highest = apply("shr", word, 32 - bits) & ((1 << bits) - 1)
+    return highest.cast(real) * (1 / (1 << bits))
 
 
 def _sine(angle: Tensor) -> Tensor:

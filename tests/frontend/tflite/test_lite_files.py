@@ -48,6 +48,7 @@ def test_every_unknown_operator_is_named():
     x = g.node("CUSTOM", [g.input((2,))], g.tensor((2,)), custom="TFLite_Detection_PostProcess")
     g.give(g.node("CUSTOM", [x], g.tensor((2,), name="sine\x1b"), custom="FlexSin"))
     inner.node("UNIQUE", [], [])
+    g.node("CALL_ONCE", [], [], "CallOnce", init_subgraph_index=inner.number)
     message = refusal(file)
     assert "the custom operator TFLite_Detection_PostProcess" in message
     assert r"node 'sine\x1b' (FlexSin): FlexSin is a Flex operator" in message
