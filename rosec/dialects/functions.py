@@ -12,6 +12,7 @@ import numpy as np
 from ml_dtypes import bfloat16
 from xdsl.utils.exceptions import VerifyException
 
+from rosec.dialects import threefry
 from rosec.dialects.arrays import Array
 from rosec.dialects.status import Status
 from rosec.dialects.syntax import DType
@@ -169,6 +170,16 @@ def _high_product(nudge: int, bits: int) -> ScalarFunction:
 
 
 FUNCTIONS |= {name: _high_product(*how) for name, how in HIGH_PRODUCTS.items()}
+
+
+def _random_word(position: int) -> ScalarFunction:
+    def word(*words: Array) -> Any:
+        return threefry.threefry(*words)[position]
+
+    return ScalarFunction(4, "", word, "fixed", cost=128, signature=(_INT32, _INT32))
+
+
+FUNCTIONS |= {name: _random_word(position) for position, name in enumerate(threefry.WORDS)}
 
 LIBRARY = (
     *("sqrt", "log", "erf", "erfc", "sin", "cos", "tan", "sinh", "cosh"),

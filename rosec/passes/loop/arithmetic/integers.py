@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rosec.dialects import threefry
 from rosec.dialects.syntax import DType
 from rosec.passes.loop.arithmetic.builder import Number, select
 
@@ -79,6 +80,22 @@ def _divide_unsigned(a: Number, b: Number) -> Number:
     return select(b.equals(0), 0, select(_below(a - estimate * b, b), estimate, estimate | 1))
 
 
+def _rotated(x: Number, count: int) -> Number:
+    """Leftwards. GCC 12 makes the usual form a rotation, which it cannot vectorise if signed."""
+    return ((x ^ (x >> 31)) << count) ^ (x >> (32 - count))
+
+
+def _threefry(k0: Number, k1: Number, a: Number, b: Number) -> tuple[Number, Number]:
+    keys = k0, k1, k0 ^ k1 ^ threefry.PARITY
+    a, b = a + k0, b + k1
+    for group, rotations in enumerate(threefry.ROTATIONS, 1):
+        for count in rotations:
+            a = a + b
+            b = _rotated(b, count) ^ a
+        a, b = a + keys[group % 3], b + (keys[(group + 1) % 3] + group)
+    return a, b
+
+
 SIGNED: dict[str, Callable[..., Number]] = {
     "neg": lambda a: 0 - a,
     "abs": lambda a: a.at_least(-a),
@@ -86,6 +103,8 @@ SIGNED: dict[str, Callable[..., Number]] = {
     "rem": lambda a, b: a.apply("unchecked_rem", _safe_divisor(b)),
     "shl": lambda a, count: select(_fits(count), a << _safe_count(count), 0),
     "shr": lambda a, count: a >> _safe_count(count),
+    "threefry_first": lambda *words: _threefry(*words)[0],
+    "threefry_second": lambda *words: _threefry(*words)[1],
 }
 
 UINT64: dict[str, Callable[..., Number]] = {
