@@ -2,6 +2,7 @@
 #
 #   make demo          compile, run, check and time the example for fortran, llvm and mcu
 #   make test          pytest and lit
+#   make exporters     install PyTorch and scikit-learn, so that make test runs their examples
 #   make lint          ruff, the direction of imports, and mypy
 #   make bench         speed beside other runtimes, on the .onnx files in WORKLOADS
 #   make bench-mcu     instructions, RAM and code on an emulated Cortex-M, for MODELS/mcu and MODELS/layers
@@ -41,7 +42,7 @@ TEST_TOOLS := $(TARGET_TOOLS) $(RISCV_TOOLS) $(AARCH64_TOOLS) g++ clang-19 flang
 NEWER_TOOLS := flang-22 clang-22 llvm-22-linker-tools
 CONDA_COMPILERS := gfortran-16 $(if $(filter x86_64,$(shell uname -m)),ifx)
 
-.PHONY: demo test-tools test lint bench bench-mcu bench-derivatives scale models fuzz compilers conformance
+.PHONY: demo exporters test-tools test lint bench bench-mcu bench-derivatives scale models fuzz compilers conformance
 
 demo: $(VENV)/extra-verify
 	@scripts/system-tools.sh $(TARGET_TOOLS)
@@ -49,6 +50,8 @@ demo: $(VENV)/extra-verify
 
 test-tools:
 	@scripts/system-tools.sh $(TEST_TOOLS)
+
+exporters: $(VENV)/exporters
 
 test: $(VENV)/extra-test test-tools
 	$(BIN)/lit -sv tests/lit
@@ -118,9 +121,16 @@ $(VENV)/extra-%: pyproject.toml | $(BIN)/pip
 	$(INSTALL) --editable '.[$*]'
 	@touch $@
 
-# PyTorch's CPU build for Linux is on its own index. OpenVINO's dependencies include telemetry.
+# PyTorch's CPU build for Linux is on its own index.
+WITH_TORCH = $(INSTALL) --editable '.[$(1)]' 2>/dev/null || \
+	$(INSTALL) --editable '.[$(1)]' --extra-index-url https://download.pytorch.org/whl/cpu
+
+$(VENV)/exporters: pyproject.toml | $(BIN)/pip
+	$(call WITH_TORCH,exporters)
+	@touch $@
+
+# OpenVINO's dependencies include telemetry.
 $(VENV)/peers: pyproject.toml | $(BIN)/pip
-	$(INSTALL) --editable '.[bench]' 2>/dev/null || \
-		$(INSTALL) --editable '.[bench]' --extra-index-url https://download.pytorch.org/whl/cpu
+	$(call WITH_TORCH,bench)
 	$(INSTALL) --no-deps openvino
 	@touch $@

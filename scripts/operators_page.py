@@ -12,6 +12,7 @@ from pathlib import Path
 import onnx
 
 from rosec.frontend import operator_names
+from rosec.frontend.tflite.signed import COMPUTING
 from rosec.frontend.tflite.table import operators as lite_operators
 from scripts.tally import Outcome, Verdict
 
@@ -72,13 +73,14 @@ def operators_page(
 
 def lite_section() -> str:
     rows = [
-        [name, ", ".join(each.types) or "any", each.note]
+        [name, ", ".join([*each.types, *["uint8"] * (name in COMPUTING)]) or "any", each.note]
         for name, each in sorted(lite_operators().items())
     ]
     sections = [
         _LITE_HEADING,
         f"rosec defines {len(rows)} of their operators. The types are those of the activations:"
-        " int8 and int16 are quantised, and both take int8 weights. Any other operator, type or"
+        " int8 and int16 are quantised, and both take int8 weights. uint8 is"
+        " [TensorFlow 1's quantisation](tflite.md#older-uint8-models). Any other operator, type or"
         " option is refused by name, except Micro's [signal operators](tflite.md#audio)."
         " [TensorFlow Lite and circle](tflite.md) says how they are checked.",
         _table(["Operator", "Types", "Notes"], rows),

@@ -76,7 +76,7 @@ def _from_onnx(
 
     def call(inputs: Sequence[Array]) -> list[Array]:
         outputs = dict(zip(names, runtime.run(feed_of(model, options, alone, inputs)), strict=True))
-        return [outputs[argument.name] for argument in alone.outputs]
+        return reference.with_indices([outputs[each.name] for each in alone.outputs], alone)
 
     def run(streams: Sequence[Stream]) -> list[Stream]:
         return [_fed_back(call, alone, stream) for stream in streams]

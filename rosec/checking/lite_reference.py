@@ -22,6 +22,7 @@ from rosec.checking.reference import NoReferenceError
 from rosec.frontend.tflite.file import Declared, LiteModel
 from rosec.frontend.tflite.graph import label
 from rosec.frontend.tflite.model import saved_shapes_hold
+from rosec.frontend.tflite.signed import computes_in_uint8
 from rosec.frontend.tflite.table import QUANTIZED
 from rosec.harness.arrays import Array
 
@@ -115,6 +116,8 @@ class Micro(LiteRuntime):
 
     def __init__(self, model: LiteModel) -> None:
         super().__init__(model)
+        if computes_in_uint8(model):
+            raise NoReferenceError(f"{self.title} has no uint8 kernels")
         # It would run either of these, and give wrong numbers without a word.
         if model.has_dynamic_range:
             raise NoReferenceError(f"{self.title} has no dynamic-range quantisation")

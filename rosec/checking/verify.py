@@ -11,7 +11,9 @@ from rosec.checking.expectations import expected_outputs, input_types
 from rosec.checking.inputs import chosen_inputs
 from rosec.checking.judging import Judge
 from rosec.checking.lite_reference import Stream
-from rosec.driver.compilation import Source, compile_model
+from rosec.checking.reference import has_strings, with_indices
+from rosec.dialects.interface import Interface
+from rosec.driver.compilation import Source, compile_model, import_module
 from rosec.driver.compilation import loaded as loaded
 from rosec.driver.probing.coverage import BlindSpots
 from rosec.errors import RosecError
@@ -114,7 +116,10 @@ def verify_case(
                 programs[key] = program, Judge(model, fixed, program.manifest, case.rule)
             program, judge = programs[key]
             calls = [program.manifest.call_with([*inputs.values()]).inputs]
-            trial = Trial(model, fixed, calls, data.outputs, judge.rule, place, checks)
+            outputs = data.outputs
+            if any(map(has_strings, outputs)):
+                outputs = with_indices(outputs, Interface.of(import_module(model, fixed)))
+            trial = Trial(model, fixed, calls, outputs, judge.rule, place, checks)
             results[data.label] = _check(program, judge, trial)
             streams[judge].append(calls)
     descriptions = "; ".join(dict.fromkeys(each.description for each, _ in programs.values()))

@@ -43,7 +43,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--shape",
-        type=_shape,
+        type=input_shape,
         action="append",
         default=[],
         metavar="INPUT=N,N,...",
@@ -169,10 +169,10 @@ def options_from(args: argparse.Namespace, target: str) -> Options:
     offered = _PASSED_AS_GIVEN & vars(args).keys()
     options = Options(
         target=target,
-        dims=_unique("--dim", args.dim),
-        shapes=_unique("--shape", args.shape),
-        bind=_load_bindings(_unique("--bind", args.bind)),
-        state=_unique("--state", args.state),
+        dims=unique("--dim", args.dim),
+        shapes=unique("--shape", args.shape),
+        bind=_load_bindings(unique("--bind", args.bind)),
+        state=unique("--state", args.state),
         derivatives_of=tuple(vars(args).get("derivatives_of") or ()),
         derivatives_by=tuple(vars(args).get("derivatives_by") or ()),
         **{option: getattr(args, option) for option in offered},
@@ -219,7 +219,7 @@ def _load_bindings(files: dict[str, Path]) -> dict[str, Array]:
     return {name: load_array(path, name) for name, path in files.items()}
 
 
-def _unique(option: str, pairs: Iterable[tuple[str, Value]]) -> dict[str, Value]:
+def unique(option: str, pairs: Iterable[tuple[str, Value]]) -> dict[str, Value]:
     values: dict[str, Value] = {}
     for name, value in pairs:
         if values.setdefault(name, value) != value:
@@ -253,7 +253,7 @@ def _dim(text: str) -> tuple[str, int]:
     return name, _whole_number(value)
 
 
-def _shape(text: str) -> tuple[str, tuple[int, ...]]:
+def input_shape(text: str) -> tuple[str, tuple[int, ...]]:
     name, value = _assignment(text)
     return name, tuple(map(_whole_number, value.split(","))) if value else ()
 

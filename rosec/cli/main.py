@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from rosec.cli.arguments import options_from
-from rosec.cli.commands import bench, compile, inspect, run, verify, weights
+from rosec.cli.commands import bench, compile, convert, inspect, run, verify, weights
 from rosec.cli.errors import exit_status
 from rosec.cli.watching import progress_on_terminal, remarks
 from rosec.driver.compilation import pipeline_text, quantized
@@ -17,6 +17,9 @@ _COMMANDS = {"verify": verify, "run": run, "bench": bench, "inspect": inspect, "
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = [*(sys.argv[1:] if arguments is None else arguments)]
+    if words[:1] == ["convert"]:  # It compiles nothing, so it has none of the others' options.
+        given = convert.make_parser().parse_args(words[1:])
+        return exit_status("rosec", lambda: convert.execute(given))
     command = _COMMANDS[words.pop(0)] if words and words[0] in _COMMANDS else compile
     args = command.make_parser().parse_intermixed_args(words)
     # IR is many small objects that live to the end; at the default rate they are scanned in vain.

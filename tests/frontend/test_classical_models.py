@@ -6,9 +6,14 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node
-from small_models import Input, agrees, floats, normal, one_node, refusal
+from small_models import Input, agrees, floats, normal, one_node, parse, reference, refusal
 
+from rosec.checking.cases import Case, DataSet
+from rosec.checking.expectations import expected_outputs
+from rosec.checking.verify import verify_case
 from rosec.dialects.interface import Interface
+from rosec.harness.build import Place
+from rosec.options import Options
 
 ML = "ai.onnx.ml"
 X = normal(30, 3)
@@ -61,9 +66,39 @@ def test_linear_classifier(transform):
     agrees(*ml("LinearClassifier", X, outputs=2, classlabels_ints=[7, 3, 5], **weights))
 
 
-def test_string_labels_are_refused():
-    model, _ = ml("LinearClassifier", X, coefficients=numbers(6), classlabels_strings=["a", "b"])
-    assert "integer labels" in refusal(model)
+def test_a_string_label_is_an_index():
+    names = ["snow", "ice", "rain"]
+    weights = {"coefficients": numbers(9), "intercepts": numbers(3)}
+    model, inputs = ml("LinearClassifier", X, outputs=2, classlabels_strings=names, **weights)
+    strings, scores = reference(model, inputs)
+    module = agrees(model, inputs, [np.int64([*map(names.index, strings)]), scores])
+    assert json.loads(Interface.of(module).extras) == {"labels": {"y0": names}}
+
+
+CHOSEN_BY_NAME = """
+g (float[batch, 3] x) => (%s[batch] y) <string[3] names = {"7", "2", "7"}, int64[1] flat = {-1}> {
+    best = ArgMax<axis = 1>(x)
+    row = ai.onnx.ml.ArrayFeatureExtractor(names, best)
+    name = Reshape(row, flat)
+    y = Cast<to = %d>(name)
+}"""
+
+
+def test_verify_compares_labels_that_are_looked_up():
+    model = parse(CHOSEN_BY_NAME % ("string", TensorProto.STRING))
+    (strings,) = reference(model, [X])
+    agrees(model, [X], [np.int64(strings == "2")])
+    options = Options("llvm")
+    _, [[[indices]]] = expected_outputs(model, options, [[[X]]])
+    assert np.array_equal(indices, strings == "2")
+    for stored, passes in ((strings, True), (np.roll(strings, 1), False)):
+        case = Case([DataSet("stored", [X], [stored])])
+        assert verify_case(model, options, case, Place.JIT).passed == passes
+
+
+def test_an_index_is_not_taken_for_its_string():
+    model = parse(CHOSEN_BY_NAME % ("int64", TensorProto.INT64))
+    assert "string tensors are not supported" in refusal(model)
 
 
 def test_zip_map_is_an_array_with_labels():
@@ -80,6 +115,31 @@ def test_support_vectors(kernel):
         weights = {"coefficients": numbers(5 * classes - 5), "rho": numbers(2 * classes - 3)}
         labels = {"classlabels_ints": [4, 6, 8][:classes], "vectors_per_class": counts}
         agrees(*ml("SVMClassifier", X, outputs=2, **weights, **labels, **common))
+
+
+def calibrated(classes, steepness):
+    pairs, labels = classes * (classes - 1) // 2, {"classlabels_ints": [*range(classes)]}
+    vectors = {"support_vectors": numbers(6 * classes), "vectors_per_class": [2] * classes}
+    weights = {"coefficients": numbers(2 * classes * (classes - 1)), "rho": numbers(pairs)}
+    platt = {"prob_a": (-steepness * abs(normal(pairs))).tolist(), "prob_b": numbers(pairs)}
+    kernel = {"kernel_type": "RBF", "kernel_params": [0.4, 0.0, 3.0]}
+    return ml("SVMClassifier", X, outputs=2, **labels, **vectors, **weights, **platt, **kernel)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 4, 9])
+@pytest.mark.parametrize("steepness", [1, 8])
+def test_probabilities_of_support_vectors(classes, steepness):
+    agrees(*calibrated(classes, steepness))
+
+
+def test_probabilities_keep_samples_apart(check_model):
+    check_model(*calibrated(3, 2), reproducible=True)
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean"])
+def test_distances(metric):
+    operands = Input(X, ["batch", 3]), normal(5, 3)
+    agrees(*one_node("CDist", *operands, metric=metric, domain="com.microsoft", opset=1))
 
 
 FOREST = {

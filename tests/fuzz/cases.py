@@ -18,6 +18,7 @@ from hypothesis.database import InMemoryExampleDatabase
 from tests.fuzz.graph import MOST_ELEMENTS, Graph, UnsuitableError, names_read, require
 from tests.fuzz.steps import arithmetic as a
 from tests.fuzz.steps import control as c
+from tests.fuzz.steps import fused as f
 from tests.fuzz.steps import layers as n
 from tests.fuzz.steps import motifs as m
 from tests.fuzz.steps import quantized as q
@@ -32,6 +33,7 @@ WINDOWS = (n.convolution, n.convolution, n.pooling, n.transposed_convolution, n.
 LAYERS = (n.dense, n.dense, n.product, n.normalization, n.recurrence)
 QUANTIZED = (q.quantized_dense, q.quantized_convolution, q.quantized_join, q.quantized_step)
 BLOCKS = (m.wide_convolution, m.residual_block, m.pooled_convolution)
+FUSED = (f.dense, f.convolution, f.product, f.gelu, f.skip_normalization, f.distances)
 ODDITIES = (m.through_empty, m.through_double)
 CONTROL = (c.branch, c.loop, c.scan)
 
@@ -41,7 +43,7 @@ THEMES = {
         *(*ELEMENTWISE, *REDUCTIONS, *VIEWS, *MOVES, *INTEGERS),
         *(*WINDOWS, *LAYERS, *CONTROL, *ODDITIES, q.quantize, q.quantized_step),
     ),
-    "layers": (*LAYERS * 2, *ELEMENTWISE, *REDUCTIONS, *VIEWS, m.bottleneck, m.last_state),
+    "layers": (*LAYERS * 2, *ELEMENTWISE, *REDUCTIONS, *VIEWS, *FUSED, m.bottleneck, m.last_state),
     "images": (*WINDOWS, *BLOCKS, a.activation, a.binary, n.normalization, *VIEWS, v.padding),
     "integers": (*INTEGERS * 2, *ELEMENTWISE, a.reduction, a.ranking, n.dense, *VIEWS, *MOVES),
     "quantized": (*QUANTIZED * 2, m.pruned_layers, q.as_bytes, v.reshape, v.transpose),

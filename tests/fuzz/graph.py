@@ -147,11 +147,16 @@ class Graph:
         `rounds` says that the result may be rounded even if the operands are exact. `captured` is
         what the node's own graphs read.
         """
-        require(defs.has(operator, self.opset))
+        domain, _, operator = operator.rpartition(".")
+        require(domain or defs.has(operator, self.opset))
         values = [x if x is None or isinstance(x, Value) else self.constant(x) for x in operands]
         names = [f"v{next(self._names)}" for _ in range(outputs)]
         node = helper.make_node(
-            operator, [x.name if x else "" for x in values], names, **attributes
+            operator,
+            [x.name if x else "" for x in values],
+            names,
+            domain=domain or None,
+            **attributes,
         )
         read = [*dict.fromkeys([*filter(None, values), *captured])]
         try:
@@ -162,7 +167,7 @@ class Graph:
         return results[0] if outputs == 1 else results
 
     def model(self, graph):
-        opsets = [helper.make_opsetid("", self.opset)]
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def finished(self, outputs):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from rosec.cli.commands import bench, compile, inspect, run, verify, weights
+from rosec.cli.commands import bench, compile, convert, inspect, run, verify, weights
 from rosec.harness.tools import find_tool
 from tests.manual.pages import PAGES, ROOT, anchors_in, blocks_in, prose_of
 from tests.manual.reader import Reader
@@ -72,7 +72,7 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors_in(goal.read_text()), f"{path}#{anchor}"
 
 
-@pytest.mark.parametrize("command", [compile, verify, run, bench, inspect, weights])
+@pytest.mark.parametrize("command", [compile, verify, run, bench, inspect, weights, convert])
 def test_the_manual_has_every_option(command):
     def options_in(text):
         return {*re.findall(r"--[a-z-]+", text)}

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from rosec.checking.diagnosis import graphs
 from rosec.checking.expectations import feed_of, lite_runtimes
 from rosec.checking.lite_reference import Stream
-from rosec.checking.reference import NoReferenceError
+from rosec.checking.reference import NoReferenceError, has_strings
 from rosec.dialects.arrays import Array
 from rosec.dialects.interface import Interface
 from rosec.frontend import LiteModel, Model
@@ -55,7 +55,8 @@ def _of_onnx(model: onnx.ModelProto, feed: Mapping[str, Array]) -> NodeValues:
     # Exporters declare wrong shapes.
     del graph.output[:], graph.value_info[:]
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    values = dict(zip(names, OnnxRuntime(exposed).run(feed), strict=True))
+    arrays = zip(names, OnnxRuntime(exposed).run(feed), strict=True)
+    values = {name: array for name, array in arrays if not has_strings(array)}
     return [
         (label(node), [values[name] for name in node.output if name in values])
         for node in graph.node

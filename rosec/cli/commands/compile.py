@@ -16,6 +16,7 @@ other commands, each with its own --help:
   rosec run MODEL INPUT...          run it now; needs no system compiler
   rosec bench MODEL --target=...    time a sample, or count instructions on Cortex-M
   rosec weights MODEL -o FILE       its weights file alone; with --from, back to ONNX
+  rosec convert FILE -o NEW.onnx    from a TorchScript or torch.export file
   rosec-opt FILE.mlir -p PASS,...   run any pass on textual IR
 
 exit status: 0 done; 1 the model was refused or a comparison failed; 2 wrong usage"""

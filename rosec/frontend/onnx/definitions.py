@@ -18,6 +18,7 @@ from rosec.frontend.onnx.order import describe
 from rosec.frontend.onnx.table import (
     ML,
     OLDEST_OPSET,
+    QONNX,
     Operator,
     find_operator,
     find_schema,
@@ -31,6 +32,9 @@ Functions: TypeAlias = Mapping[tuple[str, str, str], FunctionProto]
 _DATA_DEPENDENT = {"NonMaxSuppression", "ImageDecoder"}
 
 
+_OTHER_NAMES = {"ai.onnx": "", "finn.custom_op.general": QONNX, "onnx.brevitas": QONNX}
+
+
 @dataclass(frozen=True)
 class Definition:
     meaning: Operator | FunctionProto | OpSchema
@@ -40,11 +44,12 @@ class Definition:
 
 
 def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
+    return _OTHER_NAMES.get(name, name)
 
 
 def opsets_of(owner: onnx.ModelProto | FunctionProto) -> dict[str, int]:
     opsets = {_domain(entry.domain): entry.version for entry in owner.opset_import}
+    opsets.setdefault(QONNX, 1)  # Its own tools need no import of it.
     newest = {"": onnx.defs.onnx_opset_version(), ML: onnx.defs.onnx_ml_opset_version()}
     for domain, version in opsets.items():
         check(
@@ -95,6 +100,11 @@ def _defaults(domain: str, name: str, opset: int) -> dict[str, AttributeProto]:
 
 
 def _why_unsupported(domain: str, name: str, opset: int, schema: OpSchema | None) -> str:
+    if domain == "com.microsoft.nchwc":
+        return (
+            "ONNX Runtime laid this layer out for one processor; use the original model, "
+            "or save it at the level ORT_ENABLE_EXTENDED"
+        )
     if schema is None and domain not in ("", ML):
         return (
             f"the operator of custom domain '{domain}' has no definition; "

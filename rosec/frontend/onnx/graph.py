@@ -18,12 +18,13 @@ from rosec.frontend import known
 from rosec.frontend.faults import refusing
 from rosec.frontend.onnx import definitions
 from rosec.frontend.onnx.definitions import Definition, Functions, Opsets
+from rosec.frontend.onnx.labels import keeps_strings, moved_labels, stored_labels
 from rosec.frontend.onnx.order import describe, in_order, label, names_read
 from rosec.frontend.onnx.parameters import Key, learned_attributes
 from rosec.frontend.onnx.ranks import UnsureRanks
 from rosec.frontend.onnx.table import Operator
 from rosec.frontend.onnx.tensors import element_type, to_array
-from rosec.frontend.onnx.values import Unavailable, Value
+from rosec.frontend.onnx.values import Labels, Unavailable, Value
 
 _LONGEST_SHAPE_TENSOR = 64
 
@@ -62,6 +63,11 @@ class Scope:
         """A function has names of its own, and none of its numbers is a parameter."""
         return constant(array) if self.prefix else stored(key, array)
 
+    def tensor(self, name: str, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Value:
+        if isinstance(tensor, onnx.TensorProto) and tensor.data_type == onnx.TensorProto.STRING:
+            return stored_labels(tensor)
+        return self.stored(name, to_array(tensor))
+
     def read(self, name: str) -> Value:
         check(not name or name in self.values, f"nothing defines '{name}'")
         value = self.values[name] if name else None
@@ -96,7 +102,7 @@ def import_graph(graph: onnx.GraphProto, scope: Scope) -> list[Value]:
         if name not in scope.values.maps[0]:
             with current().located(str(name)):
                 try:
-                    scope.values[name] = scope.stored(name, to_array(tensor))
+                    scope.values[name] = scope.tensor(name, tensor)
                 except RosecError as error:
                     scope.values[name] = Unavailable(str(error))
     return _import_nodes(graph.node, [value.name for value in graph.output], scope)
@@ -138,7 +144,7 @@ def _import_node(node: NodeProto, scope: Scope) -> Sequence[Value] | None:
         if not isinstance(definition.meaning, Operator):
             return _expand(definition, node, inputs, attributes, name, scope)
         if node.op_type == "Constant" and "value" in attributes and not scope.prefix:
-            return [scope.stored(node.output[0], to_array(attributes["value"].t))]
+            return [scope.tensor(node.output[0], attributes["value"].t)]
         attributes = {**definition.defaults, **attributes}
         results = _apply(definition.meaning, definition.opset, node, inputs, attributes, scope)
         tensors = [value for value in inputs if isinstance(value, Tensor)]
@@ -187,6 +193,12 @@ def _apply(
 ) -> list[Value]:
     while inputs and inputs[-1] is None and not node.input[len(inputs) - 1]:
         inputs = inputs[:-1]
+    if labels := moved_labels(node, inputs):
+        if keeps_strings(node):
+            return [labels]
+        (moved,) = _apply(operator, opset, node, [labels.indices, *inputs[1:]], attributes, scope)
+        assert isinstance(moved, Tensor)
+        return [Labels(moved, labels.names)]
     plain = all(value is None or isinstance(value, Tensor) for value in inputs)
     check(plain or operator.structured, "it takes tensors, not sequences")
     halves = operator.wide and any(_has_type(value, np.float16) for value in inputs)

@@ -24,7 +24,7 @@ from rosec.frontend.onnx.parameters import numbers_of, parameters_of, trained_ke
 from rosec.frontend.onnx.scales import scales_of
 from rosec.frontend.onnx.separating import separated
 from rosec.frontend.onnx.tensors import element_type
-from rosec.frontend.onnx.values import Unavailable
+from rosec.frontend.onnx.values import Labels, Unavailable
 from rosec.frontend.options import ImportOptions
 from rosec.frontend.signature import DeclaredInput
 
@@ -92,8 +92,10 @@ def _import(
             raise Faults(faults + error.lines) from None
     if faults:
         raise Faults(faults)
-    outputs, values, labels = [], [], {}
+    outputs, values, labels = [], [], dict[str, Sequence[int | str]]()
     for declared, result in zip(model.graph.output, results, strict=True):
+        if isinstance(result, Labels):
+            labels[str(declared.name)], result = result.names, result.indices
         if not isinstance(result, Tensor):
             raise RosecError(
                 f"output '{declared.name}' is not a tensor; only tensors are supported"

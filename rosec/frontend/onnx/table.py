@@ -19,6 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 ML = "ai.onnx.ml"
 MICROSOFT = "com.microsoft"
+QONNX = "qonnx.custom_op.general"
 OLDEST_OPSET = 7
 
 

@@ -28,6 +28,14 @@ class Growing:
     appended: tuple[Tensor, ...] = ()
 
 
+@dataclass(frozen=True)
+class Labels:
+    """A tensor of strings, each of which is one of `names`."""
+
+    indices: Tensor
+    names: tuple[str, ...]
+
+
 TensorSequence: TypeAlias = tuple[Tensor, ...] | Rows | Growing
-Value: TypeAlias = Tensor | TensorSequence | Unavailable | None
+Value: TypeAlias = Tensor | TensorSequence | Labels | Unavailable | None
 """None is an empty optional, or an input that was left out."""

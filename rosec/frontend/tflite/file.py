@@ -44,6 +44,8 @@ class Declared:
     channel_axis: int
     is_variable: bool
     is_sparse: bool
+    was_unsigned: bool = False
+    """Whether it stands for a uint8 tensor of the file. Some of those kernels round otherwise."""
 
     @property
     def dtype(self) -> DType:

@@ -120,6 +120,12 @@ class Target:
     def rescaled(self, sums: Tensor, real: ArrayLike) -> Tensor:
         return self.multiplied(sums, *quantize_multiplier(real))
 
+    def rescaled_once(self, sums: Tensor, real: ArrayLike) -> Tensor:
+        """With one rounding. A factor that is larger by its last bit takes ties away from zero."""
+        multiplier, shift = quantize_multiplier(np.multiply(real, 1 + 2.0**-30))
+        limits = self.grid.zero, self.low, self.high
+        return requantize(sums, multiplier, shift, self.dtype, *limits, "up")
+
     def rescaled_as_wide(self, sums: Tensor, real: ArrayLike) -> Tensor:
         """int32 sums, rounded as those of 64 bits are."""
         multiplier, shift = quantize_multiplier(real)

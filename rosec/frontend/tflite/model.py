@@ -18,6 +18,7 @@ from rosec.frontend.signature import BATCH, DeclaredInput, add_argument, add_inp
 from rosec.frontend.tflite.file import Declared, LiteModel
 from rosec.frontend.tflite.graph import Walk, check_operators
 from rosec.frontend.tflite.parameters import parameters_of, trained_tensors
+from rosec.frontend.tflite.signed import in_int8
 from rosec.frontend.tflite.values import element_type
 from rosec.frontend.tflite.variables import first_values, variable_name, written_by
 
@@ -69,12 +70,14 @@ def _limits_batch(interface: Interface) -> bool:
 
 
 def _import(walk: Walk, options: ImportOptions) -> ModuleOp:
-    model, graph, builder = walk.model, walk.model.subgraphs[0], Builder(options.float_type)
+    model, builder = walk.model, Builder(options.float_type)
     parameters = None
     if options.replaceable:
         parameters, numbers = parameters_of(model)
         parameters = replace(parameters, precision=options.float_type)
         builder.parameter_numbers = dict(numbers.items())
+    walk.model = model = in_int8(model)
+    graph = model.subgraphs[0]
     if options.retrainable:
         builder.trained_keys = trained_tensors(model)
     with builder.active():

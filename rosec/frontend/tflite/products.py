@@ -51,14 +51,17 @@ def layer(
     dtype = np.dtype(np.int64 if is_wide else np.int32)
     if offset is not None:
         check(offset.dtype == dtype, f"its bias must be {dtype}, not {offset.dtype}")
-    real = x.grid.scale * scales / target.scale
+    # LiteRT's convolutions of uint8 multiply the two scales in float32.
+    unit = x.grid.scale * scales
+    real = (unit.astype("f4").astype("f8") if out.was_unsigned and space else unit) / target.scale
     real = np.tile(real, copies).reshape(-1, *[1] * space) if len(real) > 1 else real[0]
     reach = _reach(weight, zeros, filter_axis)
     if is_wide and _fits_int32(x, reach, bias, real):
         sums = product(x.centered(), stored)
         return target.rescaled_as_wide(sums if offset is None else sums + offset.cast("i4"), real)
     sums = sums_of(product, x.centered(), stored, is_wide, reach)
-    return target.rescaled(sums if offset is None else sums + offset, real)
+    rescaled = target.rescaled_once if out.was_unsigned and not space else target.rescaled
+    return rescaled(sums if offset is None else sums + offset, real)
 
 
 def _fits_int32(x: Input, reach: float, bias: Input | None, real: Array) -> bool:

@@ -94,6 +94,9 @@ class Maker:
         size = 1 / math.sqrt(math.prod(shape) / shape[axis or 0])
         if self.is_float and not self.is_dynamic:
             return self.g.constant(self.dice.normal(0, size, shape), "float32")
+        if self.dtype == "uint8":
+            grid = float(np.float32(self.dice.uniform(1, 2) * size / 128)), self.grid()[1]
+            return self.g.constant(self.dice.integers(0, 256, shape), "uint8", grid)
         most = np.iinfo(dtype).max
         scales = self.dice.uniform(1, 2, 1 if axis is None else shape[axis]) * size / most
         values = self.dice.integers(-most, most + 1, shape)
@@ -269,6 +272,7 @@ def _(m):
 @case("activations", "LOGISTIC", "TANH")
 def _(m):
     grid = {"int8": (1 / 256, -128) if m.operator == "LOGISTIC" else (1 / 128, 0)}
+    grid["uint8"] = grid["int8"][0], grid["int8"][1] + 128
     grid = None if m.is_float else grid.get(m.dtype, (2**-15, 0))
     inputs = [m.input(9, reach=m.pick(1, 6, 30))]
     if m.dtype == "int16":
@@ -282,6 +286,7 @@ def _(m):
     results = {
         "float32": [("float32", None)],
         "int8": [("int8", (2**-8, -128)), ("int16", (2**-16, -32768))],
+        "uint8": [("uint8", (2**-8, 0))],
         "int16": [("int16", (2**-15, 0))],
     }
     return [
@@ -293,6 +298,7 @@ def _(m):
 @case("activations", "LOG_SOFTMAX", "L2_NORMALIZATION", on=("float32", "int8"))
 def _(m):
     kind, grid = ("L2Norm", (1 / 128, 0)) if "L2" in m.operator else (None, (1 / 16, 127))
+    grid = grid[0], grid[1] + 128 * (m.dtype == "uint8")
     x = m.input(m.pick(1, 7, 40), reach=m.pick(1, 6, 30))
     return m.node([x], m.g.tensor(x.shape, m.dtype, None if m.is_float else grid), kind)
 
@@ -687,6 +693,15 @@ def _(m):
     body.give(body.node("ADD", [old, -2], body.like(old), "Add"), same, y)
     options = {"cond_subgraph_index": test.number, "body_subgraph_index": body.number}
     return m.node(values, [*map(m.g.like, values)], "While", **options)
+
+
+def unsigned_cases(operators):
+    """The int8 cases of these operators in uint8, which only LiteRT runs."""
+    return [
+        Case(f"{name}-uint8", each.family, each.build, "uint8", ("litert",))
+        for each in CASES
+        if each.dtype == "int8" and (name := each.name.partition("-")[0]) in operators
+    ]
 
 
 def side_by_side(cases, rows, seed, training=None):

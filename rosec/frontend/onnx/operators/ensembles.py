@@ -18,11 +18,12 @@ from rosec.frontend.onnx.operators.estimators import (
     Integers,
     as_samples,
     best_label,
-    integer_labels,
+    classes_of,
     transformed,
 )
 from rosec.frontend.onnx.operators.features import single
 from rosec.frontend.onnx.table import ML, operator
+from rosec.frontend.onnx.values import Labels
 from rosec.frontend.trees import Forest
 
 _AGGREGATES: dict[str, tuple[str, np.ufunc, float]] = {
@@ -173,8 +174,8 @@ def tree_classifier(
     classlabels_int64s: Integers = (),
     classlabels_strings: Sequence[str] = (),
     **lists: Any,
-) -> list[Tensor]:
-    classes, x = integer_labels(classlabels_int64s, classlabels_strings), _samples(x, lists)
+) -> list[Tensor | Labels]:
+    classes, x = classes_of(classlabels_int64s, classlabels_strings), _samples(x, lists)
     (forest, votes), base = _read_by_ids(lists, "class"), _numbers(lists, "base_values")
     if len(classes) == 1:
         check((votes.weights >= 0).all() and (base >= 0).all(), ONE_CLASS)

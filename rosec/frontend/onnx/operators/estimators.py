@@ -6,16 +6,20 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rosec.building.builder import check, check_choice, choose, current
+from rosec.building.builder import agree, check, check_choice, choose, current
 from rosec.building.tensor import Tensor, concat, constant, contract, scalar, where
-from rosec.frontend.formulas import exp, position_of, sigmoid, softmax, tanh
+from rosec.frontend.coupling import coupled
+from rosec.frontend.formulas import clamp, exp, position_of, sigmoid, softmax, sqrt, tanh
 from rosec.frontend.onnx.operators.elementwise import power
 from rosec.frontend.onnx.operators.features import Learned, like, real, single
-from rosec.frontend.onnx.table import ML, operator
+from rosec.frontend.onnx.table import MICROSOFT, ML, operator
+from rosec.frontend.onnx.values import Labels
 
 Floats = Sequence[float]
 Integers = Sequence[int]
+Classes = Integers | Sequence[str]
 
+_LEAST_PROBABILITY = 1e-7
 ONE_CLASS = "it has one label, and ONNX does not say what a score against it gives; list both"
 
 
@@ -54,18 +58,17 @@ def _affine(x: Tensor, coefficients: Learned, intercepts: Learned, count: int) -
     return y + like(y, intercepts).conform([count])
 
 
-def integer_labels(integers: Integers, strings: Sequence[str]) -> Integers:
-    check(
-        not strings,
-        "its labels are strings, and string tensors are not supported; fit it with integer labels",
-    )
-    check(integers, "it has no labels")
-    return integers
+def classes_of(integers: Integers, strings: Sequence[str]) -> Classes:
+    check(bool(integers) != bool(strings), "it needs labels: either integers or strings")
+    return integers or strings
 
 
-def best_label(scores: Tensor, classes: Integers) -> Tensor:
-    scores = scores.conform([scores.shape[0], len(classes)])
-    return constant(classes, np.int64).take(0, position_of("max", scores, 1).squeeze(1))
+def best_label(scores: Tensor, classes: Classes) -> Tensor | Labels:
+    best = position_of("max", scores.conform([scores.shape[0], len(classes)]), 1).squeeze(1)
+    if isinstance(classes[0], str):
+        check(len(set(classes)) == len(classes), "two classes have the same label")
+        return Labels(best, tuple(map(str, classes)))
+    return constant(classes, np.int64).take(0, best)
 
 
 @operator("LinearRegressor", domain=ML)
@@ -86,8 +89,8 @@ def linear_classifier(
     intercepts: Learned = (),
     classlabels_ints: Integers = (),
     classlabels_strings: Sequence[str] = (),
-) -> list[Tensor]:
-    classes = integer_labels(classlabels_ints, classlabels_strings)
+) -> list[Tensor | Labels]:
+    classes = classes_of(classlabels_ints, classlabels_strings)
     check(len(classes) > 1, ONE_CLASS)
     count = intercepts.size if isinstance(intercepts, Tensor) else len(intercepts)
     check(count in (0, len(classes)), "it needs a row of coefficients for each class")
@@ -95,14 +98,24 @@ def linear_classifier(
     return [best_label(scores, classes), single(transformed(scores, post_transform))]
 
 
+@operator("CDist", domain=MICROSOFT)
+def distances(a: Tensor, b: Tensor, *, metric: str = "sqeuclidean") -> Tensor:
+    """From each row of `a` to each of `b`."""
+    check_choice("metric", metric, "sqeuclidean", "euclidean")
+    check(a.rank == b.rank == 2, "both inputs must be matrices")
+    agree(a.shape[1], b.shape[1], "the rows differ in length")
+    # Expanding the square into products would cancel digits between rows that are close.
+    difference = a.unsqueeze(1) - b
+    squares = (difference * difference).reduce("add", [2])
+    return sqrt(squares, kink="flat") if metric == "euclidean" else squares
+
+
 def _kernel(x: Tensor, vectors: Floats, count: int, kind: str, parameters: Floats) -> Tensor:
     """`[samples, support vectors]`"""
     check_choice("kernel_type", kind, "LINEAR", "POLY", "RBF", "SIGMOID")
     gamma, offset, degree = parameters or (0, 0, 0)
     if kind == "RBF":
-        # Expanding the square into products would cancel digits near a support vector.
-        difference = x.unsqueeze(1) - constant(np.reshape(vectors, (count, -1)), x.dtype)
-        return exp((difference * difference).reduce("add", [2]) * -gamma)
+        return exp(distances(x, constant(np.reshape(vectors, (count, -1)), x.dtype)) * -gamma)
     products = _products(x, vectors, count)
     if kind == "LINEAR":
         return products
@@ -145,11 +158,10 @@ def svm_classifier(
     classlabels_strings: Sequence[str] = (),
     prob_a: Floats = (),
     prob_b: Floats = (),
-) -> list[Tensor]:
+) -> list[Tensor | Labels]:
     """One decision for each pair of classes, which is a vote for one of the two."""
-    check(not prob_a and not prob_b, "its probabilities are not supported; fit it without them")
     check_choice("post_transform", post_transform, "NONE")
-    classes, count = integer_labels(classlabels_ints, classlabels_strings), sum(vectors_per_class)
+    classes, count = classes_of(classlabels_ints, classlabels_strings), sum(vectors_per_class)
     check(len(rho) == math.comb(len(classes), 2), "it needs a rho for each pair of classes")
     pairs = list(itertools.combinations(range(len(classes)), 2))
     current().reserve(8 * len(pairs) * (count + len(classes)))
@@ -163,5 +175,20 @@ def svm_classifier(
         constant(np.equal.outer(range(len(classes)), side)) for side in np.transpose(pairs)
     )
     votes = where((decisions > 0).unsqueeze(1), first, second).cast(np.int32).reduce("add", [2])
-    scores = concat([-decisions, decisions], 1) if len(classes) == 2 else decisions
+    if prob_a or prob_b:
+        scores = _probabilities(decisions, prob_a, prob_b, len(classes))
+    else:
+        scores = concat([-decisions, decisions], 1) if len(classes) == 2 else decisions
     return [best_label(votes, classes), single(scores)]
+
+
+def _probabilities(decisions: Tensor, slopes: Floats, offsets: Floats, classes: int) -> Tensor:
+    """Platt's sigmoid makes each decision a probability."""
+    pairs = math.comb(classes, 2)
+    check(len(slopes) == len(offsets) == pairs, "it needs a prob_a and a prob_b for each pair")
+    first = sigmoid(-(decisions * like(decisions, slopes) + like(decisions, offsets)))
+    first = clamp(first, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    places = np.full((classes, classes), 2 * pairs)
+    above = np.triu_indices(classes, 1)
+    places[above], places.T[above] = np.arange(pairs), np.arange(pairs) + pairs
+    return coupled(concat([first, 1 - first], 1).pad([0], [1]).take(1, constant(places)), classes)

@@ -52,7 +52,9 @@ operator("RELU_0_TO_1", on=(*FLOAT, *QUANTIZED))(partial(_clip, (0, 1)))
     on=(*FLOAT, *QUANTIZED),
     note="Keeps the input's scale, as TensorFlow Lite Micro does and LiteRT does not",
 )
-def relu6(x: Input) -> Tensor:
+def relu6(x: Input, *, out: Declared) -> Tensor:
+    if out.was_unsigned:
+        return _clip((0, 6), x, out=out)
     return Target.of(x.declared, (0, 6)).clamped(x) if x.is_quantized else clamp(x, 0, 6)
 
 

@@ -176,4 +176,6 @@ def _average(x: Input, window: Window) -> Tensor:
         count = pool("add", full(x.shape[2:], 1, sums.dtype), window, 0)
     if not x.is_quantized:
         return sums / count
+    if x.declared.was_unsigned:  # None of those sums is negative, so ties go up.
+        return (sums + 128 * count + count / 2) / count - 128
     return where(sums > 0, sums + count / 2, sums - count / 2) / count

@@ -115,6 +115,8 @@ def l2_normalization(x: Input, *, out: Declared) -> Tensor:
     check_grid(out, 1 / 128, 0)
     q = x.centered()
     multiplier, shift = fractions.inverse_root((q * q).reduce("add", [-1], keep=True))
+    if out.was_unsigned:
+        return saturated(fractions.multiplied(q * 2**7, multiplier, shift), np.int8)
     return saturated(fractions.multiplied(q, multiplier, shift + 7), np.int8)
 
 

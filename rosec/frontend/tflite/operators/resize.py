@@ -59,6 +59,14 @@ def bilinear(
     x: Input, size: Input, *, align_corners: bool = False, half_pixel_centers: bool = False
 ) -> Tensor:
     check(not (align_corners and half_pixel_centers), "it aligns both corners and centres")
+    if x.declared.was_unsigned:  # LiteRT interpolates these as floats.
+        real = Input(x.cast(np.float32) + 128, x.declared)
+        rounded = (_blended(real, size, align_corners, half_pixel_centers) + 0.5).cast(np.int32)
+        return (rounded - 128).cast(np.int8)
+    return _blended(x, size, align_corners, half_pixel_centers)
+
+
+def _blended(x: Input, size: Input, align_corners: bool, half_pixel_centers: bool) -> Tensor:
     y = x.cast(np.int32 if x.dtype == np.int8 else np.int64) if x.is_quantized else x
     unit, offset = _UNIT if x.is_quantized else 1, 0.5 * half_pixel_centers
     for axis, old, new in _extents(x, size):

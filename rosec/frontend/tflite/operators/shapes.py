@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
-from rosec.building.builder import agree, check, choose, require
+import numpy as np
+
+from rosec.building.builder import agree, check, choose, is_retrainable, require
 from rosec.building.tensor import Tensor, common_shape, concat, full, iota, stack, trained, vector
 from rosec.dialects import index
 from rosec.dialects.index import Dim
 from rosec.frontend import known
 from rosec.frontend.formulas import split_into, tiled
 from rosec.frontend.tflite.file import UNSTATED, Declared
+from rosec.frontend.tflite.integers import round_away
 from rosec.frontend.tflite.operators.indexing import overwritten
 from rosec.frontend.tflite.table import INDICES, operator
 from rosec.frontend.tflite.values import Input, Piece, check_same_grid
@@ -68,9 +71,23 @@ def concatenation(*parts: Input | Piece, out: Declared, axis: int = 0) -> Tensor
                 return overwritten(whole, rows, head.count)
     tensors = [x for x in parts if isinstance(x, Input)]
     check(len(tensors) == len(parts), "a shape changes from one trip of a loop to the next")
+    if out.was_unsigned:
+        return concat([_on_grid_of(out, x) for x in tensors], axis)
     for x in tensors:
         check_same_grid(x, out)
     return concat(tensors, axis)
+
+
+def _on_grid_of(out: Declared, x: Input) -> Tensor:
+    """Parts of uint8 may differ in scale. LiteRT converts them in float32."""
+    check(x.declared.was_unsigned, f"it mixes uint8 and {x.dtype}")
+    if x.grid == out.grid and not is_retrainable():
+        return x
+    ratio = np.float32(x.grid.scale) * (1 / np.float32(out.grid.scale))
+    steps = round_away(np.arange(256, dtype=np.float32) * ratio - (x.grid.zero + 128) * ratio)
+    check(np.isfinite(steps).all(), "a ratio of its scales is too large")
+    table = np.clip(steps + out.grid.zero, -128, 127)
+    return trained(table, np.int8).take(0, x.cast(np.int32) + 128)
 
 
 @operator("PACK")

@@ -1,0 +1,1 @@
+"""`rosec convert`: PyTorch's files to ONNX. Nothing else in rosec loads one, or imports PyTorch."""
