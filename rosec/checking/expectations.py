@@ -83,7 +83,7 @@ def _from_onnx(
     def call(inputs: Sequence[Array]) -> list[Array]:
         feed = noise.feed(feed_of(model, options, alone, inputs), inputs)
         outputs = dict(zip(names, runtime.run(feed), strict=True))
-        return [outputs[argument.name] for argument in alone.outputs]
+        return reference.with_indices([outputs[each.name] for each in alone.outputs], alone)
 
     def run(streams: Sequence[Stream]) -> list[Stream]:
         return [_fed_back(call, alone, stream) for stream in streams]

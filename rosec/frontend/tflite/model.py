@@ -19,6 +19,7 @@ from rosec.frontend.tflite.file import Declared, LiteModel
 from rosec.frontend.tflite.graph import Walk, check_operators
 from rosec.frontend.tflite.parameters import parameters_of, trained_tensors
 from rosec.frontend.tflite.pruning import pruned
+from rosec.frontend.tflite.signed import in_int8
 from rosec.frontend.tflite.values import element_type
 from rosec.frontend.tflite.variables import first_values, variable_name, written_by
 
@@ -78,12 +79,14 @@ def _import(whole: LiteModel, options: ImportOptions) -> tuple[ModuleOp, Walk]:
     """The parameters and the names are those of the whole file, whichever outputs are kept."""
     walk, output_names = _walk(whole, options), whole.output_names
     output_names = [output_names[at] for at in kept_outputs(output_names, options.output_only)]
-    model, graph, builder = walk.model, walk.model.subgraphs[0], Builder(options.float_type)
+    model, builder = walk.model, Builder(options.float_type)
     parameters = None
     if options.replaceable:
         parameters, numbers = parameters_of(whole)
         parameters = replace(parameters, precision=options.float_type)
         builder.parameter_numbers = dict(numbers.items())
+    walk.model = model = in_int8(model)
+    graph = model.subgraphs[0]
     if options.retrainable:
         builder.trained_keys = trained_tensors(model)
     with builder.active():

@@ -5,11 +5,11 @@
 // CHECK:   lib.call @run_layers(
 // CHECK: lib.func private @run_checked(
 // CHECK:   ERROR_OVERLAP
-// CHECK:   lib.grid @net_run_kernel([min({{.*}}(n + 7) floordiv 8{{.*}})], %stream, [n], %x, %y)
+// CHECK:   lib.grid @net_run_kernel([min({{.*}}floordiv(n + 7, 8){{.*}})], %stream, [n], %x, %y)
 // CHECK: lib.func public @net_run_device({{.*}} : !lib.object<stream> written) -> i32
 // CHECK: lib.func public @net_device_status(
 func.func @run(%x: !loop.buffer<f32[n]>, %y: !loop.buffer<f32[n]>) attributes {interface = #nn.interface<dims [n] inputs ["x" f32[n]] outputs ["y" f32[n]] batch n>} {
-  loop.for blocks %tile < (n + 7) floordiv 8 {
+  loop.for blocks %tile < floordiv(n + 7, 8) {
     loop.yield
   }
   func.return

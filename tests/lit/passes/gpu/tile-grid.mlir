@@ -2,7 +2,7 @@
 
 // A sample takes 384 bytes, so 64 of them fit. Only the two copies see the batch.
 // CHECK-LABEL: @dense
-// CHECK:       kernel.loop blocks %tile < (n + 63) floordiv 64
+// CHECK:       kernel.loop blocks %tile < floordiv(n + 63, 64)
 // CHECK:         kernel.generic {{.*}} : f32[64, 32]
 // CHECK-NEXT:      kernel.load %x[min(
 // CHECK:         kernel.generic {{.*}} : f32[64, 64]

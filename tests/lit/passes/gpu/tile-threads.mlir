@@ -21,7 +21,7 @@ func.func @scatter(%x: !nn.tensor<f32[6, 4]>) -> !nn.tensor<f32[3, 4]> {
   %empty = kernel.empty : f32[3, 4]
   %y = kernel.generic (%i < 6 serial, %j < 4 serial) into %empty : f32[3, 4] {
     %v = kernel.load %x[%i, %j]
-    kernel.store add %v at [%i floordiv 2, %j]
+    kernel.store add %v at [floordiv(%i, 2), %j]
   }
   func.return %y : !nn.tensor<f32[3, 4]>
 }
