@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from rosec.errors import UsageError
-from rosec.machine import GPU
+from rosec.machine import GPU, KIB
 from rosec.targets.base import Target
 from rosec.targets.host import Host
 
@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from xdsl.passes import ModulePass
 
     from rosec.backends.library import Library
+
+_CROP_BYTES = 512 * KIB
+"""Smaller crops would be mostly margin, and larger ones too few to fill a GPU."""
 
 
 class Gpu(Host):
@@ -58,12 +61,16 @@ class Gpu(Host):
 
         return passes.TileGrid(), passes.PadRows(), passes.TileThreads()
 
+    def cropping(self, is_bf16: bool) -> ModulePass:
+        from rosec import passes
+
+        return passes.TileFields(_CROP_BYTES, is_bf16, on_grid=True)
+
     def network_passes(self) -> tuple[ModulePass, ...]:
         from rosec import passes
 
-        # These two block a network for a processor's caches.
-        unsuited = passes.TileFields, passes.Winograd
-        *others, last = (x for x in super().network_passes() if not isinstance(x, unsuited))
+        # Winograd's form is blocked for a processor's caches.
+        *others, last = (x for x in super().network_passes() if not isinstance(x, passes.Winograd))
         return *others, passes.GuardTails(), last
 
     def library_passes(self) -> tuple[ModulePass, ...]:

@@ -58,7 +58,7 @@ class Host(Target):
             passes.Canonicalize(),
             passes.MultiplyBeforeGather(),
             passes.GuardOperands(),
-            passes.TileFields(bf16=is_bf16),
+            self.cropping(is_bf16),
             passes.LowerToKernels(is_bf16),
             passes.FoldViews(),
             passes.SplitAxes(),
@@ -74,6 +74,11 @@ class Host(Target):
             passes.ExpandMath(kept=self.dot_products),
             passes.PlanMemory(),
         )
+
+    def cropping(self, is_bf16: bool) -> ModulePass:
+        from rosec import passes
+
+        return passes.TileFields(bf16=is_bf16)
 
     def library_passes(self) -> tuple[ModulePass, ...]:
         from rosec import passes

@@ -104,3 +104,15 @@ def test_refusals_name_their_cause(options, cause):
         { t = Transpose(x)  s = MatMul(x, t)  p = Softmax(s)  y = MatMul(p, x) }""")
     with pytest.raises(RosecError, match=cause):
         text_of(source, **options)
+
+
+@pytest.mark.parametrize("mode", ["constant", "wrap"])
+def test_the_crops_of_a_field_are_blocks_that_may_run_in_any_order(check_model, mode):
+    text = f"""g (float[1, 1, 150, 203] x) => (float[1, 1, 150, 203] y)
+        <int64[8] pads = {{0, 0, 1, 1, 0, 0, 1, 1}}>
+        {{ a = Pad<mode = "{mode}">(x, pads)  b = Conv(a, u)  c = Relu(b)
+           d = Pad<mode = "{mode}">(c, pads)  y = Conv(d, v) }}"""
+    source = with_weights(text, u=(8, 1, 3, 3), v=(1, 8, 3, 3))
+    source.opset_import[0].version = 19
+    assert "blockIdx.x; crop < " in text_of(source)
+    check_model(source, [draw(1, 1, 150, 203)], "gpu-host", thread_order="reverse")

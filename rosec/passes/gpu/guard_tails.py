@@ -1,6 +1,8 @@
-"""The last tile of a grid is filled up with copies of the last sample. Only one is stored."""
+"""A block with less than a whole tile to store would store its last element again and again."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -10,6 +12,7 @@ from xdsl.passes import ModulePass
 
 from rosec.dialects import index, loop
 from rosec.dialects.base import Spread, body_of
+from rosec.dialects.index import Dim
 from rosec.dialects.interface import entry_function
 from rosec.passes.levels import Level
 from rosec.passes.library.writer import Inserter
@@ -31,15 +34,24 @@ class GuardTails(ModulePass):
         for function in op.ops:
             if isinstance(function, func.FuncOp) and function.sym_name.data in copies:
                 for store in [each for each in function.walk() if isinstance(each, loop.StoreOp)]:
-                    _guard(store)
+                    _guard(store, function)
 
 
-def _guard(store: loop.StoreOp) -> None:
-    clamps = [x for x in index.atoms(store.indices[0]) if isinstance(x, index.Extremum)]
-    if len(clamps) == 1:
-        last, sample = sorted(clamps[0].operands, key=lambda dim: bool(index_values(dim)))
-        write = Inserter(store)
-        is_inside = write.of(sample) <= write.of(last)
+def _guard(store: loop.StoreOp, function: func.FuncOp) -> None:
+    def moves(dim: Dim) -> bool:
+        return any(value.owner is not body_of(function) for value in index_values(dim))
+
+    atoms = dict.fromkeys(index.atoms(store.indices[0]))
+    minima = (x for x in atoms if isinstance(x, index.Extremum) and x.kind == "min")
+    clamps = (sorted(each.operands, key=moves) for each in minima)
+    write = Inserter(store)
+    tests = [
+        write.of(position) <= write.of(limit)
+        for *limits, position in clamps
+        if moves(position) and not any(map(moves, limits))
+        for limit in sorted(limits, key=index.render)
+    ]
+    if tests:
         inside = Block([loop.StoreOp(store.value, store.buffer, store.indices[0])])
-        write.add(loop.IfOp(is_inside.value, [inside, Block()]))
+        write.add(loop.IfOp(reduce(and_, tests).value, [inside, Block()]))
         erase(store)

@@ -1,6 +1,5 @@
 """The functions that a grid runs: one for each schedule."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -74,34 +73,34 @@ def by_threads(module: ModuleOp, network: Network, label: str) -> Launched:
         buffer.name_hint = name_hint(f"{arguments[at].name}_tile", "x")
     tiles = index.ceil_divide(batch, BLOCK_THREADS)
 
-    def copy(at: int, first: Dim, move: Callable[[int, Dim, Dim, Dim], None]) -> None:
+    def copy(at: int, first: Dim) -> None:
         shape, axis = arguments[at].shape, arguments[at].shape.index(batch)
         before, after = index.product(shape[:axis]), index.product(shape[axis + 1 :])
         with write.loop(before * BLOCK_THREADS * after, "i", Spread.THREADS) as i:
             row, sample, column = index.delinearize(i, (before, BLOCK_THREADS, after))
-            whole = row * batch + index.minimum(first + sample, batch - 1)
-            slot = sample * pitches[at] + row * after + column
-            move(at, first + sample, whole * after + column, slot)
-
-    def copy_in(at: int, _: Dim, element: Dim, slot: Dim) -> None:
-        write.store(write.load(arrays[at], element), staged[at], slot)
-
-    def copy_out(at: int, sample: Dim, element: Dim, slot: Dim) -> None:
-        with write.when(write.of(sample) < write.of(batch)):
-            write.store(write.load(staged[at], slot), arrays[at], element)
+            in_row = (first + sample) * after + column
+            whole = arrays[at], row * batch * after + in_row
+            own = staged[at], sample * pitches[at] + row * after + column
+            source, target = (whole, own) if network.is_input(at) else (own, whole)
+            with write.when(write.of(in_row) < write.of(batch * after)):
+                write.store(write.load(*source), *target)
 
     with write.loop(tiles, "tile", Spread.BLOCKS) as tile:
+        first = BLOCK_THREADS * tile
         for at in filter(network.is_input, staged):
-            copy(at, BLOCK_THREADS * tile, copy_in)
+            copy(at, first)
         write.add(lib.BarrierOp())
-        with write.loop(BLOCK_THREADS, "thread", Spread.THREADS) as thread:
-            own = [
+        with (
+            write.loop(BLOCK_THREADS, "thread", Spread.THREADS) as thread,
+            write.when(write.of(first + thread) < write.of(batch)),
+        ):
+            passed = [
                 lib.Actual(staged[at], thread * pitches[at]) if at in staged else array
                 for at, array in enumerate(arrays)
             ]
-            _run(write, network, 1, *own, *objects)
+            _run(write, network, 1, *passed, *objects)
         # This one also keeps the next tile's inputs out. Its outputs wait at the first.
         write.add(lib.BarrierOp())
         for at in (at for at in staged if not network.is_input(at)):
-            copy(at, BLOCK_THREADS * tile, copy_out)
+            copy(at, first)
     return Launched(write.finish(None), index.minimum(tiles, _MOST_BLOCKS))

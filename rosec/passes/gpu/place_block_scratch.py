@@ -46,7 +46,7 @@ def _place(op: lib.AllocateOp, network: Network) -> None:
     if size > _LARGEST_SLOT_BYTES:
         raise RosecError(
             f"{network.kind} needs {size:,} bytes of scratch for one block of a GPU, and the "
-            f"limit is {_LARGEST_SLOT_BYTES:,}; make the field a batch of patches"
+            f"limit is {_LARGEST_SLOT_BYTES:,}; give it a batch of smaller samples"
         )
     is_shared = size <= BLOCK_SHARED_BYTES
     op.place_name = StringAttr((lib.Place.SHARED if is_shared else lib.Place.SLOTS).value)

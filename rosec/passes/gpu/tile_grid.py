@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from rosec.dialects import index, nn
+from rosec.dialects import index, kernel, nn
 from rosec.dialects.base import body_of, values_read, yielded
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.types import TensorType, dtype_of, shape_of
@@ -33,13 +33,18 @@ _ROOM = BLOCK_SHARED_BYTES * 3 // 4
 
 @dataclass(frozen=True)
 class TileGrid(ModulePass):
-    """Spread a batch over blocks, in the largest tiles that fit their shared memory."""
+    """Spread a batch over blocks, in the largest tiles that fit their shared memory.
+
+    It leaves a field alone whose crops are the blocks already.
+    """
 
     name = "tile-grid"
     takes = (Level.NN, Level.KERNEL)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block, interface = body_of(entry_function(op)), Interface.of(op)
+        if any(isinstance(each, kernel.LoopOp) and each.spread for each in block.ops):
+            return
         separable = (x for x in batches_of(interface) if x.per_sample_ops(block) is not None)
         if (batch := next(separable, None)) is None:
             remark(None, "one block: the model has no batch of independent samples")

@@ -18,7 +18,7 @@ from xdsl.rewriter import Rewriter
 from rosec.building.borders import extended
 from rosec.building.tensor import Tensor
 from rosec.dialects import index, kernel, nn, scalar
-from rosec.dialects.base import Dims, body_of, index_block, named, yielded
+from rosec.dialects.base import Dims, Spread, body_of, index_block, named, yielded
 from rosec.dialects.index import Dim, Shape
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.types import TensorType, dtype_of, expression, shape_of, tensor_type_of
@@ -47,12 +47,15 @@ class TileFields(ModulePass):
     """Of scratch for one sample, by a rough estimate."""
     bf16: bool = False
     """For `lower-to-kernels`."""
+    on_grid: bool = False
+    """Whether crops are the blocks of a GPU, which run at once. They then have fixed sizes."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block, interface = body_of(entry_function(op)), Interface.of(op)
         stencils = [each for each in block.ops if isinstance(each, nn.ConvOp | nn.PoolOp)]
         sizes = [each.type.size // (each.type.shape[0] or 1) for each in stencils]
-        if len(stencils) < 2 or all(
+        is_suited = not interface.dims if self.on_grid else len(stencils) > 1
+        if not is_suited or all(
             index.at_most(8 * _LIVE_TENSORS * n, self.most_bytes) for n in sizes
         ):
             return
@@ -71,9 +74,11 @@ class TileFields(ModulePass):
             Crops.of(locality, yielded(block), most, partial(name, locality.extent))
             for locality, most in _longest_crops(localities, self.most_bytes)
         ]
-        if axes:
+        crops = index.product(each.count for each in axes)
+        # The samples of a batch make better blocks, if they are as many.
+        if axes and not (self.on_grid and index.at_most(crops, stencils[0].type.shape[0])):
             replace(interface, derived=(*derived.items(),)).attach(op)
-            _Tiling(axes).wrap(block)
+            _Tiling(axes, self.on_grid).wrap(block)
             LowerToKernels(self.bf16).apply(ctx, op)
 
 
@@ -131,7 +136,8 @@ def _bytes_in_cell(value: SSAValue, localities: Sequence[Locality]) -> int:
 class _Tiling:
     """Moves the network into a loop, between kernels that read a crop and that store one."""
 
-    def __init__(self, axes: Sequence[Crops]) -> None:
+    def __init__(self, axes: Sequence[Crops], on_grid: bool) -> None:
+        self._on_grid = on_grid
         self._axes, counts = axes, tuple(each.count for each in axes)
         self._body = index_block([index.product(counts)], ["crop"])
         numbers = index.delinearize(expression(self._body.args[0]), counts)
@@ -157,6 +163,7 @@ class _Tiling:
         self._end.operands = [*map(self._store, outputs)]
         empties = [rewriting.insert_before(end, kernel.EmptyOp(tensor_type_of(y))) for y in outputs]
         loop = kernel.LoopOp([each.result for each in empties], self._body)
+        loop.spread_over(Spread.BLOCKS if self._on_grid else None)
         end.operands = rewriting.insert_before(end, loop).results
         rewriting.remove_dead(block)
 
@@ -213,7 +220,9 @@ class _Tiling:
         inside, outside = [*body.indices], [*body.indices]
         for n, crops, kind in self._axes_of(y):
             skipped, first = crops.first_kept(self._numbers[n], self._origins[n])
-            inside[kind.axis] += skipped
-            outside[kind.axis] += first
+            at = body.indices[kind.axis]
+            if self._on_grid:
+                at = index.minimum(at, crops.owned(y, self._numbers[n], first) - 1)
+            inside[kind.axis], outside[kind.axis] = skipped + at, first + at
         whole = self._body.insert_arg(y.type, len(self._body.args))
         return self._add(body.finish(body.load(self._crops[y], inside), outside, whole))

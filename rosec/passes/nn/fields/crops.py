@@ -77,6 +77,11 @@ class Crops:
             return self.step
         return self.extent + self.locality.surplus(output) - self.lead
 
+    def owned(self, output: SSAValue, number: Dim, first: Dim) -> Dim:
+        """How many of those no later crop overwrites. For the last crop, it is all or more."""
+        _, following = self.first_kept(number + 1, self.origin(number + 1))
+        return following - first + self.kept(output) * _is_positive(number + 2 - self.count)
+
     def first_kept(self, number: Dim, origin: Dim) -> tuple[Dim, Dim]:
         """Its place in the crop, and in the output."""
         if self.locality.is_periodic:

@@ -3,8 +3,8 @@
 
 // Every thread has 32 sums, and its neighbour has the next element of each row.
 // CHECK-LABEL: @dense
-// CHECK:       kernel.generic (%[[I:.*]] < 8 threads, %[[J:.*]] < 16 threads, %[[R:.*]] < 8 unrolled, %[[C:.*]] < 4 unrolled)
-// CHECK:         kernel.store {{.*}} at [%[[I]] + 8*%[[R]], %[[J]] + 16*%[[C]]]
+// CHECK:       kernel.generic (%[[I:.*]] < 16 threads, %[[J:.*]] < 8 threads, %[[R:.*]] < 4 unrolled, %[[C:.*]] < 8 unrolled)
+// CHECK:         kernel.store {{.*}} at [16*%[[R]] + %[[I]], 8*%[[C]] + %[[J]]]
 // LOOP:        loop.for threads %thread < 128 {
 func.func @dense(%x: !nn.tensor<f32[64, 64]>) -> !nn.tensor<f32[64, 64]> {
   %w = nn.constant [0.5] : f32[64, 64]
