@@ -6,6 +6,8 @@
 #   make bench         speed beside other runtimes, on the .onnx files in WORKLOADS
 #   make bench-mcu     instructions, RAM and code on an emulated Cortex-M, for MODELS/mcu and MODELS/layers
 #   make bench-derivatives   the cost of derivatives, beside torch.func
+#   make gpu-check     writes build/gpu-check, which checks and times WORKLOADS where there is a GPU
+#   make gpu-assembly  registers, spills and multiply-adds of WORKLOADS, by nvcc and hipcc; no GPU
 #   make scale         how compile time and memory grow with the model
 #   make models        the tally of the test models in MODELS
 #   make fuzz          1,000 random graphs on fortran, llvm and mcu, against ONNX Runtime
@@ -41,7 +43,8 @@ TEST_TOOLS := $(TARGET_TOOLS) $(RISCV_TOOLS) $(AARCH64_TOOLS) g++ clang-19 flang
 NEWER_TOOLS := flang-22 clang-22 llvm-22-linker-tools
 CONDA_COMPILERS := gfortran-16 $(if $(filter x86_64,$(shell uname -m)),ifx)
 
-.PHONY: demo test-tools test lint bench bench-mcu bench-derivatives scale models fuzz compilers conformance
+.PHONY: demo test-tools test lint bench bench-mcu bench-derivatives gpu-check gpu-assembly scale \
+	models fuzz compilers conformance
 
 demo: $(VENV)/extra-verify
 	@scripts/system-tools.sh $(TARGET_TOOLS)
@@ -76,6 +79,12 @@ bench-mcu: $(VENV)/extra-verify
 bench-derivatives: $(VENV)/peers
 	@scripts/system-tools.sh $(HOST_TOOLS)
 	$(BIN)/python -m benchmarks.derivatives "$(WORKLOADS)" $(OPTIONS)
+
+gpu-check: $(VENV)/extra-verify
+	$(BIN)/python -m benchmarks.gpu_check "$(WORKLOADS)" $(OPTIONS)
+
+gpu-assembly: $(VENV)/extra-gpu-assembly
+	$(BIN)/python -m benchmarks.gpu_assembly "$(WORKLOADS)" $(OPTIONS)
 
 scale: $(VENV)/extra-verify $(VENV)/extra-hub
 	@scripts/system-tools.sh $(HOST_TOOLS)

@@ -6,21 +6,18 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatch
 from pathlib import Path
-
-import onnx
 
 from benchmarks import hardware
 from benchmarks.compiling import NAME, compile_with_cost
 from benchmarks.contest import Contender
+from benchmarks.markdown import table
 from benchmarks.python_peers import PythonPeer
-from benchmarks.tables import table
 from benchmarks.torch_derivatives import LOADERS
-from benchmarks.workloads import Workload, files_in, flops_of
+from benchmarks.workloads import Workload, matching
 from rosec.cli.arguments import positive
 from rosec.cli.errors import exit_status
-from rosec.errors import RosecError, UsageError
+from rosec.errors import RosecError
 from rosec.harness.arrays import Array
 from rosec.harness.compare import Rule, compare
 from rosec.harness.host import HostProgram, build_for_host, driver_command
@@ -150,13 +147,7 @@ def _tables(rows: Sequence[Row], targets: Sequence[str]) -> Iterator[str]:
 def main() -> None:
     args = _arguments()
     args.folder = args.folder.resolve()
-    workloads = [
-        Workload(name, model, flops_of(onnx.load(model)), in_means=True)
-        for name, model in files_in(args.workloads)
-        if any(fnmatch(name, glob) for glob in args.only)
-    ]
-    if not workloads:
-        raise UsageError(f"no workload matches {' '.join(args.only)}")
+    workloads = matching(args.workloads, args.only)
     for workload in workloads if args.step != "time" else ():
         print(f"building {workload.name}", file=sys.stderr)
         for target in args.target:

@@ -1,55 +1,28 @@
-"""An ONNX graph as a Python function over another library's arrays."""
+"""An ONNX model as the graph that its framework ran."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import onnx
 
-from rosec.harness.arrays import Array
-
-Apply: TypeAlias = Callable[[str, list[Any], dict[str, Any]], Any]
-"""From an operator's name, operands and attributes to its result, or a tuple of them."""
+from benchmarks.graphs import Graph, Step
 
 
-def graph_function(
-    model: onnx.ModelProto, apply: Apply, tensor: Callable[[Array], Any]
-) -> Callable[..., tuple[Any, ...]]:
+def graph_of(model: onnx.ModelProto) -> Graph:
+    def plain(value: Any) -> Any:
+        return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+    def step(node: onnx.NodeProto) -> Step:
+        settings = {a.name: plain(onnx.helper.get_attribute_value(a)) for a in node.attribute}
+        return Step(node.op_type, [*node.input], [*node.output], settings)
+
     graph = model.graph
-
-    def converted(value: Any) -> Any:
-        is_tensor = isinstance(value, onnx.TensorProto)
-        return tensor(onnx.numpy_helper.to_array(value).copy()) if is_tensor else value
-
-    constants = {each.name: converted(each) for each in graph.initializer}
-    names = [value.name for value in graph.input if value.name not in constants]
-    steps = [
-        (node, {a.name: converted(onnx.helper.get_attribute_value(a)) for a in node.attribute})
-        for node in _with_linear_layers(graph, {*constants})
-    ]
-
-    def forward(*arguments: Any) -> tuple[Any, ...]:
-        values = {"": None, **constants, **dict(zip(names, arguments, strict=True))}
-        for node, settings in steps:
-            results = apply(node.op_type, [values[name] for name in node.input], settings)
-            several = results if isinstance(results, tuple) else (results,)
-            values.update(zip(node.output, several, strict=False))
-        return tuple(values[output.name] for output in graph.output)
-
-    return forward
-
-
-def slices(
-    rank: int,
-    starts: list[int],
-    ends: list[int],
-    axes: Sequence[int] = (),
-    steps: Sequence[int] = (),
-) -> tuple[slice, ...]:
-    """The index that does what a Slice node does."""
-    index = [slice(None)] * rank
-    for axis, *bounds in zip(axes or range(rank), starts, ends, steps or [1] * rank, strict=False):
-        index[axis] = slice(*bounds)
-    return tuple(index)
+    constants = {each.name: plain(each) for each in graph.initializer}
+    return Graph(
+        inputs=[value.name for value in graph.input if value.name not in constants],
+        outputs=[value.name for value in graph.output],
+        constants=constants,
+        steps=[*map(step, _with_linear_layers(graph, {*constants}))],
+    )
 
 
 def _with_linear_layers(graph: onnx.GraphProto, constants: set[str]) -> list[onnx.NodeProto]:

@@ -13,7 +13,8 @@ import onnx
 from jax import lax
 from jax import numpy as jnp
 
-from benchmarks.eager import graph_function, slices
+from benchmarks.eager import graph_of
+from benchmarks.graphs import slices
 
 _DIRECT: dict[str, Callable[..., Any]] = {
     **{"Add": jnp.add, "Sub": jnp.subtract, "Mul": jnp.multiply, "Div": jnp.divide},
@@ -32,7 +33,7 @@ _DIRECT: dict[str, Callable[..., Any]] = {
 
 
 def jitted_function(model: onnx.ModelProto) -> Any:
-    return jax.jit(graph_function(model, _apply, np.asarray))
+    return jax.jit(graph_of(model).function(_apply, np.asarray))
 
 
 def _library(*arrays: Any) -> Any:

@@ -1,21 +1,13 @@
 """Results as Markdown, aligned so that it reads in a terminal too."""
 
 import statistics
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from benchmarks.markdown import table
 from benchmarks.onnxruntime_peer import ONNX_RUNTIME
 from benchmarks.results import Results, Row
 
 STYLES = {False: "One sample a call", True: "Batched"}
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Nothing, if there are no rows. Every column but the first is of numbers."""
-    lines = [headings, *rows]
-    first, *others = (max(3, *map(len, column)) for column in zip(*lines, strict=True))
-    lines.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in others)])
-    padded = ([name.ljust(first), *map(str.rjust, cells, others)] for name, *cells in lines)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in padded) if len(lines) > 2 else ""
 
 
 def speedup(row: Row, contender: str, rivals: Sequence[str]) -> float | None:

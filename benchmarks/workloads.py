@@ -3,9 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 
 import onnx
+
+from rosec.errors import UsageError
 
 BATCH_SIZES = {
     "mlp_closure": 65_536,
@@ -49,6 +52,17 @@ def files_in(paths: Sequence[Path]) -> Iterator[tuple[str, Path]]:
     for path in paths:
         for model in sorted(path.glob("*.onnx")) if path.is_dir() else [path]:
             yield model.resolve().parent.name if model.stem == "model" else model.stem, model
+
+
+def matching(paths: Sequence[Path], globs: Sequence[str]) -> list[Workload]:
+    workloads = [
+        Workload(name, model, flops_of(onnx.load(model)), in_means=True)
+        for name, model in files_in(paths)
+        if any(fnmatch(name, glob) for glob in globs)
+    ]
+    if not workloads:
+        raise UsageError(f"no workload matches {' '.join(globs)}")
+    return workloads
 
 
 def flops_of(model: onnx.ModelProto) -> int:
