@@ -27,6 +27,8 @@ class Compiler:
     offload: dict[str, str]
     pic: str = "-fPIC"
     against_bugs: tuple[str, ...] = ()
+    needs_device: bool = False
+    """Whether it offloads only to a device that the user names."""
 
     def safeguards(self, library: Library) -> list[str]:
         """What the results depend on. They follow the user's own flags, and so outrank them."""
@@ -67,6 +69,7 @@ def compilers(library: Library) -> list[Compiler]:
             "-fopenmp",
             "-fno-fast-math -ffp-contract=off",
             {"openmp": "-fopenmp"},
+            needs_device=True,
         ),
         Compiler(
             "ifx",
@@ -74,7 +77,8 @@ def compilers(library: Library) -> list[Compiler]:
             _ifx_flags(machine),
             "-qopenmp",
             "-fp-model=consistent -assume minus0",
-            {"openmp": "-qopenmp -fopenmp-targets=spir64"},
+            # 5470 says that a device does not check the size of a transfer, which is fixed here.
+            {"openmp": "-qopenmp -fopenmp-targets=spir64 -diag-disable=5470"},
         ),
         Compiler(
             "nvfortran",
