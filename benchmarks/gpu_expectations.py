@@ -4,6 +4,7 @@ They come from rosec's interpreter in float64, which shares no schedule with the
 ONNX Runtime has to agree with its outputs.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -43,8 +44,9 @@ def samples_of(path: Path, manifest: Manifest, has_derivatives: bool) -> dict[st
     model, random = onnx.load(path), np.random.default_rng(0)
     judge = Judge(model, _OPTIONS, manifest)
     style = Search(source := Source(judge.subject), judge.coverage).best()[0].style
-    numbers = sum(np.prod(x.shape[1:], dtype=int) for x in (*manifest.inputs, *manifest.outputs))
-    count = min(_MOST_SAMPLES, max(2 * _LEAST_SAMPLES, _NUMBERS // int(numbers)))
+    one = dict.fromkeys(manifest.dims, 1)
+    numbers = sum(math.prod(x.shape_for(one)) for x in (*manifest.inputs, *manifest.outputs))
+    count = min(_MOST_SAMPLES, max(2 * _LEAST_SAMPLES, _NUMBERS // numbers))
     (x,) = source.of_sizes(style, sizes_near(judge.subject.interface, count))[0]
     x = manifest.inputs[0].converted(x)
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from rosec.errors import RosecError
 
-_MULTIPLY_ADD = re.compile(r"[FD]FMA|v_(pk_)?(fma|fmac|fmaak|fmamk|mac|mad|madak|madmk)_f(32|64)")
+_MULTIPLY_ADD = re.compile(r"[FD]FMA|v_(pk_)?fma(c|ak|mk)?_f(32|64)")
+"""Fused ones only: AMD's others come from dividing integers."""
 _LABEL = re.compile(r"(\.L\w+):")
 _BRANCH = re.compile(r"(?:BRA|s_c?branch).*?(\.L\w+)")
 _NVIDIA = re.compile(r"\s+/\*[0-9a-f]+\*/\s+(?:@!?U?P\w+\s+)?(?!NOP)([A-Z].*)")

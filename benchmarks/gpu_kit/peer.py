@@ -68,7 +68,7 @@ def main(name: str, device: str, seconds: str) -> None:
     compiled = torch.compile(twin, backend=backend, fullgraph=True, dynamic=False)
     ready, faults = {}, {}
     # cuDNN's recurrent layers may beat what they compile to.
-    for form, function in {"eager": twin, "compiled": compiled}.items():
+    for form, function in {"compiled": compiled, "eager": twin}.items():
         try:
             ready[form] = _captured(partial(function, x)) if on_gpu else (None, function(x))
             batch.require("y", ready[form][1].cpu().numpy(), "float32")
