@@ -1,7 +1,7 @@
 """The walk over a graph's nodes, into subgraphs and functions."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,17 +13,20 @@ from rosec.building import limits
 from rosec.building.builder import check, current
 from rosec.building.tensor import Tensor, constant, stored, vector
 from rosec.dialects.arrays import Array
+from rosec.dialects.index import Dim
 from rosec.errors import Faults, RosecError
 from rosec.frontend import known
 from rosec.frontend.faults import refusing
+from rosec.frontend.noise import Noise
 from rosec.frontend.onnx import definitions
 from rosec.frontend.onnx.definitions import Definition, Functions, Opsets
-from rosec.frontend.onnx.order import describe, in_order, label, names_read
+from rosec.frontend.onnx.labels import keeps_strings, moved_labels, stored_labels
+from rosec.frontend.onnx.order import describe, in_order, label, names_read, needed
 from rosec.frontend.onnx.parameters import Key, learned_attributes
 from rosec.frontend.onnx.ranks import UnsureRanks
 from rosec.frontend.onnx.table import Operator
 from rosec.frontend.onnx.tensors import element_type, to_array
-from rosec.frontend.onnx.values import Unavailable, Value
+from rosec.frontend.onnx.values import Labels, Unavailable, Value
 
 _LONGEST_SHAPE_TENSOR = 64
 
@@ -53,6 +56,7 @@ class Scope:
     anonymous: bool = False
     """Inside ONNX's own functions, every operation takes the name of the call."""
     depth: int = 0
+    noise: Noise = field(default_factory=Noise)
 
     def nested(self, **changes: Any) -> "Scope":
         limits.check_nesting(self.depth + 1)
@@ -61,6 +65,11 @@ class Scope:
     def stored(self, key: Key, array: Array) -> Tensor:
         """A function has names of its own, and none of its numbers is a parameter."""
         return constant(array) if self.prefix else stored(key, array)
+
+    def tensor(self, name: str, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Value:
+        if isinstance(tensor, onnx.TensorProto) and tensor.data_type == onnx.TensorProto.STRING:
+            return stored_labels(tensor)
+        return self.stored(name, to_array(tensor))
 
     def read(self, name: str) -> Value:
         check(not name or name in self.values, f"nothing defines '{name}'")
@@ -77,6 +86,10 @@ class Subgraph:
     graph: onnx.GraphProto
     scope: Scope
 
+    def on_trip(self, trip: Tensor | Dim) -> "Subgraph":
+        """As the body of a loop, whose random nodes draw anew in each trip."""
+        return Subgraph(self.graph, replace(self.scope, noise=self.scope.noise.on_trip(trip)))
+
     def __call__(self, *arguments: Any) -> list[Any]:
         names = [value.name for value in self.graph.input]
         check(
@@ -84,32 +97,34 @@ class Subgraph:
             f"its body takes {len(names)} inputs, not {len(arguments)}",
         )
         values = self.scope.values.new_child(dict(zip(names, arguments, strict=True)))
-        results = import_graph(self.graph, self.scope.nested(values=values))
+        outputs = [value.name for value in self.graph.output]
+        results = import_graph(self.graph, outputs, self.scope.nested(values=values))
         self.scope.walk.ranks.insist(results)
         return results
 
 
-def import_graph(graph: onnx.GraphProto, scope: Scope) -> list[Value]:
+def import_graph(graph: onnx.GraphProto, outputs: Sequence[str], scope: Scope) -> list[Value]:
     tensors: dict[str, Any] = {tensor.name: tensor for tensor in graph.initializer}
     tensors.update({sparse.values.name: sparse for sparse in graph.sparse_initializer})
     for name, tensor in tensors.items():
         if name not in scope.values.maps[0]:
             with current().located(str(name)):
                 try:
-                    scope.values[name] = scope.stored(name, to_array(tensor))
+                    scope.values[name] = scope.tensor(name, tensor)
                 except RosecError as error:
                     scope.values[name] = Unavailable(str(error))
-    return _import_nodes(graph.node, [value.name for value in graph.output], scope)
+    return _import_nodes(graph.node, outputs, scope)
 
 
 def _import_nodes(nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Scope) -> list[Value]:
+    nodes, read = needed(nodes, outputs)
     scope.walk.nodes_imported += len(nodes)
     limits.check_nodes(scope.walk.nodes_imported)
     faults: list[str] = []
     for node in in_order(nodes):
         results: Sequence[Value] = [Unavailable()] * len(node.output)
         try:
-            results = _import_node(node, scope) or results
+            results = _import_node(node, read, scope) or results
         except limits.LimitError:
             raise
         except RosecError as error:
@@ -124,7 +139,7 @@ def _import_nodes(nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Sco
     return [scope.read(name) for name in outputs]
 
 
-def _import_node(node: NodeProto, scope: Scope) -> Sequence[Value] | None:
+def _import_node(node: NodeProto, read: Collection[str], scope: Scope) -> Sequence[Value] | None:
     """The node's results, or None if they are lost to a fault that was reported before."""
     attributes = _resolve_attributes(node, scope)
     definition = definitions.find(node, attributes, scope.opsets, scope.walk.functions)
@@ -134,11 +149,13 @@ def _import_node(node: NodeProto, scope: Scope) -> Sequence[Value] | None:
             raise Faults(nested)
         return None
     name = scope.prefix if scope.anonymous else scope.prefix + label(node)
+    first = next(filter(None, node.output))
+    scope = replace(scope, noise=scope.noise.of_node(str(first), name))
     with current().located(name):
         if not isinstance(definition.meaning, Operator):
-            return _expand(definition, node, inputs, attributes, name, scope)
+            return _expand(definition, node, inputs, attributes, name, read, scope)
         if node.op_type == "Constant" and "value" in attributes and not scope.prefix:
-            return [scope.stored(node.output[0], to_array(attributes["value"].t))]
+            return [scope.tensor(node.output[0], attributes["value"].t)]
         attributes = {**definition.defaults, **attributes}
         results = _apply(definition.meaning, definition.opset, node, inputs, attributes, scope)
         tensors = [value for value in inputs if isinstance(value, Tensor)]
@@ -187,11 +204,17 @@ def _apply(
 ) -> list[Value]:
     while inputs and inputs[-1] is None and not node.input[len(inputs) - 1]:
         inputs = inputs[:-1]
+    if labels := moved_labels(node, inputs):
+        if keeps_strings(node):
+            return [labels]
+        (moved,) = _apply(operator, opset, node, [labels.indices, *inputs[1:]], attributes, scope)
+        assert isinstance(moved, Tensor)
+        return [Labels(moved, labels.names)]
     plain = all(value is None or isinstance(value, Tensor) for value in inputs)
     check(plain or operator.structured, "it takes tensors, not sequences")
     halves = operator.wide and any(_has_type(value, np.float16) for value in inputs)
     arguments = _converted(inputs, np.float16, np.float32) if halves else inputs
-    context = {"opset": opset, "outputs": len(node.output)}
+    context = {"opset": opset, "outputs": len(node.output), "noise": scope.noise}
     keywords: dict[str, Any] = {
         key: value for key, value in context.items() if key in operator.parameters
     }
@@ -234,6 +257,7 @@ def _expand(
     inputs: list[Value],
     attributes: Mapping[str, AttributeProto],
     name: str,
+    read: Collection[str],
     scope: Scope,
 ) -> list[Value]:
     builtin = not isinstance(definition.meaning, onnx.FunctionProto)
@@ -252,7 +276,8 @@ def _expand(
     if builtin and inputs and _has_type(inputs[0], np.float64):
         # ONNX's bodies compute their constants in float32 whatever the operands are.
         builder.precision = np.dtype(np.float64)
-    wanted = [own if used else "" for own, used in zip(function.output, node.output, strict=False)]
+    pairs = zip(function.output, node.output, strict=False)
+    wanted = [own if outer in read else "" for own, outer in pairs]
     try:
         return _import_nodes(function.node, wanted, inner)
     finally:
