@@ -57,6 +57,10 @@ def _function(function: lib.FuncOp, interface: Interface) -> dict[str, object]:
         shape = [extent(dim) for dim in argument.shape]
         return {"name": argument.name, "dtype": argument.dtype.name, "shape": shape}
 
+    used = [
+        {"room": extent(room.extent), "ample": extent(room.ample), "axes": room.axes}
+        for room in interface.rooms
+    ]
     assert function.scratch is not None
     return {
         "symbol": function.symbol,
@@ -65,6 +69,7 @@ def _function(function: lib.FuncOp, interface: Interface) -> dict[str, object]:
         "inputs": [described(argument) for argument in interface.inputs],
         "outputs": [described(argument) for argument in interface.outputs],
         "scratch_bytes": extent(function.scratch.data[0]),
+        **({"used": used} if used else {}),
     }
 
 

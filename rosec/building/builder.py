@@ -10,8 +10,9 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from rosec.building import limits, symbolic
+from rosec.building.counted import RequireOp
 from rosec.building.shape_values import Evaluator
-from rosec.dialects import index
+from rosec.dialects import index, nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import named, values_read
 from rosec.dialects.index import Dim
@@ -56,6 +57,8 @@ class Builder:
         """Those of the tensors that an image holds, if the code has to serve every training."""
         self.relied_on: set[int] = set()
         """The parameters whose values an operator has asked for."""
+        self.counts: dict[Hashable, index.Count] = {}
+        """The extents that values decide, by what they count."""
         self._block = Block()
         self._blocks: list[Block] = []
         self._constant_bytes = 0
@@ -64,6 +67,14 @@ class Builder:
         self._evaluator = Evaluator(self.proves)
         self._inputs_behind: dict[SSAValue, frozenset[str]] = {}
         self._operations = 0
+
+    @property
+    def block(self) -> Block:
+        return self._block
+
+    @property
+    def source(self) -> str:
+        return self._source
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -178,6 +189,9 @@ class Builder:
         """Have `margin` be 0 or more: checked now if it is known, and otherwise at each call."""
         if self.proves(margin):
             return
+        if index.counts(margin) and not index.at_most(margin, -1):
+            self.add(RequireOp(self.add(nn.IndexOp(margin)).result))
+            return
         if index.at_most(margin, -1) or varies_in_loop(margin):
             raise RosecError(reason)
         kept = (known for known in self.requirements if not index.at_most(margin, known.margin))
@@ -217,7 +231,7 @@ def agree(a: Dim, b: Dim, reason: str = "") -> Dim:
     reason = reason or f"extents {a} and {b} do not match"
     require(a - b, reason)
     require(b - a, reason)
-    return min(a, b, key=lambda dim: len(list(index.nested_atoms(dim))))
+    return min(a, b, key=lambda n: (len(index.counts(n)), len(list(index.nested_atoms(n)))))
 
 
 def smaller(a: Dim, b: Dim) -> Dim:

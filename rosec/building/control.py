@@ -6,7 +6,7 @@ from xdsl.ir import Block, Operation
 
 from rosec.building.builder import agree, check, current, proves
 from rosec.building.tensor import Tensor
-from rosec.dialects import nn
+from rosec.dialects import index, nn
 from rosec.dialects.base import index_block
 from rosec.dialects.index import Dim
 from rosec.dialects.types import expression
@@ -49,6 +49,11 @@ def branch(
             "--bind, --dim or --shape may settle it"
         )
         check((a.dtype, a.rank) == (b.dtype, b.rank), reason)
+        check(
+            a.shape == b.shape or not index.counts(*a.shape, *b.shape),
+            f"one branch gives {a} and the other {b}, with an extent that values decide; "
+            "scatter the results into a tensor of fixed shape in each branch",
+        )
         shapes.append([agree(m, n, reason) for m, n in zip(a.shape, b.shape, strict=True)])
     for block, values in zip(blocks, results, strict=True):
         with current().inside(block):
@@ -71,7 +76,8 @@ def _like(following: Tensors, initial: Tensors) -> list[Tensor]:
 
 def _may_agree(a: Dim, b: Dim) -> bool:
     # A symbolic extent is never required to be 1 just because another trip had that.
-    return (a == 1) == (b == 1) or (proves(a - b) and proves(b - a))
+    is_alike = (a == 1) == (b == 1) and not index.counts(a, b)
+    return is_alike or (proves(a - b) and proves(b - a))
 
 
 def _yield(values: Tensors) -> None:

@@ -9,9 +9,11 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from rosec.building.builder import proves
+from rosec.building.counted import CoordinatesOp
 from rosec.building.tensor import Tensor, apply
 from rosec.dialects import index, nn
 from rosec.dialects.index import Dim
+from rosec.dialects.nn.base import integers
 from rosec.dialects.types import dtype_of, shape_of
 
 Interval: TypeAlias = tuple[Dim, Dim]
@@ -62,6 +64,12 @@ def _rule(op: Operation, of: Callable[[SSAValue], Interval]) -> Interval | None:
             return int(op.data.array.min()), int(op.data.array.max())
         case nn.IotaOp():
             return 0, op.type.shape[0] - 1
+        case CoordinatesOp():
+            return 0, op.mask_shape[op.axis.data] - 1
+        case nn.ReduceOp() if op.function.data == "add" and dtype_of(op.input).kind != "f":
+            terms = index.product(shape_of(op.input)[axis] for axis in integers(op.axes))
+            low, high = of(op.input)
+            return low * terms, high * terms
         case nn.IndexOp():
             return op.indices[0], op.indices[0]
         case nn.ConcatOp():

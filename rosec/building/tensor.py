@@ -390,7 +390,8 @@ def _coordinates(x: Tensor, coordinates: Sequence[Tensor], wanted: Shape) -> lis
     check(all(c.dtype.kind in "iu" for c in coordinates), "indices must be integers")
     for extent in x.shape:
         if not proves(extent - 1) and extent not in wanted and 0 not in wanted:
-            require(extent - 1, f"{list(x.shape)} has no element to index")
+            needed = index.minimum(index.product(wanted), 1) if index.counts(*wanted) else 1
+            require(extent - needed, f"{list(x.shape)} has no element to index")
     return [_fit(c.cast(np.int64), wanted) for c in coordinates]
 
 

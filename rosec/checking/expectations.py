@@ -12,7 +12,7 @@ from rosec.checking import reference
 from rosec.checking.lite_reference import LiteRT, LiteRuntime, Micro, Stream
 from rosec.checking.reference import NoReferenceError
 from rosec.dialects.interface import Argument, Interface
-from rosec.dialects.interpreter import Interpreter, interpret
+from rosec.dialects.interpreter import Interpreter, interpret, sizes_of
 from rosec.dialects.syntax import DType
 from rosec.driver.compilation import import_module
 from rosec.frontend import LiteModel, Model
@@ -69,6 +69,25 @@ def feed_of(
     return {name: array.astype(types.get(name, array.dtype)) for name, array in arrays.items()}
 
 
+def in_rooms(
+    interface: Interface, inputs: Sequence[Array], outputs: Sequence[Array]
+) -> list[Array]:
+    """A runtime's outputs as the compiled function gives them: with zeros, and then `used`."""
+    padded, used = [*outputs], []
+    if not interface.rooms or [y.ndim for y in outputs] != [
+        len(y.shape) for y in interface.outputs[:-1]
+    ]:
+        return padded
+    sizes = Interpreter(sizes_of(interface, inputs))
+    for room in interface.rooms:
+        for position, axis in room.axes:
+            extent, y = outputs[position].shape[axis], padded[position]
+            spare = max(sizes.number(room.extent) - extent, 0)
+            padded[position] = np.pad(y, [(0, spare * (at == axis)) for at in range(y.ndim)])
+        used.append(extent)
+    return [*padded, np.array(used, np.int64)]
+
+
 def _from_onnx(
     model: ModelProto, options: Options, alone: Interface, streams: Sequence[Stream]
 ) -> Outcome:
@@ -76,7 +95,8 @@ def _from_onnx(
 
     def call(inputs: Sequence[Array]) -> list[Array]:
         outputs = dict(zip(names, runtime.run(feed_of(model, options, alone, inputs)), strict=True))
-        return [outputs[argument.name] for argument in alone.outputs]
+        own = alone.outputs[: -1 if alone.rooms else None]
+        return in_rooms(alone, inputs, [outputs[argument.name] for argument in own])
 
     def run(streams: Sequence[Stream]) -> list[Stream]:
         return [_fed_back(call, alone, stream) for stream in streams]

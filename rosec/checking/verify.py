@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from rosec.checking.cases import Case, DataSet
-from rosec.checking.expectations import expected_outputs, input_types
+from rosec.checking.expectations import expected_outputs, in_rooms, input_types
 from rosec.checking.inputs import chosen_inputs
 from rosec.checking.judging import Judge
 from rosec.checking.lite_reference import Stream
@@ -114,7 +114,8 @@ def verify_case(
                 programs[key] = program, Judge(model, fixed, program.manifest, case.rule)
             program, judge = programs[key]
             calls = [program.manifest.call_with([*inputs.values()]).inputs]
-            trial = Trial(model, fixed, calls, data.outputs, judge.rule, place, checks)
+            wanted = in_rooms(judge.subject.interface, calls[0], data.outputs)
+            trial = Trial(model, fixed, calls, wanted, judge.rule, place, checks)
             results[data.label] = _check(program, judge, trial)
             streams[judge].append(calls)
     descriptions = "; ".join(dict.fromkeys(each.description for each, _ in programs.values()))

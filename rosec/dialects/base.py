@@ -4,7 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 from urllib.parse import unquote
 
-from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, NameLoc, NoneAttr, StringAttr
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    IntegerAttr,
+    LocationAttr,
+    NameLoc,
+    NoneAttr,
+    StringAttr,
+)
 from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_attr_definition
 from xdsl.parser import AttrParser, Parser
@@ -13,6 +20,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from rosec.dialects import index, syntax
 from rosec.dialects.index import Dim, Shape, Variable
+from rosec.dialects.status import Status
 from rosec.dialects.types import Concrete, IndexType, extent_of, variable
 
 
@@ -103,6 +111,20 @@ class Op(IRDLOperation, metaclass=Concrete):
         """Take over the location of the operation that this one derives from."""
         self.location = source.location
         return self
+
+
+class Requiring(Op):
+    """Ends the call with its `status`, by default that for a bad index, unless all flags hold."""
+
+    def __init__(self, flags: SSAValue, status: Status = Status.ERROR_INDEX) -> None:
+        self.setup([flags])
+        if status != Status.ERROR_INDEX:
+            self.attributes["status"] = IntegerAttr(status.value, 32)
+
+    @property
+    def status(self) -> Status:
+        given = self.attributes.get("status")
+        return Status(given.value.data) if isinstance(given, IntegerAttr) else Status.ERROR_INDEX
 
 
 def _in_slots(indices: Sequence[Dim]) -> tuple[list[Any], Dims]:

@@ -57,10 +57,21 @@ def _cast(x: Array, dtype: DType) -> Any:
     return np.where(inside, np.where(inside, wide, 0).astype(dtype), outside)
 
 
-def _checked_index(index: Array, lowest: Array, extent: Array) -> Array:
-    if np.any((index < lowest) | (index >= extent)):
-        raise RosecError(Status.ERROR_INDEX.meaning)
-    return index
+CHECKS = {
+    "checked_index": Status.ERROR_INDEX,
+    "checked_extent": Status.ERROR_SHAPE,
+    "checked_room": Status.ERROR_MEMORY,
+}
+"""The functions that pass a value on if it lies in a range, and otherwise end the call."""
+
+
+def _check(status: Status) -> ScalarFunction:
+    def compute(index: Array, lowest: Array, extent: Array) -> Array:
+        if np.any((index < lowest) | (index >= extent)):
+            raise RosecError(status.meaning)
+        return index
+
+    return ScalarFunction(3, "i", compute)
 
 
 def _transcendental(compute: Callable[..., Any], arity: int = 1) -> ScalarFunction:
@@ -109,8 +120,8 @@ FUNCTIONS: dict[str, ScalarFunction] = {
     # Arithmetic on signed integers.
     "shr": ScalarFunction(2, "iu", _shift(np.right_shift)),
     "select": ScalarFunction(3, "fiub", np.where, "select"),
-    # `lower-to-kernels` makes it a test that may end the call, so no kernel holds it.
-    "checked_index": ScalarFunction(3, "i", _checked_index),
+    # `lower-to-kernels` makes each a test that may end the call, so no kernel holds one.
+    **{name: _check(status) for name, status in CHECKS.items()},
     "cast": ScalarFunction(1, "fiub", _cast, "convert"),
     "bitcast": ScalarFunction(1, "fiu", lambda x, dtype: x.view(dtype), "convert"),
 }

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -22,6 +22,13 @@ class Size:
     """A symbolic dimension. It is at least 1: the entry point deals with empty calls."""
 
     name: str
+
+
+@dataclass(frozen=True)
+class Count(Size):
+    """An extent that values decide, which may be 0. None outlasts the import of a model."""
+
+    bound: Dim | None = field(default=None, compare=False)
 
 
 @dataclass(eq=False, slots=True)
@@ -172,6 +179,10 @@ def symbols(*dims: Dim) -> list[Symbol]:
     return list(dict.fromkeys(s for dim in dims if isinstance(dim, Expr) for s in dim.symbols))
 
 
+def counts(*dims: Dim) -> list[Count]:
+    return [symbol for symbol in symbols(*dims) if isinstance(symbol, Count)]
+
+
 def product(dims: Iterable[Dim]) -> Dim:
     result: Dim = 1
     for dim in dims:
@@ -285,6 +296,10 @@ def nonnegative(dim: Dim) -> bool:
     if not rising and not nonnegative(-factor):
         return False
     match atom:
+        case Count(_, most):
+            if rising:
+                return nonnegative(rest)
+            return most is not None and nonnegative(factor * most + rest)
         case Size():
             return rising and nonnegative(factor + rest)
         case Variable(_, extent):
@@ -378,9 +393,12 @@ def _parts(atom: Atom) -> tuple[Dim, ...]:
 
 def _depth(atom: Atom) -> int:
     """Greater than the depth of every atom in this one's bounds."""
-    if isinstance(atom, Size):
+    if isinstance(atom, Count):
+        parts: tuple[Dim, ...] = (atom.bound or 0,)
+    elif isinstance(atom, Size):
         return 0
-    parts = (atom.extent or 0,) if isinstance(atom, Variable) else _parts(atom)
+    else:
+        parts = (atom.extent or 0,) if isinstance(atom, Variable) else _parts(atom)
     return 1 + max((_depth(inner) for part in parts for inner in atoms(part)), default=0)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self, TypeVar
 from urllib.parse import unquote
 
@@ -47,6 +48,18 @@ class Requirement:
 
 
 @dataclass(frozen=True)
+class Room:
+    """For an extent of outputs that values decide. The last output says how much is used."""
+
+    extent: Dim
+    """A size that the caller chooses, or a number."""
+    ample: Dim
+    """In the inputs' sizes: the most that can be needed, or a first try if there is no most."""
+    axes: tuple[tuple[int, int], ...]
+    """Each is the position of an output, and one of its axes."""
+
+
+@dataclass(frozen=True)
 class Interface:
     dims: tuple[str, ...]
     """The sizes, in the order of the C arguments. Each is an ASCII identifier."""
@@ -69,6 +82,7 @@ class Interface:
     """Further sizes that the network uses, such as a crop's, as expressions of `dims`."""
     cpu: str | None = None
     """The one that it is scheduled for, in a library for several."""
+    rooms: tuple[Room, ...] = ()
 
     @property
     def arguments(self) -> tuple[Argument, ...]:
@@ -156,6 +170,9 @@ class InterfaceAttr(Data[Interface]):
             if self.data.cpu:
                 printer.print_string(" cpu ")
                 printer.print_string_literal(self.data.cpu)
+            if self.data.rooms:
+                lists = [(r.extent, r.ample, *chain(*r.axes)) for r in self.data.rooms]
+                section(" rooms", [*map(syntax.format_dims, lists)], printer.print_string)
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Interface:
@@ -172,6 +189,11 @@ class InterfaceAttr(Data[Interface]):
             name = parser.parse_identifier()
             parser.parse_punctuation("=")
             return name, syntax.parse_dim(parser)
+
+        def room() -> Room:
+            extent, ample, *rest = syntax.parse_dims(parser)
+            numbers = [each for each in rest if isinstance(each, int)]
+            return Room(extent, ample, tuple(zip(numbers[::2], numbers[1::2], strict=False)))
 
         def section(title: str, parse_item: Callable[[], T]) -> tuple[T, ...]:
             if not parser.parse_optional_keyword(title):
@@ -192,4 +214,5 @@ class InterfaceAttr(Data[Interface]):
                 bool(parser.parse_optional_keyword("retrainable")),
                 section("derived", definition),
                 text() if parser.parse_optional_keyword("cpu") else None,
+                section("rooms", room),
             )

@@ -40,6 +40,9 @@ def sizes_of(interface: Interface, inputs: Sequence[Array]) -> dict[str, int]:
                 f"input '{argument.name}' is {array.dtype}{list(array.shape)}, "
                 f"but the model takes {argument.dtype}{list(argument.shape)}"
             )
+    for room in interface.rooms:
+        if isinstance(atom := index.as_atom(room.extent), Size):
+            interpreter.sizes[atom.name] = sizes[atom.name] = interpreter.number(room.ample)
     for requirement in interface.requirements:
         if interpreter.number(requirement.margin) < 0:
             raise RosecError(f"the model does not take these sizes: {requirement.reason}")

@@ -35,7 +35,17 @@ from xdsl.traits import (
 from xdsl.utils.str_enum import StrEnum
 
 from rosec.dialects import base, functions, index, nn, syntax
-from rosec.dialects.base import CountedLoop, Dims, IndexedOp, Op, YieldLike, body_of, check, yielded
+from rosec.dialects.base import (
+    CountedLoop,
+    Dims,
+    IndexedOp,
+    Op,
+    Requiring,
+    YieldLike,
+    body_of,
+    check,
+    yielded,
+)
 from rosec.dialects.index import Dim
 from rosec.dialects.microkernel import CallLike, Microkernel, MicrokernelAttr
 from rosec.dialects.syntax import DTYPES, SCALAR_TYPES
@@ -443,16 +453,13 @@ class CallOp(CallLike):
 
 
 @irdl_op_definition
-class RequireOp(Op):
-    """Ends the call with the status for a bad index, unless every element is true."""
+class RequireOp(Requiring):
+    """Ends the call with a status, unless every element is true."""
 
     name = "kernel.require"
     flags = operand_def(TensorType)
     traits = traits_def(MemoryWriteEffect())
     assembly_format = "$flags attr-dict `:` type($flags)"
-
-    def __init__(self, flags: SSAValue) -> None:
-        self.setup([flags])
 
 
 Kernel = Dialect(

@@ -42,7 +42,16 @@ from xdsl.traits import (
 
 from rosec.dialects import base, index, syntax
 from rosec.dialects.arrays import ArrayData, Blob
-from rosec.dialects.base import CountedLoop, Dims, IndexedOp, Op, YieldLike, body_of, check
+from rosec.dialects.base import (
+    CountedLoop,
+    Dims,
+    IndexedOp,
+    Op,
+    Requiring,
+    YieldLike,
+    body_of,
+    check,
+)
 from rosec.dialects.index import Dim
 from rosec.dialects.microkernel import CallLike, Microkernel, MicrokernelAttr
 from rosec.dialects.parameters import Recipe, RecipeAttr, parse_recipe, print_recipe
@@ -490,16 +499,13 @@ class CallOp(CallLike, IndexedOp):
 
 
 @irdl_op_definition
-class RequireOp(Op):
+class RequireOp(Requiring):
     """As `kernel.require`: unless every flag is true, the call ends with a status."""
 
     name = "loop.require"
     flags = operand_def(BufferType)
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
     assembly_format = "$flags attr-dict `:` type($flags)"
-
-    def __init__(self, flags: SSAValue) -> None:
-        self.setup([flags])
 
 
 @irdl_op_definition

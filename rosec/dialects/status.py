@@ -21,6 +21,7 @@ class Status(IntEnum):
     ERROR_INDEX = 11
     ERROR_RANGE = 12
     ERROR_CPU = 13
+    ERROR_ROOM = 15
 
     @property
     def meaning(self) -> str:
@@ -42,4 +43,5 @@ _MEANINGS = {
     Status.ERROR_INDEX: "an index is out of range; indices start at 0",
     Status.ERROR_RANGE: "a 64-bit real is too large for 32 bits",
     Status.ERROR_CPU: "this processor suits none of those that the library was compiled for",
+    Status.ERROR_ROOM: "an output has too little room, and `used` says how much it needs",
 }

@@ -194,6 +194,18 @@ def without_warnings() -> Iterator[None]:
         logger.setLevel(level)
 
 
+def _check_rooms(module: ModuleOp, options: Options) -> None:
+    from rosec.dialects.interface import Interface
+
+    interface, names = Interface.of(module), ("batch", "state", "derivatives", "compat")
+    if interface.rooms and (name := next((n for n in names if getattr(options, n)), None)):
+        output = interface.outputs[interface.rooms[0].axes[0][0]].name
+        raise RosecError(
+            f"--{name} needs outputs whose shapes follow from sizes, and values decide an extent "
+            f"of '{output}'; scatter it into a tensor of fixed shape, or reduce it"
+        )
+
+
 def _check_state(module: ModuleOp, options: Options) -> None:
     from rosec.dialects.interface import Interface
 
@@ -251,6 +263,7 @@ def import_module(source: Source, options: Options) -> ModuleOp:
         stateless=options.stateless,
     )
     module = import_model(source, import_options)
+    _check_rooms(module, options)
     if options.state:
         from rosec.frontend.state import add_state
 

@@ -15,6 +15,8 @@ _SAMPLES = 4096
 
 def holds_when_large(margin: Dim) -> bool:
     """Whether `margin` seems to be 0 or more for all but small sizes."""
+    if index.counts(margin):
+        return False
     dice = np.random.default_rng(0)
     trials = {size: dice.integers(500, 5000, 32) for size in index.symbols(margin)}
     return not varies_in_loop(margin) and bool(np.all(index.evaluate(margin, trials.get) >= 0))
@@ -27,7 +29,7 @@ def simplified(extent: Dim) -> Dim:
     """
     sizes = index.symbols(extent)
     is_simple = len(list(index.nested_atoms(extent))) <= _SIMPLE_ATOMS
-    if is_simple or len(sizes) != 1 or varies_in_loop(extent):
+    if is_simple or len(sizes) != 1 or varies_in_loop(extent) or index.counts(extent):
         return extent
     tried = np.arange(1, _SAMPLES)
     values = index.evaluate(extent, lambda _: tried)

@@ -6,10 +6,11 @@ from typing import Any
 from rosec.building import limits
 from rosec.building.builder import check, current
 from rosec.building.tensor import Tensor
-from rosec.dialects import nn
+from rosec.dialects import index, nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.index import Dim, Expr
 from rosec.errors import RosecError
+from rosec.frontend.extents.counts import in_counts, is_drawn_from_data
 
 Numbers = Tensor | Sequence[int]
 """Later opsets take as an input what earlier ones took as an attribute."""
@@ -47,10 +48,14 @@ def why_unknown(x: Tensor, role: str) -> RosecError:
     subject = f"its {role} must be known at compile time"
     if inputs := sorted(current().inputs_behind(x.value)):
         listed = ", ".join(f"'{name}'" for name in inputs[:4])
+        if is_drawn_from_data(x):
+            return RosecError(f"{subject}, but is computed from the values of input {listed}")
         return RosecError(
             f"{subject}, but depends on the value of input {listed}; "
             f"make that a constant with --bind {inputs[0]}=FILE.npy"
         )
+    if index.counts(*(maybe_dims(x) or x.shape)):
+        return RosecError(f"{subject}, but depends on an extent that values decide")
     if elements(x) is not None:
         return RosecError(
             f"{subject}, but depends on a symbolic dimension; fix that with --dim or --shape"
@@ -76,7 +81,9 @@ def dims(x: Numbers, role: str) -> list[Dim]:
     if not isinstance(x, Tensor):
         return list(x)
     check(x.dtype.kind in "iu", f"its {role} must be integers")
-    if (found := maybe_dims(x)) is None:
+    if (found := maybe_dims(x)) is None and (counted := in_counts(x)) is not None:
+        found = maybe_dims(counted)
+    if found is None:
         raise why_unknown(x, role)
     return found
 
@@ -97,6 +104,7 @@ def integer(x: Tensor | int, role: str) -> int:
 
 
 def fixed(extent: Dim, role: str) -> int:
+    check(not index.counts(extent), f"its {role} must be fixed, but the inputs' values decide it")
     if isinstance(extent, Expr):
         raise RosecError(f"its {role} must be fixed, but is {extent}; use --dim or --shape")
     return extent

@@ -45,6 +45,13 @@ def add_inputs(
     return arguments, values
 
 
+def dimension_names(inputs: Sequence[DeclaredInput], options: ImportOptions) -> list[str]:
+    """What `--dim` may call the inputs' dimensions."""
+    known = [each for each in inputs if each.extents is not None]
+    names = [n for each in known for n in _name_extents(each, options.shapes) if isinstance(n, str)]
+    return [*names, *identifiers_for(names).values()]
+
+
 def add_argument(argument: Argument) -> Tensor:
     type = TensorType.of(argument.dtype, argument.shape)
     try:
@@ -56,13 +63,13 @@ def add_argument(argument: Argument) -> Tensor:
 def _resolve_shapes(inputs: Sequence[DeclaredInput], options: ImportOptions) -> dict[str, Shape]:
     """The shape of each input. Symbolic extents get names that are identifiers."""
     for flag, names in (("--shape", options.shapes), ("--bind", options.bind)):
-        _check_names(flag, "input", names, [declared.name for declared in inputs])
+        check_names(flag, "input", names, [declared.name for declared in inputs])
     given = {**options.shapes, **{name: np.shape(array) for name, array in options.bind.items()}}
     extents = {declared.name: _name_extents(declared, given) for declared in inputs}
     open_names = [
         extent for shape in extents.values() for extent in shape if isinstance(extent, str)
     ]
-    identifiers = _identifiers(open_names)
+    identifiers = identifiers_for(open_names)
     values = _fixed_dimensions(identifiers, options.dims)
     for name, shape in given.items():
         _impose(name, extents[name], shape, values, shared=name not in options.bind)
@@ -93,7 +100,7 @@ def _bound_value(declared: DeclaredInput, array: Array) -> Array:
     return converted
 
 
-def _check_names(flag: str, kind: str, names: Iterable[str], known: Sequence[str]) -> None:
+def check_names(flag: str, kind: str, names: Iterable[str], known: Sequence[str]) -> None:
     for name in names:
         listed = ", ".join(f"'{other}'" for other in dict.fromkeys(known)) or "none"
         check(name in known, f"{flag}: the model has no {kind} '{name}'; it has {listed}")
@@ -117,7 +124,7 @@ def _usable(name: str) -> bool:
     return name.isascii() and name.isidentifier() and not reserved
 
 
-def _identifiers(names: Sequence[str]) -> dict[str, str]:
+def identifiers_for(names: Sequence[str]) -> dict[str, str]:
     identifiers = {name: name for name in names if _usable(name)}
     for name in names:
         if name not in identifiers:
@@ -134,7 +141,7 @@ def _identifiers(names: Sequence[str]) -> dict[str, str]:
 def _fixed_dimensions(identifiers: Mapping[str, str], dims: Mapping[str, int]) -> dict[str, int]:
     """`--dim` takes the model's own name, or the identifier that stands for it."""
     spelled = {**{new: old for old, new in identifiers.items()}, **{n: n for n in identifiers}}
-    _check_names("--dim", "symbolic dimension", dims, list(spelled))
+    check_names("--dim", "symbolic dimension", dims, list(spelled))
     return {spelled[name]: int(value) for name, value in dims.items()}
 
 

@@ -22,6 +22,17 @@ def top_k(x: Tensor, axis: int, count: Dim, largest: bool) -> list[Tensor]:
     return [gather(x, coordinates), positions]
 
 
+def order_of_rows(x: Tensor) -> Tensor:
+    """The positions that sort a matrix's rows as words are, by a pass for each column."""
+    keys = _ordered_integers(x.cast(np.int32) if x.dtype == np.bool_ else x).flip(1)
+
+    def step(column: Dim, carried: Tensors) -> Tensors:
+        (order,) = carried
+        return [order.take(0, _sort(keys.at(1, column).take(0, order), 0))]
+
+    return scan(x.shape[1], [iota(x.shape[0])], step)[0]
+
+
 def _leading_positions(x: Tensor, axis: int, count: Dim, largest: bool) -> Tensor:
     """As in numpy and PyTorch, NaN is larger than every number."""
     keys = ~_ordered_integers(x) if largest else _ordered_integers(x)

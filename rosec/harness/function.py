@@ -49,7 +49,12 @@ class Function:
         self, arrays: Sequence[ArrayLike] = (), named: Mapping[str, ArrayLike] | None = None
     ) -> list[Array]:
         """All outputs, for inputs in the graph's order and further inputs by name."""
-        return self._program.invoke(*self._fitter.arguments(arrays, named))
+        dims, inputs, outputs = self._fitter.arguments(arrays, named)
+        if self._program.manifest.rooms:
+            from rosec.harness.rooms import run_with_enough_room
+
+            return run_with_enough_room(self._program, inputs)
+        return self._program.invoke(dims, inputs, outputs)
 
     def reset(self) -> None:
         """Put any state that persists between calls back to its first values."""

@@ -68,6 +68,15 @@ class Argument:
 
 
 @dataclass(frozen=True)
+class Room:
+    """What one element of the last output, `used`, is about."""
+
+    room: int | str
+    ample: int | str
+    axes: Sequence[Sequence[int]]
+
+
+@dataclass(frozen=True)
 class Call:
     """The arguments of one `NAME_run`, with the outputs not yet written."""
 
@@ -96,6 +105,7 @@ class Manifest:
     reset: str | None = None
     """The symbol that clears the state, if there is one."""
     state_bytes: int = 0
+    rooms: tuple[Room, ...] = ()
 
     @classmethod
     def parse(cls, text: bytes, function: str = "run") -> Self:
@@ -119,14 +129,21 @@ class Manifest:
             function=function,
             reset=fields.get("reset"),
             state_bytes=fields.get("state_bytes", 0),
+            rooms=tuple(Room(e["room"], e["ample"], e["axes"]) for e in run.get("used", ())),
         )
 
-    def call_with(self, inputs: Sequence[Array]) -> Call:
-        """Check `inputs` against the interface, since the generated C has only their addresses."""
+    def call_with(self, inputs: Sequence[Array], needed: Sequence[int] = ()) -> Call:
+        """Check `inputs` against the interface, since the generated C has only their addresses.
+
+        Each room is ample, or what is `needed` if that is more.
+        """
         if len(inputs) != len(self.inputs):
             expected = ", ".join(map(str, self.inputs)) or "none"
             raise RosecError(f"{len(inputs)} inputs were given, but the model's are: {expected}")
         dims = self._dims_of(inputs)
+        for each, least in zip(self.rooms, needed or [0] * len(self.rooms), strict=True):
+            if isinstance(each.room, str):
+                dims[each.room] = max(evaluate_extent(each.ample, dims), least)
         shapes = [output.shape_for(dims) for output in self.outputs]
         for output, shape in zip(self.outputs, shapes, strict=True):
             if min(shape, default=0) < 0:

@@ -158,7 +158,6 @@ def test_lstm_with_dynamic_quantization():
         ("Gather", "f", [[1, 4, 7]], {"axis": 2}, "index 7 is outside"),
         ("Resize", "u1", [None, floats(1, 1, 2, 2)], {"mode": "linear"}, "rounded"),
         ("Resize", "f", [None, floats(1, 1, 2, 2)], {"mode": "area"}, "mode 'area'"),
-        ("NonZero", "f", [], {}, "torch.where"),
         ("TopK", "f", [Input([2])], {}, "--bind x1="),
         ("TopK", "f", [[9]], {}, "k is 9"),
         ("LeakyRelu", "i4", [], {}, "floating-point"),

@@ -158,10 +158,11 @@ class _Specific:
 
         inputs, outputs = range(count), range(count, len(self._names))
         sources = [self._read_sizes(position) for position in inputs]
-        sizes = [spelling.typed_size(dim, self._size_names) for dim in self._form.sizes.values()]
         self._check_shapes(dict(enumerate(sources)))
         self._check_requirements()
-        self._check_shapes({position: set() for position in outputs})
+        # What an output alone has is the room for an extent that values decide.
+        self._check_shapes({position: self._read_sizes(position) for position in outputs})
+        sizes = [spelling.typed_size(dim, self._size_names) for dim in self._form.sizes.values()]
         extents = (dim for shape in self._form.shapes for dim in shape)
         if any(
             isinstance(atom, index.Quotient)

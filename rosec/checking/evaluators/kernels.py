@@ -11,7 +11,6 @@ from rosec.dialects import functions, kernel, scalar
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interpreter import Interpreter, ufunc_of
-from rosec.dialects.status import Status
 from rosec.dialects.types import dtype_of, extent_of, shape_of
 from rosec.errors import RosecError
 
@@ -36,7 +35,7 @@ class KernelInterpreter(Interpreter):
                 return results
             case kernel.RequireOp():
                 if not operands[0].all():
-                    raise RosecError(Status.ERROR_INDEX.meaning)
+                    raise RosecError(op.status.meaning)
                 return []
             case scalar.LetOp():
                 return [Points(self.sizes, self.values).compute(op)]

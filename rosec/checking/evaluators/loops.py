@@ -21,7 +21,6 @@ from rosec.dialects import lib, loop
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interface import Interface, entry_function
-from rosec.dialects.status import Status
 from rosec.dialects.types import dtype_of, type_of
 from rosec.errors import RosecError
 
@@ -85,7 +84,7 @@ class LoopInterpreter(Points):
                 self._run((op.then if self._holds(op.flag) else op.otherwise).block)
             case loop.RequireOp():
                 if not self.values[op.flags].data[: self._size(op.flags)].all():
-                    raise RosecError(Status.ERROR_INDEX.meaning)
+                    raise RosecError(op.status.meaning)
             case func.CallOp():
                 self._call(op)
             case loop.CallOp():

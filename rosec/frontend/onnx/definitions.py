@@ -28,8 +28,6 @@ Opsets: TypeAlias = Mapping[str, int]
 Functions: TypeAlias = Mapping[tuple[str, str, str], FunctionProto]
 """By domain, name and overload."""
 
-_DATA_DEPENDENT = {"NonMaxSuppression", "ImageDecoder"}
-
 
 @dataclass(frozen=True)
 class Definition:
@@ -102,8 +100,8 @@ def _why_unsupported(domain: str, name: str, opset: int, schema: OpSchema | None
         )
     if schema is None:
         return f"opset {opset} has no such operator"
-    if name in _DATA_DEPENDENT:
-        return "the size of its result depends on the data, which is not supported; use a mask"
+    if name == "ImageDecoder":
+        return "image files are not decoded; pass the pixels as an input"
     if "seed" in schema.attributes:
         return "random operators are not supported; pass the random numbers as an input"
     return "the operator is not supported; docs/operators.md lists those that are"

@@ -16,10 +16,11 @@ from rosec.dialects import index
 from rosec.dialects.index import Dim, Variable
 from rosec.errors import RosecError
 from rosec.frontend import known
+from rosec.frontend.extents.tracing import repeated_row
 from rosec.frontend.onnx.counters import Counters
 from rosec.frontend.onnx.graph import Subgraph
 from rosec.frontend.onnx.operators.sequences import stacked
-from rosec.frontend.onnx.values import Growing, Rows, Unavailable, Value
+from rosec.frontend.onnx.values import Growing, Repeats, Rows, Unavailable, Value
 
 _ENDLESS = limits.ELEMENTS
 """Exporters write the largest int32 or int64 for "no limit"."""
@@ -141,6 +142,17 @@ class Loop:
         check(None not in initial, "a value that the loop carries is an empty optional")
         tensors = [value for value in initial if isinstance(value, Tensor)]
 
+        outer, repeating = {*current().counts.values()}, dict[int, int]()
+
+        def pieces(position: int, appended: Tensors) -> Tensors:
+            """Of a row that is repeated as often as the trip decides, that number comes too."""
+            if len(appended) == 1 and initial[position] == ():
+                is_inner = not outer.issuperset(index.counts(*appended[0].shape))
+                if is_inner and (found := repeated_row(appended[0])):
+                    row, repeating[position] = found
+                    return [row, scalar(appended[0].shape[repeating[position]])]
+            return [stacked(tuple(appended))]
+
         def step(trip: Dim, carried: Tensors) -> Tensors:
             given = iter(carried)
             inside = [next(given) if isinstance(x, Tensor) else Growing() for x in initial]
@@ -151,16 +163,21 @@ class Loop:
             for old, new in pairs:
                 check(type(old) is type(new), "it replaces a sequence that it carries")
             following = [new for _, new in pairs if isinstance(new, Tensor)]
-            appended = [stacked(new.appended) for _, new in pairs if isinstance(new, Growing)]
+            growing = ((at, new) for at, (_, new) in enumerate(pairs) if isinstance(new, Growing))
+            appended = [piece for at, new in growing for piece in pieces(at, new.appended)]
             return [*following, *appended, *rows]
 
         results = scan(count, tensors, step)
         if count == _ENDLESS:
             raise limits.LimitError(f"the loop '{self.body.graph.name}' never ends")
         finals, stacks = iter(results), iter(results[len(tensors) :])
-        carried = [
-            next(finals) if isinstance(x, Tensor) else _extended(x, next(stacks)) for x in initial
-        ]
+
+        def final(position: int, first: Value) -> Value:
+            if position in repeating:
+                return Repeats(next(stacks), next(stacks), repeating[position])
+            return next(finals) if isinstance(first, Tensor) else _extended(first, next(stacks))
+
+        carried = [final(*each) for each in enumerate(initial)]
         outputs = [self._joined(rows, rest) for rows, rest in zip(self.rows, stacks, strict=True)]
         return self._values_after(scalar(count), carried) + outputs
 

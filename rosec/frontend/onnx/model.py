@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import onnx
 from xdsl.dialects.builtin import ModuleOp
@@ -16,11 +17,15 @@ from rosec.dialects.interface import Argument, Interface, Requirement, sizes_in
 from rosec.dialects.parameters import Parameters
 from rosec.errors import Faults, RosecError
 from rosec.frontend import signature
+from rosec.frontend.extents.outputs import resolved
 from rosec.frontend.least_sizes import useful_bounds
 from rosec.frontend.onnx.definitions import opsets_of
 from rosec.frontend.onnx.expansion import check_expansion
+from rosec.frontend.onnx.extent_names import ExtentNames
 from rosec.frontend.onnx.graph import Scope, Walk, import_graph
+from rosec.frontend.onnx.loading import all_nodes
 from rosec.frontend.onnx.parameters import numbers_of, parameters_of, trained_keys
+from rosec.frontend.onnx.ranks import UnsureRanks
 from rosec.frontend.onnx.scales import scales_of
 from rosec.frontend.onnx.separating import separated
 from rosec.frontend.onnx.tensors import element_type
@@ -40,11 +45,22 @@ def import_onnx(model: onnx.ModelProto, options: ImportOptions) -> ModuleOp:
     parameters = (
         replace(parameters_of(model), precision=options.float_type) if options.replaceable else None
     )
-    module = _import(model, options, {}, parameters)
+    build = partial(_import, model, options, parameters)
+    try:
+        module = build({})
+    except Faults as error:
+        # The rest of the model may suit only the side of an If that squeezes an axis.
+        build = partial(build, squeezes=True)
+        if not any(node.op_type == "If" for node in all_nodes(model.graph.node)):
+            raise
+        try:
+            module = build({})
+        except Faults:
+            raise error from None
     if aliases := _equal_unknowns(Interface.of(module)):
-        module = _import(model, options, aliases, parameters)
+        module = build(aliases)
     if bounds := useful_bounds(module):
-        module = _import(model, options, aliases, parameters, bounds)
+        module = build(aliases, bounds)
     _point_out_keras_statistics(Interface.of(module).inputs)
     return module
 
@@ -71,13 +87,14 @@ def _equal_unknowns(interface: Interface) -> dict[str, str]:
 def _import(
     model: onnx.ModelProto,
     options: ImportOptions,
-    aliases: Mapping[str, str],
     parameters: Parameters | None,
+    aliases: Mapping[str, str],
     known: Sequence[Requirement] = (),
+    squeezes: bool = False,
 ) -> ModuleOp:
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
     check_expansion(model.graph, functions)
-    scope = Scope(Walk(functions), opsets_of(model))
+    scope = Scope(Walk(functions, ranks=UnsureRanks(squeezes)), opsets_of(model))
     builder = Builder(options.float_type)
     builder.requirements = (*known,)
     if parameters:
@@ -85,33 +102,40 @@ def _import(
     if options.retrainable:
         builder.trained_keys = trained_keys(model)
     with builder.active():
-        inputs, faults = _add_inputs(model.graph, options, aliases, scope)
+        inputs, faults, names = _add_inputs(model.graph, options, aliases, scope)
         try:
             results = import_graph(model.graph, scope)
         except Faults as error:
             raise Faults(faults + error.lines) from None
     if faults:
         raise Faults(faults)
-    outputs, values, labels = [], [], {}
+    tensors, labels = [], {}
     for declared, result in zip(model.graph.output, results, strict=True):
         if not isinstance(result, Tensor):
             raise RosecError(
                 f"output '{declared.name}' is not a tensor; only tensors are supported"
             )
-        outputs.append(Argument(str(declared.name), result.dtype, result.shape))
-        values.append(result.value)
+        tensors.append(result)
         if result.value in builder.labels:
             labels[str(declared.name)] = builder.labels[result.value]
-    module = builder.finish(values)
+    final = resolved(
+        builder, inputs, tensors, names.of_output, names.given, not options.fixed_shapes
+    )
+    signature.check_names("--dim", "symbolic dimension", names.given, [*names.own, *final.names])
+    titles = [str(each.name) for each in model.graph.output]
+    titles += [names.of_used] * bool(final.rooms)
+    outputs = [Argument(n, y.dtype, y.shape) for n, y in zip(titles, final.outputs, strict=True)]
+    module = final.builder.finish([y.value for y in final.outputs])
     extras = {"labels": labels, "quantization": scales_of(model.graph, [*inputs, *outputs])}
     Interface(
-        sizes_in(inputs),
+        sizes_in([*inputs, *outputs]),
         tuple(inputs),
         tuple(outputs),
-        builder.requirements,
+        final.builder.requirements,
         extras=json.dumps({key: entries for key, entries in extras.items() if entries}),
         parameters=parameters,
         is_retrainable=options.retrainable,
+        rooms=final.rooms,
     ).attach(module)
     nn.fix_parameters(module, builder.relied_on)
     return module
@@ -119,7 +143,7 @@ def _import(
 
 def _add_inputs(
     graph: onnx.GraphProto, options: ImportOptions, aliases: Mapping[str, str], scope: Scope
-) -> tuple[list[Argument], list[str]]:
+) -> tuple[list[Argument], list[str], ExtentNames]:
     """The arguments of the function, and the faults of inputs that cannot be arguments."""
     weights = {tensor.name for tensor in graph.initializer}
     weights.update(sparse.values.name for sparse in graph.sparse_initializer)
@@ -136,12 +160,14 @@ def _add_inputs(
                 scope.values[value.name] = Unavailable()
     if faults and (options.shapes or options.bind):
         raise Faults(faults)
+    extents = ExtentNames(graph, signature.dimension_names(declarations, options), options.dims)
+    dims = {name: size for name, size in options.dims.items() if name not in extents.given}
     try:
-        arguments, values = signature.add_inputs(declarations, options)
+        arguments, values = signature.add_inputs(declarations, replace(options, dims=dims))
     except Faults as error:
         raise Faults(faults + error.lines) from None
     scope.values.update(zip((each.name for each in declarations), values, strict=True))
-    return arguments, faults
+    return arguments, faults, extents
 
 
 def _declare(value: onnx.ValueInfoProto, aliases: Mapping[str, str]) -> DeclaredInput:

@@ -28,6 +28,15 @@ class Growing:
     appended: tuple[Tensor, ...] = ()
 
 
-TensorSequence: TypeAlias = tuple[Tensor, ...] | Rows | Growing
+@dataclass(frozen=True)
+class Repeats:
+    """A sequence whose tensors each repeat one of `rows` along an axis, so many `times`."""
+
+    rows: Tensor
+    times: Tensor
+    axis: int
+
+
+TensorSequence: TypeAlias = tuple[Tensor, ...] | Rows | Growing | Repeats
 Value: TypeAlias = Tensor | TensorSequence | Unavailable | None
 """None is an empty optional, or an input that was left out."""

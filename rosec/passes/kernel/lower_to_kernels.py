@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 
 from rosec.dialects import index, kernel, nn
 from rosec.dialects.base import body_of, yielded
+from rosec.dialects.functions import CHECKS
 from rosec.dialects.index import Dim, Shape
 from rosec.dialects.interface import entry_function
 from rosec.dialects.nn.base import integers
@@ -64,7 +65,7 @@ class LowerToKernels(ModulePass):
                 _lower_scan(each)
             elif isinstance(each, nn.ConstantOp) or _is_placed_directly(each):
                 continue
-            elif isinstance(each, nn.MapOp) and each.function.data == "checked_index":
+            elif isinstance(each, nn.MapOp) and each.function.data in CHECKS:
                 _lower_index_check(each)
             elif isinstance(each, nn.TensorOp | nn.IndexOp):
                 forward(each, [_lower(each, self.bf16, self.guard_padding)])
@@ -85,7 +86,7 @@ def _lower_index_check(op: nn.MapOp) -> None:
         ends = body.apply("le", lowest, position), body.apply("lt", position, extent)
         flags = TensorType.of(np.bool_, op.type.shape)
         test = insert_before(op, body.finish(body.apply("and", *ends), body.indices, flags).at(op))
-        insert_before(op, kernel.RequireOp(test.result).at(op))
+        insert_before(op, kernel.RequireOp(test.result, CHECKS[op.function.data]).at(op))
     forward(op, [op.operands[0]])
 
 

@@ -18,7 +18,7 @@ from rosec.errors import RosecError
 from rosec.machine import KIB, STACK_SCRATCH_LIMIT
 from rosec.passes.library.aliasing import byte_count, check_overlaps, may_be_same
 from rosec.passes.library.exports import Run, export
-from rosec.passes.library.guards import check_sizes
+from rosec.passes.library.guards import check_rooms, check_sizes
 from rosec.passes.library.networks import Network, networks_of, retire
 from rosec.passes.library.staging import Plan, Span, Staging, free_size
 from rosec.passes.library.writer import Passed, Writer, actual
@@ -167,9 +167,13 @@ class _Entries:
 
         def run(plan: Plan, way: str) -> Number:
             passed: list[Passed] = [*network.sizes, *arrays, *objects]
-            if way == network.kind:
-                return write.call(self._staging.function(network, caller, plan), *passed)
-            return self._launch(write, network, caller, plan, passed, way == "run_device")
+            if way != network.kind:
+                return self._launch(write, network, caller, plan, passed, way == "run_device")
+            status = write.call(self._staging.function(network, caller, plan), *passed)
+            if network.interface.rooms:
+                write.pass_on_failure(status)
+                check_rooms(write, network.interface, arrays)
+            return status
 
         plan, may_divide = _in_place(network, arrays)
         may_divide &= "state" not in network.records

@@ -26,6 +26,7 @@ from rosec.passes.library.aliasing import (
 )
 from rosec.passes.library.allocate_scratch import ARENA
 from rosec.passes.library.exports import Run, export
+from rosec.passes.library.guards import check_rooms
 from rosec.passes.library.networks import Network, c_type_of, networks_of, retire
 from rosec.passes.library.weights.layout import WEIGHTS
 from rosec.passes.library.writer import Writer
@@ -152,6 +153,7 @@ def _copying(module: ModuleOp, network: Network, places: list[loop.ViewOp]) -> l
     copy(is_input=True)
     write.pass_on_failure(write.call(network.function, *objects))
     copy(is_input=False)
+    check_rooms(write, network.interface, arrays)
     return write.finish()
 
 

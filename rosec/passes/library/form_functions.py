@@ -128,5 +128,5 @@ def _lower_require(op: loop.RequireOp) -> None:
         [write.constant(True, np.bool_)],
         lambda at, so_far: [so_far & write.load(op.flags, at)],
     )
-    write.exit_if(~holds, Status.ERROR_INDEX)
+    write.exit_if(~holds, op.status)
     erase(op)

@@ -1,7 +1,9 @@
-"""The tests on its sizes that a host's entry makes before it computes anything."""
+"""The tests on its sizes that an entry makes."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+
+from xdsl.ir import SSAValue
 
 from rosec.dialects import index
 from rosec.dialects.functions import LARGEST_SIZE
@@ -41,6 +43,12 @@ def check_sizes(
         constant = index.terms(requirement.margin).get(index.ONE, 0)
         is_unmet = write.of(requirement.margin - constant) < -constant
         write.exit_if(is_unmet, Status.ERROR_SHAPE, requirement.reason)
+
+
+def check_rooms(write: Writer, interface: Interface, arrays: Sequence[SSAValue]) -> None:
+    """Once the caller has the outputs, since the last of them says how much room is needed."""
+    for position, room in enumerate(interface.rooms):
+        write.exit_if(write.of(room.extent) < write.load(arrays[-1], position), Status.ERROR_ROOM)
 
 
 def empties_outputs(interface: Interface, size: str) -> bool:

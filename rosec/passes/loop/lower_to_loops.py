@@ -122,7 +122,7 @@ class _Lowering:
                 read, written = (list(map(self._lowered, v)) for v in (op.inputs, op.outputs))
                 return loop.CallOp(op.microkernel.data, read, written)
             case kernel.RequireOp():
-                return loop.RequireOp(self._lowered(op.flags))
+                return loop.RequireOp(self._lowered(op.flags), op.status)
             case scalar.LetOp():
                 used = index_values(*op.indices)
                 bound = {variable(value): expression(self._lowered(value)) for value in used}

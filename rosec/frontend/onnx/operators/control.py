@@ -23,7 +23,33 @@ def _tensors(values: Sequence[Any]) -> list[Tensor]:
 def choice(condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Any]:
     if (taken := known.maybe_array(as_flag(condition))) is not None:
         return then_branch() if taken else else_branch()
+    if (x := _maybe_squeezed(condition, then_branch, else_branch)) is not None:
+        return [x]
     return branch(condition, lambda: _tensors(then_branch()), lambda: _tensors(else_branch()))
+
+
+def _maybe_squeezed(condition: Tensor, then: Subgraph, otherwise: Subgraph) -> Tensor | None:
+    """PyTorch's `squeeze(axis)` of a symbolic extent: one side drops the axis, if that is 1."""
+    sides = {
+        tuple(node.op_type for node in side.graph.node if node.op_type != "Constant"): side
+        for side in (then, otherwise)
+    }
+    if sides.keys() != {("Squeeze",), ("Identity",)} or len(then.graph.output) != 1:
+        return None
+    squeezing, keeping = sides["Squeeze",], sides["Identity",]
+    squeeze, identity = (side.graph.node[-1] for side in (squeezing, keeping))
+    are_results = all(
+        [*side.graph.node[-1].output] == [each.name for each in side.graph.output]
+        and side.graph.node[-1].op_type != "Constant"
+        for side in (then, otherwise)
+    )
+    if not are_results or squeeze.input[:1] != identity.input[:]:
+        return None
+    if identity.input[0] not in then.scope.values or not isinstance(x := keeping()[0], Tensor):
+        return None
+    return then.scope.walk.ranks.either(
+        x, as_flag(condition) if squeezing is then else ~as_flag(condition), squeezing
+    )
 
 
 @operator("Loop", structured=True)

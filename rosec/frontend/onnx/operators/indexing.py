@@ -29,8 +29,10 @@ from rosec.building.tensor import (
     scatter,
     where,
 )
+from rosec.dialects import index
 from rosec.dialects.index import Dim, Shape
 from rosec.frontend import known
+from rosec.frontend.extents.tracing import run_of
 from rosec.frontend.formulas import widened
 from rosec.frontend.known import Numbers
 from rosec.frontend.onnx.operators.shapes import from_end
@@ -43,6 +45,9 @@ def _positions(indices: Tensor, extent: Dim) -> Tensor:
     """Indices with the negative ones counted from the end. All are checked, now or in the call."""
     check(indices.dtype.kind in "iu", "indices must be integers")
     indices = indices.cast(np.int64)
+    run = run_of(indices.value) if index.counts(*indices.shape) else None
+    if run is not None and proves(extent - run.extent):
+        return indices
     values = known.maybe_array(indices)
     if values is not None and values.size:
         lowest, highest = int(values.min()), int(values.max())

@@ -5,21 +5,27 @@ from typing import Any
 import numpy as np
 
 from rosec.building import limits
-from rosec.building.builder import check, require
-from rosec.building.tensor import Tensor, concat, normal_axis, scalar, stack
+from rosec.building.builder import agree, check, require
+from rosec.building.tensor import Tensor, concat, full, normal_axis, scalar, scatter, stack
 from rosec.dialects.index import Dim
 from rosec.errors import RosecError
 from rosec.frontend import known
-from rosec.frontend.formulas import split_into
+from rosec.frontend.extents.counts import count_of
+from rosec.frontend.formulas import accumulated, split_into
 from rosec.frontend.onnx.operators.indexing import take
+from rosec.frontend.onnx.operators.selection import is_all_ones
 from rosec.frontend.onnx.table import operator
-from rosec.frontend.onnx.values import Growing, Rows, TensorSequence, Value
+from rosec.frontend.onnx.values import Growing, Repeats, Rows, TensorSequence, Value
 
 
 def _items(sequence: TensorSequence) -> tuple[Tensor, ...]:
     if isinstance(sequence, Rows):
         count = _listed_length(sequence.stacked.shape[0])
         return tuple(sequence.stacked.at(0, row) for row in range(count))
+    check(
+        not isinstance(sequence, Repeats),
+        "values decide the shapes in its sequence, which can only be concatenated along that axis",
+    )
     if not isinstance(sequence, tuple):
         raise RosecError("it needs a sequence whose length is the same in every trip of a loop")
     return sequence
@@ -101,6 +107,9 @@ def split_to_sequence(
     if split is None or (split.rank == 0 and known.maybe_dim(split) == 1):
         rows = x.move_axis(axis, 0)
         return Rows(rows.unsqueeze(axis + 1) if keepdims else rows)
+    if split.rank == 1 and not isinstance(split.size, int) and is_all_ones(split):
+        agree(split.size, x.shape[axis], "the parts do not add up to the axis")
+        return Rows(x.move_axis(axis, 0).unsqueeze(axis + 1))
     if split.rank:
         return tuple(split_into(x, axis, known.dims(split, "split")))
     width, extent = known.dim(split, "split"), x.shape[axis]
@@ -112,8 +121,24 @@ def split_to_sequence(
     return tuple(split_into(x, axis, [*widths, extent % width]))
 
 
+def _interleaved(sequence: Repeats) -> Tensor:
+    """`repeat_interleave`. An element comes from the last row that starts at it or before."""
+    times, axis = sequence.times, sequence.axis
+    total = count_of(times.reduce("add", [0]))
+    starts = accumulated("add", times, 0, exclusive=True, reverse=False)
+    begun = scatter("add", full([total + 1], 0, np.int64), full(times.shape, 1, np.int64), [starts])
+    owners = accumulated("add", begun.slice(0, 0, total), 0, exclusive=False, reverse=False) - 1
+    return sequence.rows.squeeze(axis + 1).move_axis(0, axis).take(axis, owners)
+
+
 @operator("ConcatFromSequence", structured=True)
 def concat_from_sequence(sequence: TensorSequence, *, axis: int, new_axis: int) -> Tensor:
+    if isinstance(sequence, Repeats) and not new_axis:
+        check(
+            normal_axis(axis, sequence.rows.rank - 1) == sequence.axis,
+            "its tensors differ in an extent that values decide, and that is not its axis",
+        )
+        return _interleaved(sequence)
     if not isinstance(sequence, Rows):
         check(_items(sequence), "the sequence is empty")
         return (stack if new_axis else concat)(_items(sequence), axis)

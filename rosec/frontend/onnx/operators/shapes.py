@@ -31,7 +31,8 @@ from rosec.dialects import index
 from rosec.dialects.arrays import Array
 from rosec.dialects.index import Dim
 from rosec.frontend import known
-from rosec.frontend.formulas import ceil, split_into, tiled, widened
+from rosec.frontend.extents.counts import is_drawn_from_data
+from rosec.frontend.formulas import ceil, maximum, split_into, tiled, widened
 from rosec.frontend.guesses import holds_when_large, simplified
 from rosec.frontend.known import Numbers
 from rosec.frontend.onnx.table import operator
@@ -124,13 +125,27 @@ def arange(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
 def _range_length(start: Tensor, limit: Tensor, delta: Tensor) -> Dim:
     step = known.number(delta, "step")
     check(step != 0, "the step is zero")
+    if start.dtype.kind != "f" and any(map(is_drawn_from_data, (start, limit))):
+        span = limit.reshape(()).cast(np.int64) - start.reshape(()).cast(np.int64)
+        if known.maybe_dim(start) != 0 or step != 1:
+            limit = (span * (1 if step > 0 else -1) + (abs(step) - 1)) / abs(step)
+        return known.dim(maximum(limit, 0), "length")
     if start.dtype.kind != "f":
         distance = known.dim(limit, "length") - known.dim(start, "length")
         return larger(index.ceil_divide(distance if step > 0 else -distance, abs(step)), 0)
     if known.maybe_array(limit) is None or known.maybe_array(start) is None:
-        return larger(known.dim(ceil((limit - start) / delta).cast(np.int64), "length"), 0)
+        steps = ceil((limit - start) / delta).cast(np.int64)
+        return larger(known.dim(maximum(steps, 0), "length"), 0)
     span = widened(limit) - widened(start)
     return max(math.ceil(known.number(span, "length") / step), 0)
+
+
+def _may_vanish(x: Tensor, extents: Sequence[Dim], axis: int) -> bool:
+    """Whether a count of 0 may stay that, though ONNX puts the input's own extent in its place."""
+    extent, others = extents[axis], [*extents[:axis], *extents[axis + 1 :]]
+    is_alone = -1 not in others and not index.counts(*others)
+    own = x.shape[axis : axis + 1]
+    return bool(index.counts(extent)) and (is_alone or any(n % extent == 0 for n in own))
 
 
 @operator("Reshape")
@@ -140,7 +155,7 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
         if extent == 0 and not allowzero:
             extents[axis] = x.shape[axis]
         elif extent != -1 and extent not in x.shape[axis : axis + 1]:
-            least = 0 if allowzero else 1
+            least = 0 if allowzero or _may_vanish(x, extents, axis) else 1
             require(extent - least, f"the extent {extent} must be {least} or more")
     check(extents.count(-1) <= 1, "the shape has more than one -1")
     if -1 in extents:

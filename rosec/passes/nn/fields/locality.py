@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from rosec.dialects import index, nn
 from rosec.dialects.base import values_read, yielded
+from rosec.dialects.functions import CHECKS
 from rosec.dialects.index import Dim
 from rosec.dialects.nn.base import integers
 from rosec.dialects.types import TensorType, dtype_of, shape_of
@@ -115,7 +116,7 @@ class Locality:
     def _result(self, op: Operation) -> Along | Border:
         match op:
             # A spoilt index must not fail the call.
-            case nn.MapOp() if op.function.data != "checked_index":
+            case nn.MapOp() if op.function.data not in CHECKS:
                 return self._elementwise(op, op.operands)
             case nn.RequantizeOp():
                 return self._elementwise(op, op.operands)
