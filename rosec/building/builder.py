@@ -189,7 +189,8 @@ class Builder:
         """Have `margin` be 0 or more: checked now if it is known, and otherwise at each call."""
         if self.proves(margin):
             return
-        if index.counts(margin) and not index.at_most(margin, -1):
+        # A body that could only fail may never run.
+        if index.counts(margin) and (not index.at_most(margin, -1) or self._block in self._blocks):
             self.add(RequireOp(self.add(nn.IndexOp(margin)).result))
             return
         if index.at_most(margin, -1) or varies_in_loop(margin):

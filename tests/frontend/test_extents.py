@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 from small_models import (
     Input,
     floats,
@@ -48,9 +49,9 @@ ASSIGNED = """
 """
 """`x[m] = tanh(x[m] @ w)`, as PyTorch writes it."""
 PAIRS = """
-    a = Unsqueeze(lead, a1)  product = Mul(a, lead)  near = Less(product, zero)  pairs = NonZero(near)
-    i = Gather(pairs, i0)  j = Gather(pairs, i1)  xi = Gather(x, i)  xj = Gather(x, j)
-    d = Sub(xi, xj)  f = Tanh(d)  ic = Unsqueeze(i, a1)
+    a = Unsqueeze(lead, a1)  product = Mul(a, lead)  near = Less(product, zero)
+    pairs = NonZero(near)  i = Gather(pairs, i0)  j = Gather(pairs, i1)
+    xi = Gather(x, i)  xj = Gather(x, j)  d = Sub(xi, xj)  f = Tanh(d)  ic = Unsqueeze(i, a1)
 """
 BODIES = {
     "assigned": ASSIGNED,
@@ -74,7 +75,8 @@ BODIES = {
     "outer": f"{OTHERS} t = Transpose(q) p = MatMul(r, t) y = Reshape(p, last)",
     "twice": "b = Gather <axis = 1> (r, i1) p = Less(b, one) y = Compress <axis = 0> (r, p)",
     "twice put back": """b = Gather <axis = 1> (r, i1) p = Less(b, one) n = NonZero(p)
-        c = Transpose(n) e = GatherND(r, c) g = Neg(e) s = ScatterND(r, c, g) y = ScatterND(x, at, s)""",
+        c = Transpose(n) e = GatherND(r, c) g = Neg(e) s = ScatterND(r, c, g)
+        y = ScatterND(x, at, s)""",
     "tail": "y = Slice(r, a1, far, a0, a2)",
     "last three": "k = Neg(a3) y = Slice(r, k, far)",
     "as many": "n = Shape(v) s = Slice(x, a0, n) y = Add(s, r)",
@@ -85,10 +87,13 @@ BODIES = {
     "sorted": "n = Shape(v) c = Concat <axis = 0> (v, lead) k = Add(n, a1) y, where = TopK(c, k)",
     "convolved": "e = Reshape(r, images) c = Conv(e, taps) y = ReduceSum(c, a0)",
     "cutoff": f'{PAIRS} y = ScatterND <reduction = "add"> (x, ic, f)',
+    "messages": f"""{PAIRS} h = MatMul(f, up) t = Tanh(h) g = MatMul(t, middle) s = Add(g, t)
+        o = MatMul(s, down) y = ScatterND <reduction = "add"> (x, ic, o)""",
     "last neighbour": f"{PAIRS} c = Cast <to = 1> (ic) s = Shape(f) e = Expand(c, s) "
     "y = ScatterND(x, ic, e)",
     "looked up": """c = Cast <to = 7> (lead) k = Compress(c, m) g = Gather(w, k)
         y = ScatterND(x, at, g)""",
+    "first rows": "c = Cast <to = 7> (m) d = Add(c, c) n = ReduceSum(d) y = Slice(x, a0, n)",
     "length": "c = Cast <to = 7> (m) n = ReduceSum(c) s = Slice(x, a0, n) y = ReduceSum(s, a0)",
     "if any": """n = Size(v) any = Greater(n, i0) y = If(any) <
         then_branch = t () => (float a) { a = Gather(v, i0) },
@@ -107,6 +112,8 @@ INTEGERS = {"count", "ranks", "coordinates", "repeated mask"}
 
 def selecting(body, type="float"):
     model = parse(f"g (float[n, 3] x) => ({type} y) {CONSTANTS} {{ {SELECTED} {body} }}")
+    for name, shape in {"up": (3, 16), "middle": (16, 16), "down": (16, 3)}.items():
+        model.graph.initializer.append(numpy_helper.from_array(normal(*shape) / 4, name))
     model.graph.output[0].type.tensor_type.ClearField("shape")
     return model
 
@@ -146,8 +153,21 @@ def test_generated_code(target, build_model):
     assert_agrees(model, selections(), program.run, dims=dims, fixed_shapes=target == "mcu")
 
 
-def test_a_mask_that_is_scattered_back_is_a_select():
-    model = selecting(ASSIGNED)
+def test_layers_on_pairs_skip_the_padding():
+    module = assert_agrees(selecting(BODIES["messages"]), selections(20))
+    assert {op.type.shape[0] for op in module.walk() if op.name == "nn.contract"} == {64}
+
+
+@pytest.mark.parametrize("name", ["sum", "rows", "joined", "messages", "distinct", "if any"])
+def test_no_rows_at_all(name):
+    assert_agrees(selecting(BODIES[name]), [[normal(0, 3)]], dims={"n": 0})
+
+
+@pytest.mark.parametrize(
+    "count", ["n = Shape <end = 1> (cells)", "c = Cast <to = 7> (wide) n = ReduceSum(c)"]
+)
+def test_a_mask_that_is_scattered_back_is_a_select(count):
+    model = selecting(ASSIGNED.replace("n = Shape <end = 1> (cells)", count))
     assert not {"nn.gather", "nn.scatter", "nn.scan"} & {*operations(imported(model))}
     manifest = json.loads(api.compile_model(model, api.Options("c", name="net")).files["net.json"])
     assert manifest["functions"]["run"]["batch"] == "n"
@@ -222,7 +242,8 @@ REPEATED = """g (float[graphs, 2] x, int64[graphs] times, float[nodes, 2] z) => 
     <int64[1] one = {1}, int64[1] two = {2}, int64[2] rows = {-1, 2}> {
     n = Shape(times)  ones = ConstantOfShape <value = int64[1] {1}> (n)
     counts = SplitToSequence(times, ones)  pieces = SplitToSequence(x, ones)  none = SequenceEmpty()
-    all = Loop(n, "", none) <body = b (int64 t, bool c, seq(float) s) => (bool go, seq(float) more) {
+    all = Loop(n, "", none) <body = b (int64 t, bool c, seq(float) s)
+        => (bool go, seq(float) more) {
         go = Identity(c)  count = SequenceAt(counts, t)  piece = SequenceAt(pieces, t)
         u = Unsqueeze(piece, one)  shape = Concat <axis = 0> (one, count, two)
         e = Expand(u, shape)  r = Reshape(e, rows)  more = SequenceInsert(s, r) }>
@@ -245,7 +266,8 @@ def test_repeat_interleave(dims):
 @pytest.mark.parametrize(("diagonal", "pairs"), [(-1, 45), (0, 55), (-5, None)])
 def test_pairs_follow_from_sizes(diagonal, pairs):
     model = parse(f"""g (float[n] x) => (int64[2, pairs] y) <int64 k = {{{diagonal}}}> {{
-        n = Shape(x)  s = Concat <axis = 0> (n, n)  ones = ConstantOfShape <value = float[1] {{1}}> (s)
+        n = Shape(x)  s = Concat <axis = 0> (n, n)
+        ones = ConstantOfShape <value = float[1] {{1}}> (s)
         t = Trilu <upper = 0> (ones, k)  y = NonZero(t) }}""")
     module = assert_agrees(model, [[normal(n)] for n in (1, 2, 10)])
     y, *used = interpret(module, [normal(10)])

@@ -133,6 +133,10 @@ class ConcatOp(TensorOp):
         return TensorType.of(dtype_of(self.operands[0]), shape)
 
 
+def _can_index(data: SSAValue, domain: Shape) -> bool:
+    return 0 not in shape_of(data) or 0 in domain or bool(index.counts(*domain))
+
+
 def _coordinates_shape(data: SSAValue, coordinates: Sequence[SSAValue]) -> Shape:
     check(len(coordinates) == len(shape_of(data)), "one tensor of coordinates for each axis")
     check(all(dtype_of(value) == np.int64 for value in coordinates), "coordinates are i64")
@@ -158,7 +162,7 @@ class GatherOp(TensorOp):
 
     def infer(self) -> TensorType:
         shape = _coordinates_shape(self.input, self.coordinates)
-        check(0 in shape or 0 not in shape_of(self.input), "there is nothing to gather from")
+        check(_can_index(self.input, shape), "there is nothing to gather from")
         return TensorType.of(dtype_of(self.input), shape)
 
 
@@ -187,5 +191,5 @@ class ScatterOp(TensorOp):
             functions.check_reducer(self.function.data, dtype)
         positions = _coordinates_shape(self.input, self.coordinates)
         check(broadcast_shapes(positions, shape) == shape, "more coordinates than updates")
-        check(0 in shape or 0 not in shape_of(self.input), "there is nothing to scatter into")
+        check(_can_index(self.input, shape), "there is nothing to scatter into")
         return TensorType.of(dtype, shape_of(self.input))

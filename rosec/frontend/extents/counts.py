@@ -96,12 +96,29 @@ def _only_position(mask: Tensor) -> Tensor | None:
 def count_of(number: Tensor, likely: Dim | None = None) -> Dim:
     """An integer of one element as an extent. A call in which it is negative gets a status."""
     value = _unshaped(number.value)
+    if (mask := _summed_mask(value)) is not None:
+        return true_coordinates(mask)[0].size
     _, high = interval_of(value)
     is_bound = not isinstance(high, int) or 0 <= high <= _LARGEST_BOUND
     count = _count(_formula(value), high if is_bound else None)
     wide = Tensor(value).reshape(()).cast(np.int64)
     emit(NumberOp(wide.value, count, [] if likely is None else [likely]))
     return count
+
+
+def _summed_mask(value: SSAValue) -> Tensor | None:
+    """The mask in `mask.sum()`, which has to come out as the count of its own selection."""
+    if not isinstance(op := value.owner, nn.ReduceOp) or op.function.data != "add":
+        return None
+    cast = _unshaped(op.input).owner
+    if (
+        not isinstance(cast, nn.MapOp)
+        or cast.function.data != "cast"
+        or cast.type.dtype != np.int64
+    ):
+        return None
+    mask = Tensor(_unshaped(cast.operands[0]))
+    return mask if mask.dtype == np.bool_ and mask.rank else None
 
 
 def _is_small(value: SSAValue) -> bool:

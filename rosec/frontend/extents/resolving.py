@@ -16,6 +16,7 @@ from rosec.dialects.base import Dims, body_of, source_name, values_read, yielded
 from rosec.dialects.index import Count, Dim
 from rosec.dialects.types import dtype_of, extent_of, shape_of, variable
 from rosec.errors import Faults, RosecError
+from rosec.frontend.extents.blocks import Layers, grouped, in_blocks
 from rosec.frontend.extents.indexing import mask_layouts
 from rosec.frontend.extents.layouts import Chosen, Extents, Held, Layout, Part, packed, room_of
 from rosec.frontend.extents.rules import on_slots
@@ -75,14 +76,15 @@ class Resolver:
         outer, self._checks = self._checks, []
         self._held.update(arguments)
         with self.extents.nested():
-            for op in _needed(block, results):
-                with current().located(source_name(op)):
+            for step in grouped(_needed(block, results), results):
+                source = source_name(step.ops[0] if isinstance(step, Layers) else step)
+                with current().located(source):
                     try:
-                        self._held.update(zip(op.results, self._results(op), strict=True))
+                        self._held.update(zip(step.results, self._results(step), strict=True))
                     except (Faults, limits.LimitError):
                         raise
                     except RosecError as error:
-                        raise Faults([f"node '{source_name(op)}': {error}"]) from None
+                        raise Faults([f"node '{source}': {error}"]) from None
             tensors = finish([self._held[value] for value in results])
         checks, self._checks = self._checks, outer
         if not checks:
@@ -107,8 +109,10 @@ class Resolver:
         self._check("checked_room", self.extents.numbers[count], room + 1)
         return room
 
-    def _results(self, op: Operation) -> list[Held]:
+    def _results(self, op: Operation | Layers) -> list[Held]:
         match op:
+            case Layers():
+                return in_blocks(self.extents, op, self._held)
             case nn.IndexOp():
                 number = self.extents.number(index.substitute(op.indices[0], self._counters))
                 return [Held.whole(number)]
