@@ -29,4 +29,7 @@ def run_with_enough_room(program: JitProgram, given: Sequence[Array]) -> list[Ar
         for position, axis in room.axes:
             cuts[position][axis] = slice(used)
     triples = zip(manifest.outputs, outputs[:-1], cuts, strict=False)
-    return [*(without_axis(a, y[(*cut, ...)], lacking) for a, y, cut in triples), outputs[-1]]
+    return [
+        *(without_axis(a, y[tuple(cut)] if cut else y, lacking) for a, y, cut in triples),
+        outputs[-1],
+    ]

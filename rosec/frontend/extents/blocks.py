@@ -59,7 +59,7 @@ def _keeps_rows_apart(op: Operation, extent: Dim) -> bool:
             pairs = zip(op.subscripts, shapes, strict=True)
             return len({letters[0] for letters, shape in pairs if shape in counted}) == 1
         case nn.ConcatOp():
-            return op.axis.data != 0
+            return bool(op.axis.data)
         case nn.SliceOp():
             starts = op.starts.data
             return (starts[0], op.steps.data[0]) == (0, 1) and not index.counts(*starts)

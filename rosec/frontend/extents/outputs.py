@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from xdsl.ir import SSAValue
+
 from rosec.building.builder import Builder, check
 from rosec.building.tensor import Tensor, stack
 from rosec.dialects import index
@@ -67,7 +69,7 @@ def resolved(
     builder = Builder(counted.precision)
     builder.requirements = counted.requirements
     with builder.active():
-        arguments = {
+        arguments: dict[SSAValue, Held] = {
             value: Held.whole(Tensor(builder.add_input(each.name, tensor_type_of(value))))
             for each, value in zip(inputs, counted.block.args, strict=True)
         }

@@ -105,8 +105,8 @@ def suppress(
         best = where(left, scores, -np.inf).reduce("max", [2], keep=True)
         picked = position_of("max", left & scores.equals(best), 2)
         sample, _, _, corner = grid((samples, 1, 1, 2))
-        own = [gather(x, [sample, picked.unsqueeze(3), corner]) for x in (low, high)]
-        shared = _shared_part(*own, low.unsqueeze(1), high.unsqueeze(1))
+        start, end = (gather(x, [sample, picked.unsqueeze(3), corner]) for x in (low, high))
+        shared = _shared_part(start, end, low.unsqueeze(1), high.unsqueeze(1))
         is_gone = (shared > (0 if overlap is None else overlap.reshape(()))) | iota(count).equals(
             picked
         )
