@@ -331,6 +331,7 @@ def test_an_if_that_only_squeezes(rest, taken, refused):
             "b = Concat <axis = 0> (a1, a1, last) e = Reshape(v, b) y = Conv(e, taps)",
             "meet padding",
         ),
+        ('y = Einsum <equation = "i,j->j"> (v, lead)', "one operand alone"),
         ("n = Shape(v) y = Slice(x, a0, far, a0, n)", "values decide it"),
         ("c = Cast <to = 7> (lead) k = ReduceMax(c) y = CumSum(x, k)", "axis must be fixed"),
         (

@@ -80,7 +80,13 @@ def _contract(extents: Extents, op: nn.ContractOp, operands: Sequence[Held]) -> 
     factors = []
     for letters, x in zip(subscripts, operands, strict=True):
         own = [*map(layouts.setdefault, letters, x.layouts)]
-        summed = (axis for axis, letter in enumerate(letters) if letter not in output)
+        summed = [axis for axis, letter in enumerate(letters) if letter not in output]
+        check(
+            all(
+                letters[at] in each for at in summed for each in subscripts if not is_full(own[at])
+            ),
+            "it sums one operand alone along an extent that values decide; use ReduceSum first",
+        )
         factors.append(guarded(extents.filled(own, summed), extents.laid(x, own), 0))
     return Held(contract(op.equation.data, *factors), tuple(map(layouts.__getitem__, output)))
 
