@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from rosec.checking.cases import DataSet
-from rosec.checking.expectations import expected_outputs, input_types
+from rosec.checking.expectations import expected_outputs, in_rooms, input_types
 from rosec.checking.lite_reference import Stream
 from rosec.checking.reference import with_indices
 from rosec.checking.same_noise import FORMULAS, noisy_outputs
@@ -61,7 +61,8 @@ def stored_outputs(
     )
     if options.output_only and len(stored) == len(names):
         stored = [stored[at] for at in kept_outputs(names, options.output_only)]
-    stored, noisy = with_indices(stored, Interface.of(module)), noisy_outputs(module)
+    interface, noisy = Interface.of(module), noisy_outputs(module)
+    stored = in_rooms(interface, calls[-1], with_indices(stored, interface))
     if not any(noisy) or _has_seed(model, data):
         return _STORED, stored
     reference, ((own,),) = expected_outputs(model, options, [calls])

@@ -22,6 +22,7 @@ class Status(IntEnum):
     ERROR_RANGE = 12
     ERROR_CPU = 13
     ERROR_DEVICE = 14
+    ERROR_ROOM = 15
 
     @property
     def meaning(self) -> str:
@@ -44,4 +45,5 @@ _MEANINGS = {
     Status.ERROR_RANGE: "a 64-bit real is too large for 32 bits",
     Status.ERROR_CPU: "this processor suits none of those that the library was compiled for",
     Status.ERROR_DEVICE: "the GPU's runtime has reported a failure",
+    Status.ERROR_ROOM: "an output has too little room, and `used` says how much it needs",
 }

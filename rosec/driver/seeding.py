@@ -50,7 +50,9 @@ def _along(
     from rosec.passes.nn.derivatives.samples import batch_of
 
     extent = index.size(size)
-    place = next((x.name, x.shape.index(extent)) for x in interface.inputs if extent in x.shape)
+    places = ((x.name, x.shape.index(extent)) for x in interface.inputs if extent in x.shape)
+    if (place := next(places, None)) is None:
+        return None
     try:
         module = import_model(model, replace(options, seeds_along=place))
         return (place, module) if batch_of(make_context(), module) == size else None

@@ -116,3 +116,13 @@ def test_the_crops_of_a_field_are_blocks_that_may_run_in_any_order(check_model, 
     source.opset_import[0].version = 19
     assert "blockIdx.x; crop < " in text_of(source)
     check_model(source, [draw(1, 1, 150, 203)], "gpu-host", thread_order="reverse")
+
+
+def test_too_little_room_is_a_status_of_the_stream(build_model):
+    source = model("""g (float[6] x) => (float[k] y) <float zero = {0}>
+        { m = Greater(x, zero)  y = Compress(x, m) }""")
+    program, x = build_model(source, "gpu-host", dims={"k": 3}), np.float32([1, -1, -1, 4, -1, -1])
+    assert [each.tolist() for each in program.run([x])] == [[1, 4, 0], [2]]
+    with pytest.raises(StatusError) as failure:
+        program.run([-x])
+    assert failure.value.status == Status.ERROR_ROOM

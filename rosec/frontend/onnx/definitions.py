@@ -29,8 +29,6 @@ Opsets: TypeAlias = Mapping[str, int]
 Functions: TypeAlias = Mapping[tuple[str, str, str], FunctionProto]
 """By domain, name and overload."""
 
-_DATA_DEPENDENT = {"NonMaxSuppression", "ImageDecoder"}
-
 
 _OTHER_NAMES = {"ai.onnx": "", "finn.custom_op.general": QONNX, "onnx.brevitas": QONNX}
 
@@ -112,8 +110,8 @@ def _why_unsupported(domain: str, name: str, opset: int, schema: OpSchema | None
         )
     if schema is None:
         return f"opset {opset} has no such operator"
-    if name in _DATA_DEPENDENT:
-        return "the size of its result depends on the data, which is not supported; use a mask"
+    if name == "ImageDecoder":
+        return "image files are not decoded; pass the pixels as an input"
     return "the operator is not supported; docs/operators.md lists those that are"
 
 

@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import onnx
 from xdsl.dialects.builtin import ModuleOp
@@ -16,12 +17,16 @@ from rosec.dialects.interface import Argument, Interface, Requirement, sizes_in
 from rosec.dialects.parameters import Parameters
 from rosec.errors import Faults, RosecError
 from rosec.frontend import signature
+from rosec.frontend.extents.outputs import resolved
 from rosec.frontend.least_sizes import useful_bounds
 from rosec.frontend.noise import MANIFEST_KEY, Noise, Seeds
 from rosec.frontend.onnx.definitions import opsets_of
 from rosec.frontend.onnx.expansion import check_expansion
+from rosec.frontend.onnx.extent_names import ExtentNames
 from rosec.frontend.onnx.graph import Scope, Walk, import_graph
+from rosec.frontend.onnx.loading import all_nodes
 from rosec.frontend.onnx.parameters import numbers_of, parameters_of, trained_keys
+from rosec.frontend.onnx.ranks import UnsureRanks
 from rosec.frontend.onnx.scales import scales_of
 from rosec.frontend.onnx.separating import separated
 from rosec.frontend.onnx.tensors import element_type
@@ -41,11 +46,22 @@ def import_onnx(model: onnx.ModelProto, options: ImportOptions) -> ModuleOp:
     parameters = (
         replace(parameters_of(model), precision=options.float_type) if options.replaceable else None
     )
-    module = _import(model, options, {}, parameters)
+    build = partial(_import, model, options, parameters)
+    try:
+        module = build({})
+    except Faults as error:
+        # The rest of the model may suit only the side of an If that squeezes an axis.
+        build = partial(build, squeezes=True)
+        if not any(node.op_type == "If" for node in all_nodes(model.graph.node)):
+            raise
+        try:
+            module = build({})
+        except Faults:
+            raise error from None
     if aliases := _equal_unknowns(Interface.of(module)):
-        module = _import(model, options, aliases, parameters)
+        module = build(aliases)
     if bounds := useful_bounds(module):
-        module = _import(model, options, aliases, parameters, bounds)
+        module = build(aliases, bounds)
     _point_out_keras_statistics(Interface.of(module).inputs)
     return module
 
@@ -72,17 +88,20 @@ def _equal_unknowns(interface: Interface) -> dict[str, str]:
 def _import(
     model: onnx.ModelProto,
     options: ImportOptions,
-    aliases: Mapping[str, str],
     parameters: Parameters | None,
+    aliases: Mapping[str, str],
     known: Sequence[Requirement] = (),
+    squeezes: bool = False,
 ) -> ModuleOp:
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-    names = [value.name for value in model.graph.output]
-    names = [names[position] for position in signature.kept_outputs(names, options.output_only)]
-    check_expansion(model.graph, names, functions)
+    titles = [value.name for value in model.graph.output]
+    kept = signature.kept_outputs(titles, options.output_only)
+    titles = [titles[position] for position in kept]
+    check_expansion(model.graph, titles, functions)
     taken = {each.name for each in (*model.graph.input, *model.graph.output)}
     seeds = Seeds(taken, axes={**options.noise_axes})
-    scope = Scope(Walk(functions), opsets_of(model), noise=Noise(seeds))
+    walk = Walk(functions, ranks=UnsureRanks(squeezes))
+    scope = Scope(walk, opsets_of(model), noise=Noise(seeds))
     builder = Builder(options.float_type)
     builder.requirements = (*known,)
     if parameters:
@@ -90,38 +109,46 @@ def _import(
     if options.retrainable:
         builder.trained_keys = trained_keys(model)
     with builder.active():
-        inputs, faults = _add_inputs(model.graph, options, aliases, scope)
+        inputs, faults, names = _add_inputs(model.graph, options, aliases, scope)
         if options.seeds_along:
             batched, axis = options.seeds_along
             seeds.batch = next(each.shape[axis] for each in inputs if each.name == batched)
         try:
-            results = import_graph(model.graph, names, scope)
+            results = import_graph(model.graph, titles, scope)
         except Faults as error:
             raise Faults(faults + error.lines) from None
     if faults:
         raise Faults(faults)
-    outputs, values, labels = [], [], dict[str, Sequence[int | str]]()
-    for name, result in zip(names, results, strict=True):
+    tensors, labels = [], dict[str, Sequence[int | str]]()
+    for title, result in zip(titles, results, strict=True):
         if isinstance(result, Labels):
-            labels[str(name)], result = result.names, result.indices
+            labels[str(title)], result = result.names, result.indices
         if not isinstance(result, Tensor):
-            raise RosecError(f"output '{name}' is not a tensor; only tensors are supported")
-        outputs.append(Argument(str(name), result.dtype, result.shape))
-        values.append(result.value)
+            raise RosecError(f"output '{title}' is not a tensor; only tensors are supported")
+        tensors.append(result)
         if result.value in builder.labels:
-            labels[str(name)] = builder.labels[result.value]
-    module = builder.finish(values)
+            labels[str(title)] = builder.labels[result.value]
+    inputs += filter(None, [seeds.argument])
+
+    def name_of(position: int, axis: int) -> str:
+        return names.of_output(kept[position], axis)
+
+    final = resolved(builder, inputs, tensors, name_of, names.given, not options.fixed_shapes)
+    signature.check_names("--dim", "symbolic dimension", names.given, [*names.own, *final.names])
+    pairs = zip([*titles, *[names.of_used] * bool(final.rooms)], final.outputs, strict=True)
+    outputs = [Argument(str(title), y.dtype, y.shape) for title, y in pairs]
+    module = final.builder.finish([y.value for y in final.outputs])
     extras = {"labels": labels, "quantization": scales_of(model.graph, [*inputs, *outputs])}
     described = {**extras, MANIFEST_KEY: seeds.description()}
-    inputs += filter(None, [seeds.argument])
     Interface(
-        sizes_in(inputs),
+        sizes_in([*inputs, *outputs]),
         tuple(inputs),
         tuple(outputs),
-        builder.requirements,
+        final.builder.requirements,
         extras=json.dumps({key: entries for key, entries in described.items() if entries}),
         parameters=parameters,
         is_retrainable=options.retrainable,
+        rooms=final.rooms,
     ).attach(module)
     nn.fix_parameters(module, builder.relied_on)
     return module
@@ -129,7 +156,7 @@ def _import(
 
 def _add_inputs(
     graph: onnx.GraphProto, options: ImportOptions, aliases: Mapping[str, str], scope: Scope
-) -> tuple[list[Argument], list[str]]:
+) -> tuple[list[Argument], list[str], ExtentNames]:
     """The arguments of the function, and the faults of inputs that cannot be arguments."""
     weights = {tensor.name for tensor in graph.initializer}
     weights.update(sparse.values.name for sparse in graph.sparse_initializer)
@@ -146,12 +173,14 @@ def _add_inputs(
                 scope.values[value.name] = Unavailable()
     if faults and (options.shapes or options.bind):
         raise Faults(faults)
+    extents = ExtentNames(graph, signature.dimension_names(declarations, options), options.dims)
+    dims = {name: size for name, size in options.dims.items() if name not in extents.given}
     try:
-        arguments, values = signature.add_inputs(declarations, options)
+        arguments, values = signature.add_inputs(declarations, replace(options, dims=dims))
     except Faults as error:
         raise Faults(faults + error.lines) from None
     scope.values.update(zip((each.name for each in declarations), values, strict=True))
-    return arguments, faults
+    return arguments, faults, extents
 
 
 def _declare(value: onnx.ValueInfoProto, aliases: Mapping[str, str]) -> DeclaredInput:

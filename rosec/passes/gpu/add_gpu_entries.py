@@ -29,8 +29,8 @@ Queues the network on a stream, or on the default one for NULL, and returns at o
 the GPU's memory, contiguous and row-major. An output overlaps no other array, not even exactly. \
 Calls on any number of streams may overlap. Returns one of the statuses above."""
 _STATUS = """\
-Waits for a stream. Then tells whether the GPU has failed, or any call of this library has met an \
-index out of range since this was last asked."""
+Waits for a stream. Then tells whether the GPU has failed since this was last asked, or any call \
+of this library has, as at an index out of range."""
 
 
 @dataclass(frozen=True)

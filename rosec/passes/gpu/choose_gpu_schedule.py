@@ -37,6 +37,8 @@ _MOST_OPERATIONS = 10_000
 
 def may_fit_a_thread(module: ModuleOp) -> bool:
     """A quick test of a model as it is imported, to spare a large one a schedule that is no use."""
+    if Interface.of(module).rooms:
+        return False
     dims = Interface.of(module).dims
     ops = (op for op in entry_function(module).walk() if not isinstance(op, nn.ConstantOp))
     types = (x.type for op in ops for x in op.results if isinstance(x.type, TensorType))

@@ -13,8 +13,9 @@ from rosec.dialects.types import BufferType, dtype_of, extent_of
 from rosec.machine import BLOCK_THREADS
 from rosec.passes.gpu.choose_gpu_schedule import pitch
 from rosec.passes.library import libc
+from rosec.passes.library.guards import check_rooms
 from rosec.passes.library.networks import Network
-from rosec.passes.library.writer import Passed, Writer
+from rosec.passes.library.writer import Inserter, Passed, Writer
 from rosec.passes.rewriting import name_hint
 
 _MOST_BLOCKS = 2**20
@@ -42,6 +43,9 @@ def _run(write: Writer, network: Network, *arguments: Passed) -> None:
 
 
 def by_blocks(module: ModuleOp, network: Network) -> Launched:
+    end = body_of(network.function).last_op
+    assert end is not None
+    check_rooms(Inserter(end), network.interface, network.buffers)
     write = _start(module, network.label, "A block takes a tile through the whole network.")
     arrays, objects = network.take(write, C), network.take_objects(write)
     _run(write, network, *network.sizes, *arrays, *objects)
