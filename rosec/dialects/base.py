@@ -286,6 +286,8 @@ class Spread(StrEnum):
 
     BLOCKS = "blocks"
     """The blocks of the grid share the trips."""
+    GRID = "grid"
+    """It has a block for each trip. With no loop left, a compiler hoists nothing into registers."""
     THREADS = "threads"
     """The threads of a block share them. Outside such a loop, all its threads do the same."""
     UNROLLED = "unrolled"

@@ -55,23 +55,27 @@ class DevicePrinter(HostPrinter):
     @contextmanager
     def counted_loop(self, op: loop.ForOp | loop.LanesOp) -> Iterator[None]:
         spread = op.spread if isinstance(op, loop.ForOp) else None
-        if spread not in (Spread.BLOCKS, Spread.THREADS):
-            if spread == Spread.UNROLLED:
+        if spread is None or spread == Spread.UNROLLED:
+            if spread:
                 self.line("ROSEC_UNROLL")
             with super().counted_loop(op):
                 yield
             return
-        counter, type = self.names[op.index], self._scalar_type(op.index)
-        first, step = (
-            ("blockIdx.x", "gridDim.x") if spread == Spread.BLOCKS else ("threadIdx.x", "")
+        counter, type, extent = (
+            self.names[op.index],
+            self._scalar_type(op.index),
+            extent_of(op.index),
         )
-        start, test = (
-            f"{type} {counter} = ({type}){first}",
-            f"{counter} < {self.dim(extent_of(op.index))}",
-        )
-        head = f"for ({start}; {test}; {counter} += {f'({type}){step}' if step else BLOCK_THREADS})"
-        if spread == Spread.THREADS and index.at_most(extent_of(op.index), BLOCK_THREADS):
-            head = f"if (const {start}; {test})"
+        if spread == Spread.THREADS:
+            first, step, is_once = (
+                "threadIdx.x",
+                str(BLOCK_THREADS),
+                index.at_most(extent, BLOCK_THREADS),
+            )
+        else:
+            first, step, is_once = "blockIdx.x", f"({type})gridDim.x", spread == Spread.GRID
+        head = f"{type} {counter} = ({type}){first}; {counter} < {self.dim(extent)}"
+        head = f"if (const {head})" if is_once else f"for ({head}; {counter} += {step})"
         with self.nested(f"{head} {{", "}"):
             yield
 

@@ -117,6 +117,8 @@ class _Entries:
             n: partial(without, n, self._forms[k]) for n, k in keys.items() if k in self._forms
         }
         check_sizes(write, network, forms)
+        if not index.at_most(blocks, launched.MOST_BLOCKS):
+            write.exit_if(write.of(blocks) > launched.MOST_BLOCKS, Status.ERROR_SIZE)
         check_overlaps(write, arrays, len(network.interface.inputs), in_place=None)
         passed: list[Passed] = [blocks, stream, *network.sizes, *arrays]
         if WEIGHTS in network.records:

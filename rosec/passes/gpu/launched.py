@@ -18,8 +18,8 @@ from rosec.passes.library.networks import Network
 from rosec.passes.library.writer import Inserter, Passed, Writer
 from rosec.passes.rewriting import name_hint
 
-_MOST_BLOCKS = 2**20
-"""HIP counts a grid's threads in 32 bits. With more tiles, each block takes several."""
+MOST_BLOCKS = 2**32 // BLOCK_THREADS - 1
+"""HIP counts a grid's threads in 32 bits."""
 
 
 class Launched(NamedTuple):
@@ -50,7 +50,7 @@ def by_blocks(module: ModuleOp, network: Network) -> Launched:
     arrays, objects = network.take(write, C), network.take_objects(write)
     _run(write, network, *network.sizes, *arrays, *objects)
     tiles: Dim = 1
-    most = _MOST_BLOCKS
+    most = MOST_BLOCKS
     for op in body_of(network.function).ops:
         if isinstance(op, loop.ForOp) and op.spread == Spread.BLOCKS:
             tiles = extent_of(op.index)
@@ -89,7 +89,7 @@ def by_threads(module: ModuleOp, network: Network, label: str) -> Launched:
             with write.when(write.of(in_row) < write.of(batch * after)):
                 write.store(write.load(*source), *target)
 
-    with write.loop(tiles, "tile", Spread.BLOCKS) as tile:
+    with write.loop(tiles, "tile", Spread.GRID) as tile:
         first = BLOCK_THREADS * tile
         for at in filter(network.is_input, staged):
             copy(at, first)
@@ -103,8 +103,7 @@ def by_threads(module: ModuleOp, network: Network, label: str) -> Launched:
                 for at, array in enumerate(arrays)
             ]
             _run(write, network, 1, *passed, *objects)
-        # This one also keeps the next tile's inputs out. Its outputs wait at the first.
         write.add(lib.BarrierOp())
         for at in (at for at in staged if not network.is_input(at)):
             copy(at, first)
-    return Launched(write.finish(None), index.minimum(tiles, _MOST_BLOCKS))
+    return Launched(write.finish(None), tiles)

@@ -21,7 +21,7 @@ func.func @run(%x: !loop.buffer<f32[n]>, %y: !loop.buffer<f32[n]>) attributes {i
 // CHECK: lib.func device @net_run_sample(%x : !loop.buffer<f32[4]>, %y : !loop.buffer<f32[1]> written) attributes
 // CHECK: lib.func grid @net_run_kernel(
 // CHECK:   lib.allocate shared : f32[640], f32[128]
-// CHECK:   loop.for blocks
+// CHECK:   loop.for grid
 // CHECK:     loop.for threads %{{.*}} < 512
 // CHECK:     lib.barrier
 // CHECK:     loop.for threads %thread < 128
