@@ -85,6 +85,8 @@ def prototype(library: Library, function: lib.FuncOp, names: Mapping[SSAValue, s
 def _meaning(library: Library, status: Status) -> str:
     if library.image and status is Status.ERROR_FORMAT:
         return "it is not a weights image, or is misaligned"
+    if library.options.target == "gpu" and status is Status.ERROR_OVERLAP:
+        return "an output overlaps another array"
     return status.meaning
 
 

@@ -30,7 +30,7 @@ def label(layer: Layer, most: int = _LONGEST_LABEL) -> str:
 
 
 def title(report: Findings) -> str:
-    return f"{report.name}, for {report.target} on {report.cpu}"
+    return f"{report.name}, for {report.target}" + f" on {report.cpu}" * (report.target != "gpu")
 
 
 def arguments(report: Findings) -> Iterator[str]:
@@ -60,7 +60,8 @@ def totals(report: Findings) -> Iterator[tuple[str, str]]:
     if report.target == "mcu":
         yield "arena", f"{number(report.scratch_bytes)} bytes of RAM, with the inputs and outputs"
     else:
-        yield "scratch", f"{number(report.scratch_bytes)} bytes for each call that is under way"
+        owner = "thread or block" if report.target == "gpu" else "call"
+        yield "scratch", f"{number(report.scratch_bytes)} bytes for each {owner} that is under way"
     if report.state_bytes:
         yield "state", f"{report.state_bytes:,} bytes, kept between calls"
     if memory := report.memory:

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from callers import affine
+from callers import affine, model
 
 from rosec import api
 from rosec.harness.program import ExecutionError
@@ -34,3 +34,22 @@ def test_another_architecture_is_built_afresh(make, tmp_path):
     assert "code=sm_90" in make(compiler, "ARCH=sm_80 sm_90")
     with pytest.raises(ExecutionError, match="GPU must be cuda or hip"):
         make("GPU=other")
+
+
+def test_hipcc_rounds_a_product_before_it_rounds_that_to_a_whole_number(tmp_path):
+    if not shutil.which("hipcc"):
+        pytest.skip("hipcc is not installed")
+    source = model("g (float[n] x, float[n] s) => (float[n] y) { p = Mul(x, s)  y = Round(p) }")
+    api.compile_model(source, api.Options("gpu", name="net")).write(tmp_path)
+    flags = [
+        "-std=c++17",
+        "-O3",
+        "--offload-arch=gfx90a",
+        "--cuda-device-only",
+        "-S",
+        "-o",
+        "net.s",
+    ]
+    run_tool("hipcc", ["env", "HIP_PLATFORM=amd", "hipcc", *flags, "net.cu"], tmp_path)
+    listing = (tmp_path / "net.s").read_text()
+    assert "v_mul_f32" in listing and "v_fma" not in listing

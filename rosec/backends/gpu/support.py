@@ -72,7 +72,9 @@ def _of_width(bits: int, real: str, suffix: str) -> Iterator[tuple[str, str]]:
     yield reinterpreted(f"rosec_special{suffix}", signed, real)
     yield _function("bool", f"rosec_lt{suffix}", pair, "return a < b;")
     yield _function("bool", f"rosec_le{suffix}", pair, "return a <= b;")
-    yield _function(real, f"rosec_fence{suffix}", f"{real} x", "return x;")
+    # Unlike a host's, these compilers fuse a product into a sum even if it has other uses.
+    opaque = "#ifdef __HIP_DEVICE_COMPILE__", '__asm__("" : "+v"(x));', "#endif", "return x;"
+    yield rounded("fence", f"{real} x", f"add_rn(x, -0.0{suffix})", *opaque)
     yield _function(real, f"rosec_conceal{suffix}", f"{real} x, {real}", "return x;")
     yield rounded("div", pair, "div_rn(a, b)", "return a / b;")
     yield rounded("sqrt", f"{real} x", "sqrt_rn(x)", f"return sqrt{suffix}(x);")

@@ -31,6 +31,11 @@ def can_fail(network: Network) -> bool:
     return any(isinstance(op, lib.ExitOp) for op in network.function.walk())
 
 
+def tile_count(network: Network) -> Dim:
+    loops = (op for op in body_of(network.function).ops if isinstance(op, loop.ForOp))
+    return next((extent_of(op.index) for op in loops if op.spread == Spread.BLOCKS), 1)
+
+
 def _start(module: ModuleOp, label: str, purpose: str) -> Writer:
     symbol = f"{lib.name_of(module)}_{label}_kernel"
     return Writer(module, symbol, purpose).link_as(lib.Linkage.GRID)
@@ -46,17 +51,13 @@ def by_blocks(module: ModuleOp, network: Network) -> Launched:
     end = body_of(network.function).last_op
     assert end is not None
     check_rooms(Inserter(end), network.interface, network.buffers)
-    write = _start(module, network.label, "A block takes a tile through the whole network.")
+    share = "One block takes everything" if tile_count(network) == 1 else "A block takes a tile"
+    write = _start(module, network.label, f"{share} through the whole network.")
     arrays, objects = network.take(write, C), network.take_objects(write)
     _run(write, network, *network.sizes, *arrays, *objects)
-    tiles: Dim = 1
-    most = MOST_BLOCKS
-    for op in body_of(network.function).ops:
-        if isinstance(op, loop.ForOp) and op.spread == Spread.BLOCKS:
-            tiles = extent_of(op.index)
-        elif isinstance(op, lib.AllocateOp) and op.slots is not None:
-            most = op.slots.data
-    return Launched(write.finish(None), index.minimum(tiles, most))
+    scratch = (op for op in body_of(network.function).ops if isinstance(op, lib.AllocateOp))
+    most = next((op.slots.data for op in scratch if op.slots is not None), MOST_BLOCKS)
+    return Launched(write.finish(None), index.minimum(tile_count(network), most))
 
 
 def by_threads(module: ModuleOp, network: Network, label: str) -> Launched:

@@ -11,12 +11,14 @@ from rosec.dialects.base import body_of
 from rosec.errors import RosecError
 from rosec.machine import BLOCK_SHARED_BYTES, KIB
 from rosec.passes.gpu.choose_gpu_schedule import SAMPLE
+from rosec.passes.gpu.launched import tile_count
 from rosec.passes.levels import Level
 from rosec.passes.library.networks import Network, networks_of
 
 _ALL_SLOTS_BYTES = 128 * KIB * KIB
 _LARGEST_SLOT_BYTES = 256 * KIB * KIB
 """Static data on the GPU has a shadow on the host, whose code and data share 2 GiB."""
+_CALLS_AT_ONCE = 4
 _MOST_SLOTS = 1024
 """About as many blocks as are resident on the largest GPUs."""
 
@@ -51,4 +53,6 @@ def _place(op: lib.AllocateOp, network: Network) -> None:
     is_shared = size <= BLOCK_SHARED_BYTES
     op.place_name = StringAttr((lib.Place.SHARED if is_shared else lib.Place.SLOTS).value)
     if not is_shared:
-        op.slots = IntAttr(max(1, min(_MOST_SLOTS, _ALL_SLOTS_BYTES // size)))
+        tiles = tile_count(network)
+        useful = min(_MOST_SLOTS, _CALLS_AT_ONCE * tiles) if isinstance(tiles, int) else _MOST_SLOTS
+        op.slots = IntAttr(max(1, min(useful, _ALL_SLOTS_BYTES // size)))

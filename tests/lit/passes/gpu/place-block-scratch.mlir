@@ -9,7 +9,8 @@ func.func @run() attributes {interface = #nn.interface<dims [] inputs [] outputs
 
 // -----
 
-// CHECK: lib.allocate slots 128 : f32[262144]
+// It has one block, so a few calls at once need a few slots.
+// CHECK: lib.allocate slots 4 : f32[262144]
 func.func @run() attributes {interface = #nn.interface<dims [] inputs [] outputs []>} {
   %pool = loop.pool : f32[262144]
   %part = loop.view %pool[0] : f32[8]
