@@ -10,6 +10,11 @@ import pytest
 from rosec import progress
 from rosec.passes import Fuse
 
+WROTE = (
+    "wrote affine_mcu: CMakeLists.txt, affine.c, affine.h, affine.json, affine_weights.inc, "
+    "library.json, library.properties, module.yml"
+)
+
 
 @pytest.fixture(autouse=True)
 def slow_pass(monkeypatch):
@@ -41,10 +46,7 @@ def left_on_screen(written):
 def test_a_terminal_shows_the_pass_and_then_only_the_message(rosec, monkeypatch):
     result, written = on_terminal(monkeypatch, lambda: rosec("affine.onnx", "--target=mcu"))
     assert ": fuse" in written
-    assert [*left_on_screen(written)] == [
-        "wrote affine_mcu: affine.c, affine.h, affine.json, affine_weights.inc",
-        "$",
-    ]
+    assert [*left_on_screen(written)] == [WROTE, "$"]
     assert result.out == ""
 
 
@@ -56,4 +58,4 @@ def test_a_quick_job_shows_nothing(rosec, monkeypatch):
 
 def test_a_pipe_gets_no_progress(rosec):
     result = rosec("affine.onnx", "--target=mcu")
-    assert result.err == "wrote affine_mcu: affine.c, affine.h, affine.json, affine_weights.inc\n"
+    assert result.err == WROTE + "\n"

@@ -1,5 +1,6 @@
 """Compiling goes on from any file of `--dump-ir`, to the same bytes."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -82,6 +83,6 @@ def test_a_second_dump_leaves_no_stage_of_the_first(rosec):
         "affine.onnx", "--target=mcu", "--dump-ir=ir", "--disable-pass=fuse", "--print-pipeline"
     )
     Path("ir/09-mine.mlir").unlink()
-    passes = [each.partition("{")[0] for each in result.out.strip().split(",")]
+    passes = re.sub(r"\{.*?\}", "", result.out.strip()).split(",")
     dumps = [*sorted(Path("ir").glob("*.mlir")), *sorted(Path("ir/library").iterdir())[1:]]
     assert [path.stem[3:] for path in dumps] == ["import", *passes]

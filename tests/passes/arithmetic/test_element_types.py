@@ -54,8 +54,8 @@ def operations():
         pair = [*np.array([*product(edges(dtype), repeat=2)]).T.copy()]
         for name, function in functions.FUNCTIONS.items():
             is_checked = not name.startswith("unchecked_") and function.rule != "convert"
-            # No kernel holds `checked_index`, which may end a call.
-            is_elsewhere = name in SUBJECTS or name == "checked_index"
+            # No kernel holds a check that may end a call.
+            is_elsewhere = name in SUBJECTS or name in functions.CHECKS
             if is_checked and dtype.kind in function.kinds and not is_elsewhere:
                 yield Call(name, [flags, *pair] if name == "select" else pair[: function.arity])
 
