@@ -61,8 +61,14 @@ def test_thousands_of_samples(build_model, family, seed):
     check(build_model, cases, "jit", MANY_ROWS, 6 if family == "state" else 1, seed)
 
 
+FIRST_SHARES = [
+    pytest.param(target, part, marks=[pytest.mark.thorough] * (target == "mcu" and part > 0))
+    for target, part in SHARES[:5]
+]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize(("target", "part"), SHARES if len(SEEDS) > 1 else SHARES[:5])
+@pytest.mark.parametrize(("target", "part"), SHARES if len(SEEDS) > 1 else FIRST_SHARES)
 def test_a_stream_of_single_samples(build_model, target, part, seed):
     options = {"cpu": ("cortex-m4", "cortex-m55", "cortex-m0")[seed % 3]} if target == "mcu" else {}
     check(build_model, CASES[part :: PARTS[target]], target, 1, 20, seed + 100, **options)
