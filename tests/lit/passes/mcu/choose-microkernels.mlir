@@ -33,10 +33,10 @@ func.func @layers(%x: !nn.tensor<i8[1, 2]>) -> !nn.tensor<i8[1, 2]> {
 
 // Sums that stay wide. With the DSP extension the weights are paired, and the sums 256 times too large.
 // CHECK:      nn.constant [2, 1, -40, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0] : i8[16]
-// CHECK:      kernel.call <dense_sums [inputs 4, filters 1, has_weight_zeros false, interleave by_word, is_paired true]>
+// CHECK:      kernel.call <dense_sums [inputs 4, filters 1, has_weight_zeros false, interleave by_word, is_paired true, has_nibbles false]>
 // CHECK:      nn.map shr
 
-// M3:         loop.call <dense_sums {{.*}} is_paired false]>
+// M3:         loop.call <dense_sums {{.*}} is_paired false, has_nibbles false]>
 func.func @sums(%x: !nn.tensor<i8[1, 4]>) -> !nn.tensor<i32[1, 1]> {
   %weight = nn.constant [1, 2, 3, -40] : i8[1, 4]
   %w = nn.map cast %weight : i32[1, 4]
@@ -63,7 +63,8 @@ func.func @wraps(%x: !nn.tensor<i8[1, 2]>) -> !nn.tensor<i32[1, 1]> {
 // -----
 
 // int16, whose windows are read where they lie.
-// CHECK: kernel.call <conv_16 [{{.*}} rounding quick, interleave by_word, copies_windows false, filters 1, depth 4]> %x,
+// CHECK-LABEL: @wide
+// CHECK:       kernel.call <conv_16 [{{.*}} rounding quick, interleave by_word, copies_windows false, filters 1, depth 4]> %x,
 func.func @wide(%x: !nn.tensor<i16[1, 4]>) -> !nn.tensor<i16[1, 1]> {
   %multiplier = nn.constant [1234567891] : i32[]
   %shift = nn.constant [35] : i32[]
@@ -78,6 +79,7 @@ func.func @wide(%x: !nn.tensor<i16[1, 4]>) -> !nn.tensor<i16[1, 1]> {
 // -----
 
 // Weights from -8 to 7 take half a byte.
+// CHECK-LABEL: @nibbles
 // CHECK:      nn.constant {{.*}} : i8[8]
 // CHECK:      kernel.call <dense_sums [inputs 4, {{.*}} has_nibbles true]>
 func.func @nibbles(%x: !nn.tensor<i8[1, 4]>) -> !nn.tensor<i32[1, 1]> {
