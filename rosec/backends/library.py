@@ -152,6 +152,16 @@ class Library:
                 visit(function)
         return [*reversed(postorder)]
 
+    def reached_from(self, roots: Iterable[lib.FuncOp]) -> set[lib.FuncOp]:
+        """Those and all that they call, short of a grid, which runs on the other side."""
+        waiting, found = [*roots], set[lib.FuncOp]()
+        while waiting:
+            if (function := waiting.pop()) not in found:
+                found.add(function)
+                calls = (op for op in function.walk() if isinstance(op, lib.CallOp | lib.LaunchOp))
+                waiting += (self.functions[op.symbol] for op in calls)
+        return found
+
     @property
     def parallel(self) -> bool:
         return "run_parallel" in self.ways
@@ -203,6 +213,10 @@ class Library:
     @property
     def state_bytes(self) -> int:
         return self.records["state"].bytes if "state" in self.records else 0
+
+
+def constants_read(functions: Iterable[lib.FuncOp]) -> set[str]:
+    return {op.symbol for each in functions for op in each.walk() if isinstance(op, lib.GetOp)}
 
 
 def purpose_of(op: Operation) -> str:

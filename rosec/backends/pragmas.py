@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rosec.backends.library import Library
+from rosec.backends.library import Library, constants_read
 from rosec.dialects import lib
 
 _ON_HOST = ("run_parallel", "run_device")
@@ -95,15 +95,9 @@ def device_functions(library: Library) -> set[lib.FuncOp]:
     if not pragmas_of(library):
         return set()
     launches = (op for op in library.module.walk() if isinstance(op, lib.LaunchOp))
-    waiting = [library.roles[f"C {way}"] for way in library.ways if way not in _ON_HOST]
-    waiting += (library.functions[op.symbol] for op in launches if op.on_device)
-    found = set[lib.FuncOp]()
-    while waiting:
-        if (function := waiting.pop()) not in found:
-            found.add(function)
-            calls = (op for op in function.walk() if isinstance(op, lib.CallLike))
-            waiting += (library.functions[op.symbol] for op in calls)
-    return found
+    roots = [library.roles[f"C {way}"] for way in library.ways if way not in _ON_HOST]
+    roots += (library.functions[op.symbol] for op in launches if op.on_device)
+    return library.reached_from(roots)
 
 
 def for_header(library: Library) -> list[str]:
@@ -123,8 +117,7 @@ def for_source(library: Library) -> str:
     """It follows the constants."""
     if not (pragmas := pragmas_of(library)):
         return ""
-    ops = (op for function in device_functions(library) for op in function.walk())
-    used = {op.symbol for op in ops if isinstance(op, lib.GetOp)}
+    used = constants_read(device_functions(library))
     names = (library.symbols[symbol] for symbol in library.constants if symbol in used)
     option = f"--offload={library.options.offload}"
     return "\n".join(

@@ -9,7 +9,7 @@ from rosec.backends.c.microkernels import included
 from rosec.backends.c.printer import OWN, CPrinter, Style
 from rosec.backends.c.support import SUPPORT
 from rosec.backends.header import WIDTH, c_comment, c_type, object_type, structure
-from rosec.backends.library import Library, purpose_of
+from rosec.backends.library import Library, constants_read, purpose_of
 from rosec.dialects import lib, scalar
 from rosec.dialects.arrays import Array
 from rosec.dialects.types import dtype_of
@@ -137,7 +137,7 @@ def objects(library: Library) -> Iterator[str]:
         placement, content = f" {macro}_PLACEMENT" * (name in ("arena", "state")), ""
         if any(any(first.tobytes()) for first in firsts):
             content = " = {{\n{}\n}}".format(
-                "\n".join(f"{{\n{rows(first)}\n}}," for first in firsts)
+                "\n".join(f"{{\n{_rows(first)}\n}}," for first in firsts)
             )
         definition = f"static {type} {own}{placement}{content};"
         if name == "arena":
@@ -151,18 +151,19 @@ def objects(library: Library) -> Iterator[str]:
 
 
 def _constants(library: Library, functions: Iterable[lib.FuncOp], is_placed: bool) -> list[str]:
-    used = {op.symbol for each in functions for op in each.walk() if isinstance(op, lib.GetOp)}
+    used = constants_read(functions)
     suffix = f" {library.name.upper()}_WEIGHTS_PLACEMENT ROSEC_ALIGNED" * is_placed
-    definitions = []
-    for symbol, op in library.constants.items():
-        if symbol in used:
-            array, name = op.data.array, library.symbols[symbol]
-            head = f"static const {c_type(array.dtype)} {name}[{max(1, array.size)}]{suffix} = {{"
-            definitions.append("\n".join([*c_comment(purpose_of(op)), head, rows(array), "};"]))
-    return definitions
+    ops = (op for symbol, op in library.constants.items() if symbol in used)
+    return [constant(library, op, "static const", suffix) for op in ops]
 
 
-def rows(array: Array) -> str:
+def constant(library: Library, op: lib.ConstantOp, qualifiers: str, suffix: str = "") -> str:
+    array, name = op.data.array, library.symbols[op.sym_name.data]
+    head = f"{qualifiers} {c_type(array.dtype)} {name}[{max(1, array.size)}]{suffix} = {{"
+    return "\n".join([*c_comment(purpose_of(op)), head, _rows(array), "};"])
+
+
+def _rows(array: Array) -> str:
     texts = numerals(array) or ["0"]
     count = WIDTH // (max(map(len, texts)) + 2)
     return "\n".join(

@@ -6,9 +6,10 @@ from dataclasses import replace
 from rosec.backends.fortran import spelling, support
 from rosec.backends.fortran.declarations import STATUS
 from rosec.backends.fortran.generic import Specific, forms_of, has_many_arguments, misfit_describer
+from rosec.backends.fortran.module import module_text
 from rosec.backends.fortran.overloads import Generic
 from rosec.backends.fortran.spelling import INDEX
-from rosec.backends.fortran.text import Procedure, comment, fitted, indented, string
+from rosec.backends.fortran.text import Procedure, comment, indented, string
 from rosec.backends.library import Library
 from rosec.backends.names import comment_text
 from rosec.dialects.interface import Interface
@@ -32,31 +33,13 @@ def source(library: Library) -> str:
     helpers = support.needed(library, {name for each in procedures for name in each.needs})
     code = [line for each in procedures for line in ("", *each.lines())]
     code += (line for each in helpers.procedures for line in ("", *each.lines(library, "")))
-    specification = [
-        "use, intrinsic :: iso_c_binding",
-        "use, intrinsic :: iso_fortran_env",
-        "implicit none",
-        "private",
-        f"public :: {', '.join(generic.name for generic in generics)}",
-        "",
-        *(f"integer, parameter, public :: {library.status_name(s)} = {s.value}" for s in Status),
-        *(line for generic in generics for line in ("", *generic.interface())),
+    declared = [
         *(["", *helpers.constants] if helpers.constants else []),
         *_weights_type(library),
         *("", "interface", *indented([*bindings.lines(), *helpers.interfaces]), "end interface"),
     ]
-    lines = [
-        *(line for paragraph in library.provenance for line in comment(paragraph)),
-        *(line for each in _usage(library) for line in comment(each) or "!"),
-        f"module {library.name}",
-        *indented(specification),
-        "",
-        "contains",
-        *indented(code),
-        "",
-        f"end module {library.name}",
-    ]
-    return "".join(f"{part}\n" for line in lines for part in fitted(line))
+    public = (generic.name for generic in generics)
+    return module_text(library, _usage(library), public, generics, declared, code)
 
 
 def _usage(library: Library) -> Iterator[str]:

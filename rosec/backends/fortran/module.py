@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from rosec.backends.fortran import declarations, objects, rosenna, support
 from rosec.backends.fortran.directives import OFFLOAD
 from rosec.backends.fortran.generic import declared_axes, run_generic
+from rosec.backends.fortran.overloads import Generic
 from rosec.backends.fortran.printer import FortranPrinter
 from rosec.backends.fortran.text import comment, fitted, indented
 from rosec.backends.library import Library, purpose_of
@@ -42,24 +43,42 @@ def sources(library: Library) -> dict[str, str]:
         )
     public = [*(generic.name for generic in generics), *rosenna.callees(library).values()]
     data = f"{library.name}_weights.inc"
-    specification = [
-        "use, intrinsic :: iso_c_binding",
-        "use, intrinsic :: iso_fortran_env",
-        "implicit none",
-        "private",
-        f"public :: {', '.join(dict.fromkeys([*public, *objects.public_names(library)]))}",
-        "",
-        *(f"integer, parameter, public :: {library.status_name(s)} = {s.value}" for s in Status),
-        *(line for generic in generics for line in ("", *generic.interface())),
+    declared = [
         *(["", *helpers.constants] if helpers.constants else []),
         *records,
         *objects.definitions(library),
         *(["", "interface", *indented(interfaces), "end interface"] if interfaces else []),
         *(["", f'include "{data}"'] if numbers else []),
     ]
+    public += objects.public_names(library)
+    text = module_text(library, usage(library), public, generics, declared, code)
+    files = {f"{library.name}.f90": text}
+    return files | ({data: _text([*comment(library.banner), *numbers])} if numbers else {})
+
+
+def module_text(
+    library: Library,
+    paragraphs: Iterable[str],
+    public: Iterable[str],
+    generics: Iterable[Generic],
+    declared: Iterable[str],
+    code: Iterable[str],
+) -> str:
+    """`declared` follows the statuses and the generic interfaces."""
+    specification = [
+        "use, intrinsic :: iso_c_binding",
+        "use, intrinsic :: iso_fortran_env",
+        "implicit none",
+        "private",
+        f"public :: {', '.join(dict.fromkeys(public))}",
+        "",
+        *(f"integer, parameter, public :: {library.status_name(s)} = {s.value}" for s in Status),
+        *(line for generic in generics for line in ("", *generic.interface())),
+        *declared,
+    ]
     lines = [
         *(line for paragraph in library.provenance for line in comment(paragraph)),
-        *(line for each in usage(library) for line in comment(each) or "!"),
+        *(line for each in paragraphs for line in comment(each) or "!"),
         f"module {library.name}",
         *indented(specification),
         "",
@@ -68,8 +87,7 @@ def sources(library: Library) -> dict[str, str]:
         "",
         f"end module {library.name}",
     ]
-    files = {f"{library.name}.f90": _text(lines)}
-    return files | ({data: _text([*comment(library.banner), *numbers])} if numbers else {})
+    return _text(lines)
 
 
 def _text(lines: Iterable[str]) -> str:

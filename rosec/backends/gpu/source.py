@@ -6,12 +6,12 @@ Device code has a namespace of its own, in which it gets its own copy of whateve
 from collections.abc import Iterable, Iterator
 
 from rosec.backends.c.helpers import HELPERS
-from rosec.backends.c.source import AS_CPP, HEADERS, objects, rows
+from rosec.backends.c.source import AS_CPP, HEADERS, constant, objects
 from rosec.backends.c.support import SUPPORT
 from rosec.backends.gpu import support
 from rosec.backends.gpu.printer import DevicePrinter, HostPrinter, namespace_of
-from rosec.backends.header import c_comment, c_type
-from rosec.backends.library import Library, purpose_of
+from rosec.backends.header import c_comment
+from rosec.backends.library import Library, constants_read
 from rosec.dialects import lib
 
 _NO_SAMPLES = (
@@ -26,14 +26,10 @@ class _Part:
     def __init__(self, library: Library, linkage: lib.Linkage, printer: type[HostPrinter]) -> None:
         self._library = library
         self.roots = [each for each in library.defined if each.linkage == linkage]
-        reached = {each.symbol for each in self.roots}
-        for function in reversed(library.defined):
-            if function.symbol in reached:
-                ops = function.walk()
-                reached.update(op.symbol for op in ops if isinstance(op, lib.CallOp | lib.GetOp))
-        printers = [printer(library, each) for each in library.defined if each.symbol in reached]
+        reached = library.reached_from(self.roots)
+        printers = [printer(library, each) for each in library.defined if each in reached]
         self.functions = {each.function.symbol: each.text() for each in printers}
-        self.needs = reached.union(*(each.needs for each in printers))
+        self.needs = constants_read(reached).union(self.functions, *(x.needs for x in printers))
 
     def definitions(
         self, helpers: dict[str, str], qualifiers: str, known: Iterable[str] = ()
@@ -42,18 +38,12 @@ class _Part:
         return [
             *(text for name, text in helpers.items() if name in wanted),
             *(
-                _constant(self._library, op, qualifiers)
+                constant(self._library, op, qualifiers)
                 for symbol, op in self._library.constants.items()
                 if symbol in wanted
             ),
             *(text for symbol, text in self.functions.items() if symbol in wanted),
         ]
-
-
-def _constant(library: Library, op: lib.ConstantOp, qualifiers: str) -> str:
-    array, name = op.data.array, library.symbols[op.sym_name.data]
-    head = f"{qualifiers} {c_type(array.dtype)} {name}[{max(1, array.size)}] = {{"
-    return "\n".join([*c_comment(purpose_of(op)), head, rows(array), "};"])
 
 
 def sources(library: Library) -> dict[str, str]:

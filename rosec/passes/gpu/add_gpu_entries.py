@@ -19,7 +19,7 @@ from rosec.passes.library.aliasing import check_overlaps
 from rosec.passes.library.exports import Run, export
 from rosec.passes.library.guards import check_sizes
 from rosec.passes.library.networks import Network, c_type_of, networks_of, retire
-from rosec.passes.library.weights.exports import LOADING
+from rosec.passes.library.weights.exports import check_loaded
 from rosec.passes.library.weights.layout import WEIGHTS
 from rosec.passes.library.writer import Passed, Writer, actual
 from rosec.passes.loop.arithmetic.builder import Number
@@ -85,10 +85,7 @@ class _Entries:
 
         def run(given: dict[str, SSAValue]) -> Number:
             if network.records and not given:
-                flag = write.member(
-                    write.own(LOADING), lib.records_of(self._module)[LOADING], "is_done"
-                )
-                write.exit_if(~write.load(flag), Status.ERROR_NOT_LOADED)
+                check_loaded(write)
             objects = [given.get(record) or write.own(record) for record in network.records]
             return write.call(self._checked(network), *network.sizes, *arrays, *objects, stream)
 
@@ -96,27 +93,12 @@ class _Entries:
 
     def _check(self, network: Network) -> lib.FuncOp:
         module = self._module
-        function, blocks = (
-            launched.by_threads(module, network, network.label)
-            if network in self._by_threads
-            else launched.by_blocks(module, network)
-        )
+        schedule = launched.by_threads if network in self._by_threads else launched.by_blocks
+        function, blocks = schedule(module, network)
         write = Writer(module, f"{network.label}_checked", "Checks a call, and launches it.")
         arrays, objects = network.take(write, C), network.take_objects(write)
         stream = write.object("stream", is_written=True)
-
-        def without(size: str, form: Network) -> Number:
-            rest = [each for each in network.sizes if each != index.size(size)]
-            return write.call(self._checked(form), *rest, *arrays, *objects, stream)
-
-        keys = {
-            n: (network.kind, frozenset({n, *network.interface.empty}))
-            for n in network.interface.dims
-        }
-        forms = {
-            n: partial(without, n, self._forms[k]) for n, k in keys.items() if k in self._forms
-        }
-        check_sizes(write, network, forms)
+        check_sizes(write, network, self._forms, self._checked, [*arrays, *objects, stream])
         if not index.at_most(blocks, launched.MOST_BLOCKS):
             write.exit_if(write.of(blocks) > launched.MOST_BLOCKS, Status.ERROR_SIZE)
         check_overlaps(write, arrays, len(network.interface.inputs), in_place=None)

@@ -60,9 +60,9 @@ def by_blocks(module: ModuleOp, network: Network) -> Launched:
     return Launched(write.finish(None), index.minimum(tile_count(network), most))
 
 
-def by_threads(module: ModuleOp, network: Network, label: str) -> Launched:
+def by_threads(module: ModuleOp, network: Network) -> Launched:
     """The samples pass through shared memory, so that a warp reads and writes whole lines."""
-    write, batch = _start(module, label, "A thread takes one sample."), network.batch
+    write, batch = _start(module, network.label, "A thread takes one sample."), network.batch
     assert batch is not None
     arrays, objects = network.take(write, C), network.take_objects(write)
     arguments = network.interface.arguments

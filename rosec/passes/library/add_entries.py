@@ -13,7 +13,6 @@ from rosec.dialects import index, lib
 from rosec.dialects.callers import REALS, C, Caller, is_real
 from rosec.dialects.index import Dim
 from rosec.dialects.interface import Argument
-from rosec.dialects.status import Status
 from rosec.errors import RosecError
 from rosec.machine import KIB, STACK_SCRATCH_LIMIT
 from rosec.passes.library.aliasing import byte_count, check_overlaps, may_be_same
@@ -21,6 +20,7 @@ from rosec.passes.library.exports import Run, export
 from rosec.passes.library.guards import check_rooms, check_sizes
 from rosec.passes.library.networks import Network, networks_of, retire
 from rosec.passes.library.staging import Plan, Span, Staging, free_size
+from rosec.passes.library.weights.exports import check_loaded
 from rosec.passes.library.writer import Passed, Writer, actual
 from rosec.passes.loop.arithmetic.builder import Number
 from rosec.passes.nn.columns import COLUMNS
@@ -138,12 +138,11 @@ class _Entries:
     def _load_check(self, network: Network, way: str, caller: Caller) -> lib.FuncOp:
         callee = self._checked(network, way, caller)
         write = Writer(self._module, f"{way}{caller.label}_on_own_weights")
-        arrays, record = network.take(write, caller), lib.records_of(self._module)["loading"]
+        arrays = network.take(write, caller)
         objects = [
             write.own(r) if r == "weights" else write.object(r, True) for r in network.records
         ]
-        is_loaded = write.load(write.member(write.own("loading"), record, "is_done"))
-        write.exit_if(~is_loaded, Status.ERROR_NOT_LOADED)
+        check_loaded(write)
         return write.finish(write.call(callee, *network.sizes, *arrays, *objects))
 
     def _check(self, network: Network, way: str, caller: Caller) -> lib.FuncOp:
@@ -152,18 +151,10 @@ class _Entries:
         write = Writer(self._module, f"{label}{caller.label}_checked", purpose)
         arrays, objects = network.take(write, caller), network.take_objects(write)
 
-        def without(size: str, form: Network) -> Number:
-            rest = [each for each in network.sizes if each != index.size(size)]
-            return write.call(self._checked(form, form.kind, caller), *rest, *arrays, *objects)
+        def entry_of(form: Network) -> lib.FuncOp:
+            return self._checked(form, form.kind, caller)
 
-        keys = {
-            n: (network.kind, frozenset({n, *network.interface.empty}))
-            for n in network.interface.dims
-        }
-        forms = {
-            n: partial(without, n, self._forms[k]) for n, k in keys.items() if k in self._forms
-        }
-        check_sizes(write, network, forms)
+        check_sizes(write, network, self._forms, entry_of, [*arrays, *objects])
 
         def run(plan: Plan, may_divide: bool = True) -> Number:
             passed: list[Passed] = [*network.sizes, *arrays, *objects]

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from xdsl.ir import SSAValue
 
-from rosec.dialects import index
+from rosec.dialects import index, lib
 from rosec.dialects.functions import LARGEST_SIZE
 from rosec.dialects.index import Atom, Dim, Extremum, Quotient, Size
 from rosec.dialects.interface import Interface
@@ -13,17 +13,23 @@ from rosec.dialects.status import Status
 from rosec.passes.library.aliasing import byte_count
 from rosec.passes.library.networks import Network
 from rosec.passes.library.writer import Inserter, Writer
-from rosec.passes.loop.arithmetic.builder import Number
 
 
 def check_sizes(
-    write: Writer, network: Network, without: Mapping[str, Callable[[], Number]]
+    write: Writer,
+    network: Network,
+    forms: Mapping[tuple[str, frozenset[str]], Network],
+    entry_of: Callable[[Network], lib.FuncOp],
+    arguments: Sequence[SSAValue],
 ) -> None:
     """Each test may rely on those before it, so that none overflows or divides by 0.
 
-    `without` runs the forms of the model in which one size is 0.
+    `forms` are by their kind and their sizes that are 0. A call with such a size goes to that
+    form's entry, with the other sizes and `arguments`.
     """
     interface = network.interface
+    keys = {n: (network.kind, frozenset({n, *interface.empty})) for n in interface.dims}
+    without = {name: forms[key] for name, key in keys.items() if key in forms}
     sizes = {name: write.of(index.size(name)) for name in interface.dims}
     for size in sizes.values():
         write.exit_if(size < 0, Status.ERROR_SIZE)
@@ -32,7 +38,8 @@ def check_sizes(
         # Such a form may have no output but the next state.
         if name in without:
             with write.when(sizes[name] < 1):
-                write.leave(without[name]())
+                rest = [each for each in network.sizes if each != index.size(name)]
+                write.leave(write.call(entry_of(without[name]), *rest, *arguments))
         elif empties_outputs(interface, name):
             write.exit_if(sizes[name] < 1, Status.OK)
         else:

@@ -23,10 +23,10 @@ class Exports:
 
     def __init__(self, module: ModuleOp, layout: Layout, messages: Messages) -> None:
         self._module, self._layout, self._messages = module, layout, messages
-        self._flag = lib.RecordOp(
+        flag = lib.RecordOp(
             LOADING, [lib.FieldOp("is_done", BufferType.of(np.bool_, [1]), np.zeros(1, np.bool_))]
         )
-        module.body.block.add_op(self._flag)
+        module.body.block.add_op(flag)
 
     def write_all(self) -> None:
         self._init()
@@ -45,9 +45,6 @@ class Exports:
     def _call(self, write: Writer, role: str, *arguments: Passed) -> Number:
         return write.call(lib.serving(self._module)[role], *arguments)
 
-    def _is_loaded(self, write: Writer) -> SSAValue:
-        return write.member(write.own(LOADING), self._flag, "is_done")
-
     def _uploaded(self, write: Writer, weights: SSAValue, filling: Number) -> Number:
         """The status of filling a set, and then of copying it to the GPU, if it is for one."""
         if DEVICE not in self._layout.record.fields:
@@ -65,10 +62,10 @@ class Exports:
     def _init(self) -> None:
         write = Writer(self._module, "load_own_weights")
         path, message = write.buffer("path", np.int8, 1), self._messages.take(write)
-        with write.when(~write.load(self._is_loaded(write))):
+        with write.when(~write.load(_is_loaded(write))):
             status = self._call(write, "load", own := write.own(WEIGHTS), path, message)
             write.pass_on_failure(self._uploaded(write, own, status))
-            write.store(True, self._is_loaded(write))
+            write.store(True, _is_loaded(write))
             write.leave(Status.OK)
         fresh = write.value(lib.NewOp(WEIGHTS), "fresh")
         status = self._call(write, "load", fresh, path, message)
@@ -133,7 +130,7 @@ class Exports:
         with write.when(write.is_null(weights)):
             status = self._call(write, "set", static := write.own(WEIGHTS), flat, message)
             write.pass_on_failure(self._uploaded(write, static, status))
-            write.store(True, self._is_loaded(write))
+            write.store(True, _is_loaded(write))
             write.leave(Status.OK)
         status = self._call(write, "set", weights, flat, message)
         write.finish(self._uploaded(write, weights, status))
@@ -145,9 +142,18 @@ class Exports:
 
     def _finish(self, write: Writer, role: str, weights: SSAValue, *others: Passed) -> None:
         with write.when(write.is_null(weights)):
-            write.exit_if(~write.load(self._is_loaded(write)), Status.ERROR_NOT_LOADED)
+            check_loaded(write)
             write.leave(self._call(write, role, write.own(WEIGHTS), *others))
         write.finish(self._call(write, role, weights, *others))
+
+
+def _is_loaded(write: Writer) -> SSAValue:
+    return write.member(write.own(LOADING), lib.records_of(write.module)[LOADING], "is_done")
+
+
+def check_loaded(write: Writer) -> None:
+    """Fail unless the library's own weights have been loaded."""
+    write.exit_if(~write.load(_is_loaded(write)), Status.ERROR_NOT_LOADED)
 
 
 def _path(write: Writer) -> list[Passed]:
