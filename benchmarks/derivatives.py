@@ -24,10 +24,10 @@ from rosec.harness.host import HostProgram, build_for_host, driver_command
 from rosec.harness.manifest import Manifest
 from rosec.harness.program import Checks
 from rosec.harness.samples import random_inputs
-from rosec.options import DERIVATIVES, Options
+from rosec.options import FIRST_DERIVATIVES, Options
 
 TARGETS = ("fortran", "llvm", "c")
-FUNCTIONS = ("run", *DERIVATIVES)
+FUNCTIONS = ("run", *FIRST_DERIVATIVES)
 PEER = "torch.func"
 _CHECKED_SAMPLES = 33
 """More than a tile. Among thousands, float32 would put some ReLU on the other side of its kink."""
@@ -62,7 +62,7 @@ def _manifests(folder: Path) -> dict[str, Manifest]:
 
 def _build(model: Path, target: str, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    options = Options(target, derivatives=DERIVATIVES)
+    options = Options(target, derivatives=FIRST_DERIVATIVES)
     compile_with_cost(model, options).artifact.write(folder / "output")
     for function, manifest in _manifests(folder).items():
         (folder / function).mkdir()
@@ -126,21 +126,21 @@ def _tables(rows: Sequence[Row], targets: Sequence[str]) -> Iterator[str]:
     def costs(row: Row) -> list[str]:
         times = row.nanoseconds
         cells = [row.workload, " / ".join(time(times["run", target]) for target in targets)]
-        for function in DERIVATIVES:
+        for function in FIRST_DERIVATIVES:
             ratios = (times[function, target] / times["run", target] for target in targets)
             cells.append(" / ".join(f"{ratio:,.{2 if ratio < 10 else 1}f}" for ratio in ratios))
         return [*cells, f"{row.directions:,}"]
 
     def gains(row: Row) -> Iterator[str]:
-        for function in DERIVATIVES:
+        for function in FIRST_DERIVATIVES:
             theirs = row.nanoseconds[function, PEER]
             yield time(theirs)
             yield " / ".join(f"{theirs / row.nanoseconds[function, each]:.1f}" for each in targets)
 
     yield f"Where there are two figures, they are for {' and '.join(targets)}."
-    headings = ["Times the cost of run", "run, ns a sample", *DERIVATIVES, "Directions"]
+    headings = ["Times the cost of run", "run, ns a sample", *FIRST_DERIVATIVES, "Directions"]
     yield table(headings, map(costs, rows))
-    headings = [f"{PEER}, ns a sample", *(x for each in DERIVATIVES for x in (each, "Gain"))]
+    headings = [f"{PEER}, ns a sample", *(x for each in FIRST_DERIVATIVES for x in (each, "Gain"))]
     yield table(headings, ([r.workload, *gains(r)] for r in rows if ("jvp", PEER) in r.nanoseconds))
 
 

@@ -20,7 +20,7 @@ from rosec.cli.arguments import positive
 from rosec.cli.errors import exit_status
 from rosec.errors import RosecError
 from rosec.harness.tools import MissingToolError, find_command, run_tool
-from rosec.options import DERIVATIVES, Options
+from rosec.options import FIRST_DERIVATIVES, Options
 
 _FLAGS = ("-std=c++17", "-O3")
 _HEADINGS = (
@@ -46,7 +46,7 @@ def _arguments() -> argparse.Namespace:
     add("--only", nargs="+", default=["*"], metavar="GLOB", help="of their names")
     add("--precision", nargs="+", choices=("f32", "f64"), default=["f32"])
     add("--arch", nargs="+", type=_architecture, default=["sm_80", "sm_90", "gfx90a"])
-    add("--derivatives", nargs="+", choices=DERIVATIVES, default=[])
+    add("--derivatives", nargs="+", choices=FIRST_DERIVATIVES, default=[])
     add("--jobs", type=positive, default=os.cpu_count(), help="compilations at a time")
     add("--folder", type=Path, default=Path("build/gpu-assembly"), help="for sources and listings")
     return parser.parse_args()

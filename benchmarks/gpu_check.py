@@ -26,7 +26,7 @@ from rosec.harness.compare import RELATIVE_TOLERANCE
 from rosec.harness.driver import write_binding
 from rosec.harness.manifest import Manifest
 from rosec.harness.tools import RUNTIME
-from rosec.options import DERIVATIVES, Options
+from rosec.options import FIRST_DERIVATIVES, Options
 
 _HERE = Path(__file__).parent
 _CARRIED = ("__init__.py", "graphs.py", "markdown.py", "torch_operators.py", "gpu_kit")
@@ -48,7 +48,13 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("workloads", type=Path, nargs="+", help="models of one input and output, or folders")
     add("--only", nargs="+", default=["*"], metavar="GLOB", help="of their names")
-    add("--derivatives", nargs="*", choices=DERIVATIVES, default=DERIVATIVES, help="to check")
+    add(
+        "--derivatives",
+        nargs="*",
+        choices=FIRST_DERIVATIVES,
+        default=FIRST_DERIVATIVES,
+        help="to check",
+    )
     add("--jobs", type=positive, default=os.cpu_count(), help="workloads at a time")
     add("--folder", type=Path, default=Path("build/gpu-check"), help="to write, or to replace")
     return parser.parse_args()

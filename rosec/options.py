@@ -19,7 +19,9 @@ PRECISIONS = ("f32", "f64", "bf16")
 LAYOUTS = ("reversed", "onnx")
 COMPATIBILITIES = ("rosenna",)
 OFFLOADS = ("openmp", "openacc")
-DERIVATIVES = ("jvp", "vjp", "jacobian")
+FIRST_DERIVATIVES = ("jvp", "vjp", "jacobian")
+"""By the inputs."""
+DERIVATIVES = (*FIRST_DERIVATIVES, "gradient", "hvp")
 WEIGHT_PLACES = ("auto", "embed", "file")
 
 
@@ -54,6 +56,8 @@ class Options:
     derivatives: tuple[str, ...] = ()
     derivatives_of: tuple[str, ...] = ()
     derivatives_by: tuple[str, ...] = ()
+    freeze: tuple[str, ...] = ()
+    train: bool = False
     state: Mapping[str, str] = field(default_factory=dict)
     stateless: bool = False
     output_only: Sequence[str] = ()
@@ -94,7 +98,7 @@ class Options:
         if self.dump_ir is not None:
             object.__setattr__(self, "dump_ir", Path(self.dump_ir))
         lists = ("derivatives", "derivatives_of", "derivatives_by", "disabled_passes")
-        for option in (*lists, "output_only"):
+        for option in (*lists, "freeze", "output_only"):
             if isinstance(names := getattr(self, option), str):
                 raise UsageError(f"{option} takes a sequence of names, such as [{names!r}]")
         if not isinstance(self.quantize, Mapping):

@@ -13,7 +13,7 @@ from rosec.checking.derivatives import verify_derivatives
 from rosec.cli.errors import exit_status
 from rosec.errors import RosecError, UsageError
 from rosec.harness.build import WAYS
-from rosec.options import DERIVATIVES, PRECISIONS, Options
+from rosec.options import FIRST_DERIVATIVES, PRECISIONS, Options
 from scripts import tally
 from scripts.tally import Outcome, Verdict
 
@@ -26,7 +26,10 @@ def models_in(folder: Path) -> dict[str, Path]:
 def attempt(model: Path, way: str, precision: str, args: argparse.Namespace) -> Outcome:
     target, place = WAYS[way]
     options = Options(
-        target, precision=precision, fortran_compiler=args.fortran_compiler, derivatives=DERIVATIVES
+        target,
+        precision=precision,
+        fortran_compiler=args.fortran_compiler,
+        derivatives=FIRST_DERIVATIVES,
     )
     case = load_case(model.parent) if any(model.parent.glob("test_data_set_*")) else None
     checks = tally.checks_from(args)

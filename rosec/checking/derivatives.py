@@ -43,7 +43,7 @@ from rosec.harness.compare import (
 from rosec.harness.manifest import Argument
 from rosec.harness.program import Checks, Program
 from rosec.harness.samples import affordable_batch, batch_position
-from rosec.options import DERIVATIVES, Options
+from rosec.options import FIRST_DERIVATIVES, Options
 from rosec.passes.nn.derivatives.signature import positions
 from rosec.targets import target_for
 
@@ -64,7 +64,7 @@ def verify_derivatives(
     checks: Checks = AS_USERS_DO,
 ) -> Report:
     """At the inputs of a case, or at random ones. `jvp` is added, since it checks the others."""
-    functions = tuple(each for each in DERIVATIVES if each in ("jvp", *options.derivatives))
+    functions = tuple(each for each in FIRST_DERIVATIVES if each in ("jvp", *options.derivatives))
     options = replace(options, derivatives=functions)
     comparisons: dict[str, Comparison] = {}
     descriptions = []

@@ -27,6 +27,7 @@ Value = TypeVar("Value")
 
 _PASSED_AS_GIVEN = {field.name for field in fields(Options)} - {
     *("target", "dims", "shapes", "bind", "state", "derivatives_of", "derivatives_by"),
+    "freeze",
     "quantize",
 }
 
@@ -124,6 +125,13 @@ def add_code_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup
             help=f"differentiate {word} this {role}; may be repeated (default: every real one)",
         )
     group.add_argument(
+        "--freeze",
+        action="append",
+        metavar="PATTERN",
+        help="train no parameter whose name matches, as in 'encoder.*'; may be repeated",
+    )
+    group.add_argument("--train", action="store_true", help="add losses and optimisers")
+    group.add_argument(
         "--parallel",
         action="store_true",
         help="add NAME_run_parallel, which spreads a batch over OpenMP threads",
@@ -182,6 +190,7 @@ def options_from(args: argparse.Namespace, target: str) -> Options:
         state=unique("--state", args.state),
         derivatives_of=tuple(vars(args).get("derivatives_of") or ()),
         derivatives_by=tuple(vars(args).get("derivatives_by") or ()),
+        freeze=tuple(vars(args).get("freeze") or ()),
         **{option: getattr(args, option) for option in offered},
     )
     model = vars(args).get("model")

@@ -31,6 +31,8 @@ class Argument:
     shape: Shape
     block: tuple[int, int] | None = None
     """In a Jacobian, the shape ends with this many axes of the output, then of the input."""
+    is_summed: bool = False
+    """Whether this output has no batch, and is the sum of what the samples would give alone."""
 
 
 def sizes_in(inputs: Sequence[Argument]) -> tuple[str, ...]:
@@ -134,6 +136,8 @@ class InterfaceAttr(Data[Interface]):
             printer.print_string(f" {TensorType.of(argument.dtype, argument.shape).short}")
             if argument.block:
                 printer.print_string(" block {} {}".format(*argument.block))
+            if argument.is_summed:
+                printer.print_string(" summed")
 
         def print_requirement(requirement: Requirement) -> None:
             printer.print_string(f"{syntax.format_dim(requirement.margin)} ")
@@ -183,7 +187,9 @@ class InterfaceAttr(Data[Interface]):
             name, (dtype, shape) = text(), TensorType.parse_short(parser).data
             is_block = parser.parse_optional_keyword("block")
             block = (parser.parse_integer(), parser.parse_integer()) if is_block else None
-            return Argument(name, dtype, shape, block)
+            return Argument(
+                name, dtype, shape, block, bool(parser.parse_optional_keyword("summed"))
+            )
 
         def definition() -> tuple[str, Dim]:
             name = parser.parse_identifier()

@@ -90,7 +90,9 @@ class Target(ABC):
         from rosec import passes
 
         of, by = self.options.derivatives_of, self.options.derivatives_by
-        return passes.Differentiate(function, of, by, self.scheduled_machine.cpu)
+        return passes.Differentiate(
+            function, of, by, self.scheduled_machine.cpu, self.options.freeze
+        )
 
     def schedule(self) -> tuple[ModulePass, ...]:
         """From fused kernels to tiled ones."""

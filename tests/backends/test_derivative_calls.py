@@ -8,7 +8,7 @@ from fortran_callers import call, library
 
 from rosec import api
 from rosec.machine import STACK_SCRATCH_LIMIT
-from rosec.options import DERIVATIVES
+from rosec.options import FIRST_DERIVATIVES
 
 SQUARE = "g (float[1, 2] x) => (float[1, 2] y) <float[2, 2] w = {1, 2, 3, 4}> "
 SQUARE += "{ s = Mul(x, x)  y = MatMul(s, w) }"
@@ -46,7 +46,7 @@ g (float[n, 2] x) => (float[n, 2] y)
 
 
 def test_threads_share_no_scratch(tmp_path):
-    library(tmp_path, model(WIDE), "gfortran", derivatives=DERIVATIVES)
+    library(tmp_path, model(WIDE), "gfortran", derivatives=FIRST_DERIVATIVES)
     functions = json.loads((tmp_path / "net.json").read_text())["functions"]
     # Large enough for gfortran to make it static, were the code careless.
     assert functions["jacobian"]["scratch_bytes"] > STACK_SCRATCH_LIMIT
@@ -75,7 +75,7 @@ def test_stored_activations_do_not_grow_with_the_batch():
         g (float[5, n, 2] x) => (float[5, 1, n, 1] y)
             <float[1, 1, 2] w = {1, 2}, float[1, 1, 1] r = {0.5}>
         { y = RNN <hidden_size = 1> (x, w, r) }""")
-    artifact = api.compile_model(source, api.Options("fortran", derivatives=DERIVATIVES))
+    artifact = api.compile_model(source, api.Options("fortran", derivatives=FIRST_DERIVATIVES))
     for function in json.loads(artifact.files["net.json"])["functions"].values():
         assert function["batch"] == "n"
         assert isinstance(function["scratch_bytes"], int)

@@ -11,7 +11,7 @@ from onnx import numpy_helper
 from rosec.driver.compilation import compile_model
 from rosec.harness.build import built_together
 from rosec.harness.program import Checks
-from rosec.options import DERIVATIVES, Options
+from rosec.options import FIRST_DERIVATIVES, Options
 
 W = np.arange(1, 7, dtype=np.float32).reshape(3, 2)
 
@@ -30,7 +30,7 @@ def squares(rows="n", weights=W):
 @on_compilers
 @pytest.mark.parametrize("layout", ["reversed", "onnx"])
 def test_fortran_has_the_outputs_index_first(tmp_path, compiler, layout):
-    library(tmp_path, squares(), compiler, layout=layout, derivatives=DERIVATIVES)
+    library(tmp_path, squares(), compiler, layout=layout, derivatives=FIRST_DERIVATIVES)
 
     def at(indices, sample):
         return f"{sample}, {indices}" if layout == "onnx" else f"{indices}, {sample}"
@@ -92,10 +92,10 @@ def test_a_gradient_that_sums_over_the_batch_takes_a_field(tmp_path):
     ("target", "weights"), [("fortran", "file"), ("llvm", "file"), ("mcu", "embed")]
 )
 def test_each_function_finds_its_weights(target, weights):
-    options = Options(target, weights=weights, derivatives=DERIVATIVES)
+    options = Options(target, weights=weights, derivatives=FIRST_DERIVATIVES)
     x, u = np.float32([[1, 2, 3]]), np.float32([[1, -2]])
     artifact, checks = compile_model(squares(), options), Checks(strict=True)
-    with built_together(artifact, options, ["run", *DERIVATIVES], checks=checks) as programs:
+    with built_together(artifact, options, ["run", *FIRST_DERIVATIVES], checks=checks) as programs:
         jacobian = 2 * x * W.T
         np.testing.assert_array_equal(programs["run"].run([x])[0], x * x @ W)
         np.testing.assert_array_equal(programs["jvp"].run([x, x])[1], x @ jacobian.T)

@@ -29,6 +29,10 @@ PURPOSES = {
     "jvp": "Also gives each output's tangent, for a tangent of each input.",
     "vjp": "Also gives each input's gradient, for a cotangent of each output.",
     "jacobian": "Also gives each output's derivatives by each input, sample by sample.",
+    "gradient": "Also gives the parameters' gradient, summed over the batch, for a cotangent of "
+    "each output.",
+    "hvp": "Also gives the Hessian of the outputs' product with cotangents, times a tangent of "
+    "each input.",
 }
 
 

@@ -11,15 +11,18 @@ from xdsl.ir import Block, Region
 from xdsl.passes import ModulePass
 
 from rosec.building.builder import Builder, check_choice
+from rosec.building.control import Tensors
 from rosec.dialects import index
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interface import Argument, Interface, entry_function
+from rosec.errors import RosecError
 from rosec.machine import machine_for
 from rosec.options import DERIVATIVES
 from rosec.passes import rewriting
 from rosec.passes.levels import Level
 from rosec.passes.nn.derivatives.jacobian import Jacobian
-from rosec.passes.nn.derivatives.replay import types_of
+from rosec.passes.nn.derivatives.parameters import trained_numbers, with_gradient
+from rosec.passes.nn.derivatives.replay import Replay, trace, types_of
 from rosec.passes.nn.derivatives.samples import batch_of
 from rosec.passes.nn.derivatives.signature import extended, positions, renamed
 from rosec.passes.nn.derivatives.tangents import with_tangents
@@ -44,6 +47,8 @@ class Differentiate(ModulePass):
     by: tuple[str, ...] = ()
     """Likewise of inputs."""
     cpu: str = "native"
+    frozen: tuple[str, ...] = ()
+    """Names or patterns of the parameters that have no gradient."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         check_choice("the derivative", self.function, *DERIVATIVES)
@@ -51,7 +56,7 @@ class Differentiate(ModulePass):
         before, model, interface = drop_next_state(op), entry_function(op), Interface.of(op)
         by = positions(before.inputs[: len(before.inputs) - len(before.states)], self.by, "input")
         of = positions(interface.outputs, self.of, "output")
-        if self.function == "jacobian":
+        if self.function in ("jacobian", "gradient"):
             interface = replace(interface, batch=batch_of(ctx, op))
         GuardOperands(for_slopes=True).apply(ctx, op)
         builder = Builder()
@@ -69,12 +74,39 @@ class Differentiate(ModulePass):
         xs, ys = interface.inputs, interface.outputs
         if self.function == "jacobian":
             return self._jacobian(model, interface, by, of)
+        if self.function == "gradient":
+            return self._gradient(model, interface, of)
         forward = with_tangents(model, by, of)
         if self.function == "jvp":
             tangents = renamed(xs, by, "tangent"), renamed(ys, of, "tangent")
             return forward, extended(interface, *tangents)
-        adjoints = renamed(ys, of, "cotangent"), renamed(xs, by, "gradient")
-        return transposed(forward, len(xs), len(ys)), extended(interface, *adjoints)
+        adjoint, us = transposed(forward, len(xs), len(ys)), renamed(ys, of, "cotangent")
+        if self.function == "vjp":
+            return adjoint, extended(interface, us, renamed(xs, by, "gradient"))
+        second = with_tangents(adjoint, by, range(len(ys), len(ys) + len(by)))
+
+        def product(arguments: Tensors) -> Tensors:
+            results = Replay().run(second, arguments)
+            return [*results[: len(ys)], *results[-len(by) :]]
+
+        given = [*us, *renamed(xs, by, "tangent")]
+        block = trace(types_of(second.args), product)
+        return block, extended(interface, given, renamed(xs, by, "hvp"))
+
+    def _gradient(
+        self, model: Block, interface: Interface, of: Sequence[int]
+    ) -> tuple[Block, Interface]:
+        if (parameters := interface.parameters) is None:
+            raise RosecError("the gradient needs --weights=file")
+        dtype, trained = (
+            parameters.precision or parameters.dtype,
+            trained_numbers(parameters, self.frozen),
+        )
+        flat = Argument(
+            "gradient", dtype, (parameters.offsets[-1],), is_summed=bool(interface.batch)
+        )
+        block = with_gradient(model, of, parameters, trained, dtype)
+        return block, extended(interface, renamed(interface.outputs, of, "cotangent"), [flat])
 
     def _jacobian(
         self, model: Block, interface: Interface, by: Sequence[int], of: Sequence[int]

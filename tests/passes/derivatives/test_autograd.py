@@ -9,7 +9,7 @@ from derived import assert_near, interpreted, normal
 from rosec import api
 from rosec.harness.build import WAYS, built
 from rosec.harness.program import Checks
-from rosec.options import DERIVATIVES
+from rosec.options import FIRST_DERIVATIVES
 
 STORED = Path(__file__).with_name("autograd")
 
@@ -32,7 +32,7 @@ def check(name, functions, tolerance, dtype=np.float64):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in STORED.glob("*.onnx")))
 def test_the_rules(name):
-    functions = {each: interpreted(STORED / f"{name}.onnx", each) for each in DERIVATIVES}
+    functions = {each: interpreted(STORED / f"{name}.onnx", each) for each in FIRST_DERIVATIVES}
     # ONNX keeps the constants of activations, such as 1/6, as float32.
     check(name, functions, 1e-7 if name == "kinks" else 1e-12)
 

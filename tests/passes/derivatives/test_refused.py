@@ -6,7 +6,7 @@ from derived import interpreted, parse
 
 from rosec import api
 from rosec.errors import RosecError, UsageError
-from rosec.options import DERIVATIVES
+from rosec.options import FIRST_DERIVATIVES
 
 QUANTISED = """
 g (float[2] x) => (y, z) <float scale = {0.1}, int8 zero = {0}> {
@@ -28,7 +28,7 @@ g (float[2] x) => (y) <bool yes = {1}, float half = {0.5}> {
 WHOLE = "g (float[2] x) => (y) { [whole] n = Cast <to = 6> (x)  y = Cast <to = 1> (n) }"
 
 
-@pytest.mark.parametrize("function", DERIVATIVES)
+@pytest.mark.parametrize("function", FIRST_DERIVATIVES)
 @pytest.mark.parametrize(
     ("text", "message"),
     [

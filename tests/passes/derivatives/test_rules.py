@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from derived import assert_near, interpreted, normal, parse
 
-from rosec.options import DERIVATIVES
+from rosec.options import FIRST_DERIVATIVES
 
 STEP = 1e-6
 
@@ -17,7 +17,9 @@ def ints(*values):
 
 def check(model, xs, **options):
     """Of a model with no batch, whose Jacobian is then the whole matrix."""
-    run, jvp, vjp, jacobian = (interpreted(model, f, **options) for f in ("run", *DERIVATIVES))
+    run, jvp, vjp, jacobian = (
+        interpreted(model, f, **options) for f in ("run", *FIRST_DERIVATIVES)
+    )
     by, ys = [i for i, x in enumerate(xs) if x.dtype.kind == "f"], run(xs)
     vs = {i: normal(*xs[i].shape, seed=10 + i) for i in by}
     us = [normal(*y.shape, seed=20 + o) for o, y in enumerate(ys)]
@@ -144,7 +146,7 @@ def test_the_branch_that_is_not_taken_adds_no_nan():
     check(parse(text), [np.array([-1.0, -2]), np.array(False)])
 
 
-@pytest.mark.parametrize("function", DERIVATIVES)
+@pytest.mark.parametrize("function", FIRST_DERIVATIVES)
 def test_samples_on_an_inner_axis_that_share_an_input(function):
     """Each sample has a block for the shared input, and its gradient is their sum."""
     text = "g (double[2, n] x, double dt) => (y) { p = MatMul(w, x)  y = Mul(p, dt) }"

@@ -1,0 +1,1 @@
+"""Losses and optimisers, written over `nn` like any operator."""
