@@ -33,6 +33,8 @@ class Argument:
     """In a Jacobian, the shape ends with this many axes of the output, then of the input."""
     is_summed: bool = False
     """Whether this output has no batch, and is the sum of what the samples would give alone."""
+    record: str = ""
+    """Of a state that is not the model's own: the library's object that holds it."""
 
 
 def sizes_in(inputs: Sequence[Argument]) -> tuple[str, ...]:
@@ -138,6 +140,8 @@ class InterfaceAttr(Data[Interface]):
                 printer.print_string(" block {} {}".format(*argument.block))
             if argument.is_summed:
                 printer.print_string(" summed")
+            if argument.record:
+                printer.print_string(f" in {argument.record}")
 
         def print_requirement(requirement: Requirement) -> None:
             printer.print_string(f"{syntax.format_dim(requirement.margin)} ")
@@ -187,9 +191,9 @@ class InterfaceAttr(Data[Interface]):
             name, (dtype, shape) = text(), TensorType.parse_short(parser).data
             is_block = parser.parse_optional_keyword("block")
             block = (parser.parse_integer(), parser.parse_integer()) if is_block else None
-            return Argument(
-                name, dtype, shape, block, bool(parser.parse_optional_keyword("summed"))
-            )
+            is_summed = bool(parser.parse_optional_keyword("summed"))
+            record = parser.parse_identifier() if parser.parse_optional_keyword("in") else ""
+            return Argument(name, dtype, shape, block, is_summed, record)
 
         def definition() -> tuple[str, Dim]:
             name = parser.parse_identifier()

@@ -106,25 +106,32 @@ class ConstantOp(Op):
 
 @irdl_op_definition
 class VariableOp(Op):
-    """Data that one call leaves for the next, with its first values. In the entry function."""
+    """Data that one call leaves for the next, with its first values. In the entry function.
+
+    It is part of the model's state, unless `in RECORD` names another object.
+    """
 
     name = "loop.variable"
     data = prop_def(ArrayData)
+    record = opt_prop_def(StringAttr)
     result = result_def(BufferType)
 
-    def __init__(self, array: ArrayLike) -> None:
+    def __init__(self, array: ArrayLike, record: str = "") -> None:
         data = ArrayData(Blob(Blob(array).array.reshape(-1)))
-        self.setup((), [BufferType.of(data.array.dtype, data.array.shape)], data=data)
+        type = BufferType.of(data.array.dtype, data.array.shape)
+        self.setup((), [type], data=data, record=StringAttr(record) if record else None)
 
     def verify_(self) -> None:
         check(self.data.array.size > 0, "a variable has an element")
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.data.text}")
+        printer.print_string("" if self.record is None else f" in {self.record.data}")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls(ArrayData.parse_text(parser).array)
+        first, has_record = ArrayData.parse_text(parser), parser.parse_optional_keyword("in")
+        return cls(first.array, parser.parse_identifier() if has_record else "")
 
 
 class _Storage(Op):

@@ -12,7 +12,7 @@ from rosec.dialects import lib, loop
 from rosec.dialects.base import body_of, named, source_name
 from rosec.dialects.parameters import Trained
 from rosec.dialects.types import TensorType
-from rosec.passes.library.fields import field_of, field_stem
+from rosec.passes.library.fields import field_of, field_stem, store_first_values
 from rosec.passes.library.networks import Network, networks_of
 from rosec.passes.library.writer import Inserter, Writer
 from rosec.passes.rewriting import forward
@@ -97,14 +97,7 @@ def _start_late(
 
 def _reset(module: ModuleOp, record: lib.RecordOp) -> lib.FuncOp:
     write = Writer(module, "clear_state", "Gives a state its first values.")
-    state = write.object(STATE, is_written=True)
-    for name, field in record.fields.items():
-        assert field.first is not None
-        member, first = write.member(state, record, name), field.first.array
-        stored = None if field.is_uniform else write.data(f"first_{name}", first)
-        with write.loop(field.count) as at:
-            value = write.load(stored, at) if stored else write.constant(first[0], first.dtype)
-            write.store(value, member, at)
+    store_first_values(write, write.object(STATE, is_written=True), record)
     function = write.finish(None)
     function.add_role("clear")
     return function

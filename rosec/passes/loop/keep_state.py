@@ -31,15 +31,18 @@ class KeepState(ModulePass):
             return
         block, inputs = body_of(function), len(interface.inputs)
         pairs = zip(block.args[inputs - count : inputs], block.args[-count:], strict=True)
-        names = (argument.name for argument in interface.inputs[-count:])
+        carriers = interface.inputs[-count:]
         routines = {x.sym_name.data: x for x in op.ops if isinstance(x, func.FuncOp)}
         copiers = {name for name, each in routines.items() if _only_copies(each)}
         advances = False
-        for (old, new), first, name in zip(pairs, interface.states, names, strict=True):
+        for (old, new), first, carrier in zip(pairs, interface.states, carriers, strict=True):
             assert block.first_op is not None
-            storage = loop.VariableOp if first.array.size else loop.ConstantOp
-            variable = insert_before(block.first_op, storage(first.array))
-            variable.location = named(name)
+            array = first.array
+            storage = (
+                loop.VariableOp(array, carrier.record) if array.size else loop.ConstantOp(array)
+            )
+            variable = insert_before(block.first_op, storage)
+            variable.location = named(carrier.name)
             old.replace_all_uses_with(variable.results[0])
             advances |= _keep(block, variable.results[0], new, copiers)
             block.erase_arg(old)
