@@ -23,6 +23,8 @@ class Status(IntEnum):
     ERROR_CPU = 13
     ERROR_DEVICE = 14
     ERROR_ROOM = 15
+    ERROR_NOT_FINITE = 16
+    ERROR_SETTING = 17
 
     @property
     def meaning(self) -> str:
@@ -46,4 +48,6 @@ _MEANINGS = {
     Status.ERROR_CPU: "this processor suits none of those that the library was compiled for",
     Status.ERROR_DEVICE: "the GPU's runtime has reported a failure",
     Status.ERROR_ROOM: "an output has too little room, and `used` says how much it needs",
+    Status.ERROR_NOT_FINITE: "the gradient is not finite, and nothing has changed",
+    Status.ERROR_SETTING: "there is no optimiser, it has no such setting, or that is out of range",
 }
