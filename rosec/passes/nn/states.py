@@ -3,9 +3,12 @@
 from dataclasses import replace
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.ir import SSAValue
 
+from rosec.dialects.arrays import Array, Blob
 from rosec.dialects.base import body_of, yielded
-from rosec.dialects.interface import Interface, entry_function
+from rosec.dialects.interface import Argument, Interface, entry_function
+from rosec.dialects.types import TensorType
 from rosec.passes.rewriting import remove_dead
 
 HELD = "run_held"
@@ -19,7 +22,7 @@ def drop_next_state(module: ModuleOp) -> Interface:
     assert block.last_op is not None
     block.last_op.operands = yielded(block)[:count]
     remove_dead(block)
-    _retype(module, replace(interface, outputs=interface.outputs[:count], states=()))
+    retype(module, replace(interface, outputs=interface.outputs[:count], states=()))
     return interface
 
 
@@ -35,7 +38,20 @@ def restore_as_held(module: ModuleOp, before: Interface) -> None:
         block.last_op.operands = [*yielded(block), moved]
     xs, ys = interface.inputs, interface.outputs
     inputs, outputs = (*xs[:first], *xs[end:], *xs[first:end]), (*ys, *xs[first:end])
-    _retype(module, replace(interface, inputs=inputs, outputs=outputs, states=before.states))
+    retype(module, replace(interface, inputs=inputs, outputs=outputs, states=before.states))
+
+
+def add_held_state(module: ModuleOp, record: str, first: Array) -> SSAValue:
+    """A last state that is its own next value, in that object of the library's."""
+    interface, block = Interface.of(module), body_of(entry_function(module))
+    assert block.last_op is not None
+    value = block.insert_arg(TensorType.of(first.dtype, first.shape), len(block.args))
+    block.last_op.operands = [*yielded(block), value]
+    carrier = Argument(record, first.dtype, first.shape, record=record)
+    inputs, outputs = (*interface.inputs, carrier), (*interface.outputs, carrier)
+    states = (*interface.states, Blob(first))
+    retype(module, replace(interface, inputs=inputs, outputs=outputs, states=states))
+    return value
 
 
 def held(module: ModuleOp) -> ModuleOp:
@@ -43,7 +59,7 @@ def held(module: ModuleOp) -> ModuleOp:
     return copy
 
 
-def _retype(module: ModuleOp, interface: Interface) -> None:
+def retype(module: ModuleOp, interface: Interface) -> None:
     function = entry_function(module)
     block = body_of(function)
     function.function_type = FunctionType.from_lists(

@@ -1,0 +1,50 @@
+"""Makes the parameters that firmware trains a state, which the library keeps in RAM.
+
+Every other parameter is a plain constant from here on, so its layer is folded, packed and given a
+microkernel as it would be without `--train`.
+"""
+
+import json
+from dataclasses import dataclass, replace
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from rosec.building.tensor import Tensor
+from rosec.dialects import nn
+from rosec.dialects.interface import Interface
+from rosec.dialects.parameters import Given
+from rosec.passes.levels import Level
+from rosec.passes.nn.derivatives.parameters import trained_numbers
+from rosec.passes.nn.states import add_held_state
+from rosec.passes.rewriting import building_before, forward
+from rosec.trained_parameters import MANIFEST_KEY, PARAMETERS, TrainedParameters
+
+
+@dataclass(frozen=True)
+class KeepParameters(ModulePass):
+    """Read each trained parameter from one flat state, and make the others plain constants."""
+
+    name = "keep-parameters"
+    takes = (Level.NN,)
+
+    frozen: tuple[str, ...] = ()
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if (parameters := Interface.of(op).parameters) is None:
+            return
+        trained = TrainedParameters(parameters, (*trained_numbers(parameters, self.frozen),))
+        flat = Tensor(add_held_state(op, PARAMETERS, trained.first_values))
+        for constant in [each for each in op.walk() if isinstance(each, nn.ConstantOp)]:
+            recipe, type = nn.recipe_of(constant.result), constant.type
+            if isinstance(recipe, Given) and recipe.number in trained.offsets:
+                with building_before(constant):
+                    part = flat.slice(0, trained.offsets[recipe.number], type.size)
+                    value = part.reshape(type.shape).cast(type.dtype).value
+                forward(constant, [value])
+            else:
+                constant.recipe = None
+        interface = Interface.of(op)
+        extras = json.loads(interface.extras) | {MANIFEST_KEY: trained.description()}
+        replace(interface, parameters=None, extras=json.dumps(extras)).attach(op)
