@@ -21,7 +21,7 @@ COMPATIBILITIES = ("rosenna",)
 OFFLOADS = ("openmp", "openacc")
 FIRST_DERIVATIVES = ("jvp", "vjp", "jacobian")
 """By the inputs."""
-DERIVATIVES = (*FIRST_DERIVATIVES, "gradient", "hvp")
+DERIVATIVES = (*FIRST_DERIVATIVES, "gradient", "hvp", "hessian")
 WEIGHT_PLACES = ("auto", "embed", "file")
 
 
@@ -77,6 +77,8 @@ class Options:
             _check_choice("derivative", derivative, DERIVATIVES)
         if (self.derivatives_of or self.derivatives_by) and not self.derivatives:
             raise UsageError("--derivatives-of and --derivatives-by need --derivatives")
+        if self.freeze and not self.needs_gradient:
+            raise UsageError("--freeze needs --derivatives=gradient or --train")
         if self.quantize and self.derivatives:
             raise UsageError("--quantize rounds each layer, which leaves no --derivatives to take")
         if self.compat is not None:
@@ -85,6 +87,10 @@ class Options:
             _check_choice("way to offload", self.offload, OFFLOADS)
         if self.precision is not None:
             _check_choice("precision", self.precision, PRECISIONS)
+
+    @property
+    def needs_gradient(self) -> bool:
+        return self.train or "gradient" in self.derivatives
 
     @property
     def kept_outputs(self) -> tuple[str, ...]:

@@ -181,11 +181,13 @@ def _objects(library: Library) -> Iterator[str]:
         yield f"#define {upper}_STACK_BYTES {library.stack_bytes}"
     if "C reset" in library.roles:
         yield f"\n#define {upper}_STATE_BYTES {library.state_bytes}"
+    if library.parameters is not None:
+        where = "a set of weights" if library.interface.parameters else "a gradient"
+        yield f"\n#define {upper}_PARAMETERS {library.parameter_count} /* in {where} */"
     if not records.keys() & {"weights", "state"}:
         return
     weights, state = (object_type(library, each) for each in ("weights", "state"))
-    if parameters := library.interface.parameters:
-        yield f"\n#define {upper}_PARAMETERS {parameters.offsets[-1]} /* in a set of weights */"
+    if library.interface.parameters:
         yield f"#define {upper}_MESSAGE_BYTES {MESSAGE_BYTES}"
     if image := library.image:
         yield f"\n#define {upper}_IMAGE_BYTES {weights_image.size_of(image)}"

@@ -1,8 +1,10 @@
 """A finished library as every printer sees it: its symbols, and the identifiers that they get."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
@@ -169,6 +171,16 @@ class Library:
     @property
     def has_weights_file(self) -> bool:
         return "weights" in self.records
+
+    @property
+    def parameters(self) -> list[dict[str, Any]] | None:
+        """As `NAME.json` lists them, if they can be replaced or have a gradient."""
+        own = self.interface.parameters
+        return self.extras.get("parameters") or (own.entries if own else None)
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(math.prod(each["shape"]) for each in self.parameters or ())
 
     @property
     def image(self) -> lib.RecordOp | None:

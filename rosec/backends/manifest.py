@@ -37,12 +37,8 @@ def manifest(library: Library, files: Iterable[str], optional: Iterable[str] = (
         "stack_bytes": library.stack_bytes,
         "functions": functions,
     }
-    if parameters := library.interface.parameters:
-        rows = zip(parameters.names, parameters.tensors, parameters.offsets, strict=False)
-        fields["parameters"] = [
-            {"name": name, "shape": tensor.array.shape, "offset": offset}
-            for name, tensor, offset in rows
-        ]
+    if library.parameters is not None:
+        fields["parameters"] = library.parameters
     return json.dumps(fields | library.extras, indent=2) + "\n"
 
 

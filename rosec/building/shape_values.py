@@ -13,7 +13,6 @@ from rosec.dialects.base import values_read
 from rosec.dialects.index import Dim
 from rosec.dialects.interpreter import Interpreter
 from rosec.dialects.nn.base import integers
-from rosec.dialects.parameters import Given
 from rosec.dialects.types import dtype_of, extent_of, shape_of, type_of
 
 _MOST_SYMBOLIC_ELEMENTS = 1024
@@ -53,8 +52,8 @@ class Evaluator:
     def parameters_behind(self, value: SSAValue) -> set[int]:
         found, seen, pending = set[int](), {value}, [value]
         while pending:
-            if isinstance(recipe := nn.recipe_of(each := pending.pop()), Given):
-                found.add(recipe.number)
+            if (number := nn.parameter_number(each := pending.pop())) is not None:
+                found.add(number)
             if isinstance(each.owner, Operation):
                 pending += (more := set(values_read(each.owner)) - seen)
                 seen |= more

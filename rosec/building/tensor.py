@@ -279,9 +279,9 @@ def trained(array: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
 
 def stored(key: Hashable, array: Array) -> Tensor:
     """A tensor of the model's file, which may be one of its parameters."""
-    if key in (current().trained_keys or ()):
-        return trained(array)
     number = current().parameter_numbers.get(key)
+    if number is None and key in (current().trained_keys or ()):
+        return trained(array)
     recipe = None if number is None else Given(number, TensorType.of(array.dtype, array.shape))
     return emit(nn.ConstantOp(array, recipe))
 

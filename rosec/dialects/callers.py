@@ -39,9 +39,9 @@ class Caller:
             return axes[::-1]
         if self.layout is None or argument.block is None:
             return axes
-        # In Fortran the output's indices come before the input's, and so vary faster.
-        outputs, inputs = len(axes) - sum(argument.block), len(axes) - argument.block[1]
-        return [*axes[:outputs], *axes[inputs:], *axes[outputs:inputs]]
+        # In Fortran the output's indices come before any input's, and so vary faster.
+        sides = argument.sides
+        return [*axes[: sides[0].start], *(axis for side in sides[::-1] for axis in side)]
 
     def reorders(self, argument: Argument) -> bool:
         axes = [axis for axis in self.axes(argument) if argument.shape[axis] != 1]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from typing import Self, TypeVar
 from urllib.parse import unquote
 
@@ -29,10 +29,17 @@ class Argument:
     """The model's own: any text."""
     dtype: DType
     shape: Shape
-    block: tuple[int, int] | None = None
-    """In a Jacobian, the shape ends with this many axes of the output, then of the input."""
+    block: tuple[int, ...] | None = None
+    """In a Jacobian or Hessian, the shape ends with so many axes of the output and each input."""
     is_summed: bool = False
     """Whether this output has no batch, and is the sum of what the samples would give alone."""
+
+    @property
+    def sides(self) -> list[range]:
+        """The axes of each side of a block. Any before them are the batch."""
+        ranks = self.block or ()
+        ends = accumulate(ranks, initial=len(self.shape) - sum(ranks))
+        return [range(start, end) for start, end in pairwise(ends)]
 
 
 def sizes_in(inputs: Sequence[Argument]) -> tuple[str, ...]:
@@ -135,7 +142,7 @@ class InterfaceAttr(Data[Interface]):
             printer.print_string_literal(syntax.escape(argument.name))
             printer.print_string(f" {TensorType.of(argument.dtype, argument.shape).short}")
             if argument.block:
-                printer.print_string(" block {} {}".format(*argument.block))
+                printer.print_string(f" block {' '.join(map(str, argument.block))}")
             if argument.is_summed:
                 printer.print_string(" summed")
 
@@ -186,7 +193,7 @@ class InterfaceAttr(Data[Interface]):
         def argument() -> Argument:
             name, (dtype, shape) = text(), TensorType.parse_short(parser).data
             is_block = parser.parse_optional_keyword("block")
-            block = (parser.parse_integer(), parser.parse_integer()) if is_block else None
+            block = tuple(iter(parser.parse_optional_integer, None)) if is_block else None
             return Argument(
                 name, dtype, shape, block, bool(parser.parse_optional_keyword("summed"))
             )

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import TypeAlias
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 import numpy as np
@@ -41,6 +41,10 @@ class Parameters:
     """Those whose values the code relies on, such as the scales of a `Resize`."""
     precision: DType | None = None
     """Of the flat vector in the library's interface, where that is not `dtype`."""
+    aliases: tuple[tuple[int, str], ...] = ()
+    """Second names, by their layers, for those that an exporter has only numbered."""
+    unlearned: tuple[tuple[int, str], ...] = ()
+    """Those that may be replaced but are never trained, each with the reason."""
 
     @property
     def offsets(self) -> list[int]:
@@ -51,6 +55,12 @@ class Parameters:
     def dtype(self) -> DType:
         """float32 or float64, whichever is the narrower that holds them all."""
         return np.result_type(np.float32, *(each.array.dtype for each in self.tensors))
+
+    @property
+    def entries(self) -> list[dict[str, Any]]:
+        """As `NAME.json` lists them."""
+        rows = zip(self.names, self.tensors, self.offsets, strict=False)
+        return [{"name": name, "shape": x.array.shape, "offset": at} for name, x, at in rows]
 
     def flat(self, dtype: DType) -> Array:
         with np.errstate(over="ignore"):
@@ -65,11 +75,19 @@ class Parameters:
                 printer.print_string(f" {ArrayData(tensor).text}")
         printer.print_string(f" {[*self.uses]} {self.architecture} {sorted(self.fixed)}")
         printer.print_string(f" as {syntax.DTYPE_NAMES[self.precision]}" if self.precision else "")
+        for title, notes in (("alias", self.aliases), ("unlearned", self.unlearned)):
+            for number, text in notes:
+                printer.print_string(f" {title} {number} ")
+                printer.print_string_literal(syntax.escape(text))
 
     @classmethod
     def parse(cls, parser: AttrParser) -> Parameters:
         def numbers() -> list[int]:
             return parser.parse_comma_separated_list(square, parser.parse_integer)
+
+        def notes(title: str) -> Iterator[tuple[int, str]]:
+            while parser.parse_optional_keyword(title):
+                yield parser.parse_integer(), unquote(parser.parse_str_literal())
 
         square = parser.Delimiter.SQUARE
         pairs = parser.parse_comma_separated_list(
@@ -78,7 +96,8 @@ class Parameters:
         names, tensors = tuple(name for name, _ in pairs), tuple(tensor for _, tensor in pairs)
         uses, architecture, fixed = (*numbers(),), parser.parse_integer(), frozenset(numbers())
         precision = syntax.parse_dtype(parser) if parser.parse_optional_keyword("as") else None
-        return cls(names, tensors, uses, architecture, fixed, precision)
+        aliases, unlearned = (*notes("alias"),), (*notes("unlearned"),)
+        return cls(names, tensors, uses, architecture, fixed, precision, aliases, unlearned)
 
 
 def architecture_of(description: Iterable[object]) -> int:

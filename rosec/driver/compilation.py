@@ -145,28 +145,28 @@ def _is_too_large(modules: Iterable[ModuleOp], options: Options) -> bool:
 
 def _networks(model: Model | Quantized, module: ModuleOp, options: Options) -> dict[str, ModuleOp]:
     """`run` and each derivative, and their forms for calls with a size of 0."""
-    from rosec.dialects import make_context
     from rosec.dialects.interface import Interface
     from rosec.driver.empty_calls import empty_forms
+    from rosec.driver.listing import add_listing
     from rosec.passes.gpu.choose_gpu_schedule import SAMPLE
     from rosec.passes.nn import columns
     from rosec.passes.nn.states import HELD
 
-    def derived(function: str, module: ModuleOp) -> ModuleOp:
-        if function != "run":
-            step = target_for(options).differentiation(function)
-            step.apply(make_context(), module := module.clone())
-        return module
-
     def with_sizes(function: str, sizes: dict[str, int]) -> ModuleOp:
         with without_warnings():
-            return derived(
-                function, import_module(model, replace(options, dims={**options.dims, **sizes}))
+            return import_function(
+                model, replace(options, dims={**options.dims, **sizes}), function
             )
 
-    networks = {}
+    # Listing the parameters may change the model's own code, so `run` is imported without.
+    listed, networks = module, {}
+    if options.needs_gradient:
+        with without_warnings():
+            listed = module if Interface.of(module).parameters else import_listed(model, options)
+        add_listing(module, listed, options.freeze)
     for function in ("run", *(each for each in DERIVATIVES if each in options.derivatives)):
-        networks[function] = derived(function, module)
+        own = listed if function == "gradient" else module
+        networks[function] = own if function == "run" else _derived(own.clone(), options, function)
         for form in empty_forms(networks[function], partial(with_sizes, function)):
             networks["_without_".join([function, *Interface.of(form).empty])] = form
         if target_for(options).has_sample_form(networks[function]):
@@ -259,8 +259,47 @@ def name_for(stem: str, options: Options) -> str:
 
 
 def import_module(source: Source, options: Options) -> ModuleOp:
+    # In an image, `run` and the gradient share a tensor only if both know it by its number.
+    is_listed = _has_weights_objects(options) or (
+        options.weights == "file" and options.needs_gradient
+    )
+    return _placed(_import(source, options, is_listed), options)
+
+
+def import_listed(source: Source, options: Options) -> ModuleOp:
+    """With its parameters in its interface and its constants, wherever the weights will be."""
+    return _import(source, options, is_listed=True)
+
+
+def import_function(source: Source, options: Options, function: str) -> ModuleOp:
+    """`run` or a derivative, in `nn`."""
+    module = (import_listed if function == "gradient" else import_module)(source, options)
+    return module if function == "run" else _derived(module, options, function)
+
+
+def _derived(module: ModuleOp, options: Options, function: str) -> ModuleOp:
+    from rosec.dialects import make_context
+
+    target_for(options).differentiation(function).apply(make_context(), module)
+    return _placed(module, options)
+
+
+def _has_weights_objects(options: Options) -> bool:
+    return options.weights == "file" and not target_for(options).has_images
+
+
+def _placed(module: ModuleOp, options: Options) -> ModuleOp:
+    from rosec.dialects import nn
+
+    if not _has_weights_objects(options):
+        nn.embed_parameters(module)
+    return module
+
+
+def _import(source: Source, options: Options, is_listed: bool) -> ModuleOp:
     from rosec.driver.seeding import import_seeded
     from rosec.frontend import ImportOptions
+    from rosec.passes.nn.derivatives.freezing import mark_unlearned
 
     if isinstance(source, Quantized):
         source, options = source.unwrapped(options)
@@ -272,7 +311,7 @@ def import_module(source: Source, options: Options) -> ModuleOp:
         bind=options.bind,
         precision=options.precision,
         fixed_shapes=not is_open,
-        replaceable=is_apart and not target.has_images,
+        replaceable=is_listed,
         retrainable=is_apart and target.has_images,
         stateless=options.stateless,
         output_only=options.kept_outputs,
@@ -284,6 +323,8 @@ def import_module(source: Source, options: Options) -> ModuleOp:
 
         add_state(module, options.state)
     _check_state(module, options)
+    if is_listed and options.needs_gradient:
+        mark_unlearned(module, options.derivatives_of)
     if options.batch:
         from rosec.frontend.batching import with_batch
 

@@ -82,6 +82,7 @@ def check_options_for_ir(options: Options) -> None:
         "--state": options.state,
         "--derivatives-of": options.derivatives_of,
         "--derivatives-by": options.derivatives_by,
+        "--freeze": options.freeze,
     }
     if option := next(filter(on_the_model.get, on_the_model), None):
         raise UsageError(f"{option} acts on a model before it becomes IR; leave it out here")

@@ -100,6 +100,21 @@ class Function:
         """Takes the inputs; gives the outputs and their Jacobians, sample by sample."""
         return self._derivative("jacobian")
 
+    @cached_property
+    def gradient(self) -> Function:
+        """Takes the inputs and the outputs' cotangents; gives the outputs and one flat vector."""
+        return self._derivative("gradient")
+
+    @cached_property
+    def hvp(self) -> Function:
+        """Takes the inputs, cotangents and tangents; gives the outputs and a product an input."""
+        return self._derivative("hvp")
+
+    @cached_property
+    def hessian(self) -> Function:
+        """Takes the inputs; gives the outputs and their Hessians, sample by sample."""
+        return self._derivative("hessian")
+
     def _derivative(self, function: str) -> Function:
         manifest = json.loads(self._artifact.files[f"{self._artifact.name}.json"])
         if function not in manifest["functions"]:

@@ -7,6 +7,7 @@ from rosec.backends.fortran import spelling, support
 from rosec.backends.fortran.declarations import STATUS
 from rosec.backends.fortran.generic import Specific, forms_of, has_many_arguments, misfit_describer
 from rosec.backends.fortran.module import module_text
+from rosec.backends.fortran.objects import parameter_count
 from rosec.backends.fortran.overloads import Generic
 from rosec.backends.fortran.spelling import INDEX
 from rosec.backends.fortran.text import Procedure, comment, indented, string
@@ -35,6 +36,7 @@ def source(library: Library) -> str:
     code += (line for each in helpers.procedures for line in ("", *each.lines(library, "")))
     declared = [
         *(["", *helpers.constants] if helpers.constants else []),
+        *parameter_count(library),
         *_weights_type(library),
         *("", "interface", *indented([*bindings.lines(), *helpers.interfaces]), "end interface"),
     ]
@@ -184,9 +186,8 @@ def _status_generic(bindings: _Bindings) -> Generic:
 
 
 def _weights_type(library: Library) -> Iterator[str]:
-    if parameters := library.interface.parameters:
-        name, count = library.name, spelling.widened(str(parameters.offsets[-1]))
-        yield from ("", f"integer, parameter, public :: {name.upper()}_PARAMETERS = {count}")
+    if library.interface.parameters:
+        name = library.name
         yield from comment(
             f"Refers to a set of weights on the device, which lasts until {name}_weights_free."
         )

@@ -127,10 +127,10 @@ def forms_of(library: Library, interface: Interface) -> list[_Form]:
 
 
 def _leading(argument: Argument, extent: Dim | None) -> set[int]:
-    """The first axis, if it has this extent. A Jacobian with no batch has two first axes."""
+    """The first axis, if it has this extent. A block with no batch has one on each side."""
     axes = {0}
     if argument.block and sum(argument.block) == len(argument.shape):
-        axes.add(argument.block[0])
+        axes.update(side.start for side in argument.sides)
     return {axis for axis in axes if argument.shape[axis : axis + 1] == (extent,)}
 
 

@@ -22,16 +22,19 @@ def public_names(library: Library) -> list[str]:
     return [f"{library.name}_{record}" for record in records_in(library)]
 
 
+def parameter_count(library: Library) -> Iterator[str]:
+    if library.parameters is not None:
+        count = spelling.widened(str(library.parameter_count))
+        yield ""
+        yield f"integer, parameter, public :: {library.name.upper()}_PARAMETERS = {count}"
+
+
 def definitions(library: Library) -> Iterator[str]:
     if "state" in library.records:
         size = f"{library.name.upper()}_STATE_BYTES = {library.state_bytes}"
         yield from ("", f"integer, parameter, public :: {size}")
-    if parameters := library.interface.parameters:
-        count = spelling.widened(str(parameters.offsets[-1]))
-        yield from (
-            "",
-            f"integer, parameter, public :: {library.name.upper()}_PARAMETERS = {count}",
-        )
+    yield from parameter_count(library)
+    if library.interface.parameters:
         yield from comment(
             "A set of weights. Assignment copies it, and leaving its scope frees it."
         )

@@ -24,8 +24,10 @@ from rosec.dialects.nn.sources import (
     IndexOp,
     IotaOp,
     constant_value,
+    embed_parameters,
     final_value,
     fix_parameters,
+    parameter_number,
     recipe_for,
     recipe_of,
 )
@@ -58,8 +60,10 @@ __all__ = [
     "WhileOp",
     "YieldOp",
     "constant_value",
+    "embed_parameters",
     "final_value",
     "fix_parameters",
+    "parameter_number",
     "recipe_for",
     "recipe_of",
 ]

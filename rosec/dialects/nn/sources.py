@@ -91,6 +91,12 @@ def recipe_of(value: SSAValue) -> Recipe | None:
     return None if recipe is None else recipe.data
 
 
+def parameter_number(value: SSAValue) -> int | None:
+    """That of a constant which is one of the model's parameters, as its file has it."""
+    recipe = recipe_of(value)
+    return recipe.number if isinstance(recipe, Given) else None
+
+
 def final_value(value: SSAValue) -> Array | None:
     """That of a constant which may become part of the code."""
     return constant_value(value) if recipe_of(value) is None else None
@@ -125,6 +131,13 @@ def fix_parameters(module: ModuleOp, numbers: Collection[int] | None = None) -> 
         recipe = op.recipe.data if isinstance(op, ConstantOp) and op.recipe else None
         if isinstance(recipe, Given) and recipe.number in fixed:
             del op.properties["recipe"]
+
+
+def embed_parameters(module: ModuleOp) -> None:
+    """Make them constants like any other: of the code, or of a firmware's image."""
+    if not Interface.of(module).is_retrainable:
+        fix_parameters(module)
+    replace(Interface.of(module), parameters=None).attach(module)
 
 
 @irdl_op_definition

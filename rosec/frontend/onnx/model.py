@@ -27,6 +27,7 @@ from rosec.frontend.onnx.graph import Scope, Walk, import_graph
 from rosec.frontend.onnx.loading import all_nodes
 from rosec.frontend.onnx.parameters import numbers_of, parameters_of, trained_keys
 from rosec.frontend.onnx.ranks import UnsureRanks
+from rosec.frontend.onnx.roles import with_roles
 from rosec.frontend.onnx.scales import scales_of
 from rosec.frontend.onnx.separating import separated
 from rosec.frontend.onnx.tensors import element_type
@@ -43,9 +44,9 @@ def import_onnx(model: onnx.ModelProto, options: ImportOptions) -> ModuleOp:
     check(model.opset_import, "the model names no opset: it is incomplete; export it again")
     check(model.graph.output, "the model has no outputs")
     model = separated(model) if options.replaceable or options.retrainable else model
-    parameters = (
-        replace(parameters_of(model), precision=options.float_type) if options.replaceable else None
-    )
+    parameters = None
+    if options.replaceable:
+        parameters = replace(with_roles(parameters_of(model), model), precision=options.float_type)
     build = partial(_import, model, options, parameters)
     try:
         module = build({})

@@ -15,6 +15,7 @@ from rosec.dialects.interface import Argument, Interface, sizes_in
 from rosec.errors import Faults, RosecError
 from rosec.frontend.options import ImportOptions
 from rosec.frontend.signature import BATCH, DeclaredInput, add_argument, add_inputs, kept_outputs
+from rosec.frontend.statistics import STATISTIC, is_named_as_statistic
 from rosec.frontend.tflite.file import Declared, LiteModel
 from rosec.frontend.tflite.graph import Walk, check_operators
 from rosec.frontend.tflite.parameters import parameters_of, trained_tensors
@@ -83,7 +84,9 @@ def _import(whole: LiteModel, options: ImportOptions) -> tuple[ModuleOp, Walk]:
     parameters = None
     if options.replaceable:
         parameters, numbers = parameters_of(whole)
-        parameters = replace(parameters, precision=options.float_type)
+        names = enumerate(parameters.names)
+        statistics = tuple((n, STATISTIC) for n, name in names if is_named_as_statistic(name))
+        parameters = replace(parameters, precision=options.float_type, unlearned=statistics)
         builder.parameter_numbers = dict(numbers.items())
     walk.model = model = in_int8(model)
     graph = model.subgraphs[0]

@@ -33,6 +33,8 @@ PURPOSES = {
     "each output.",
     "hvp": "Also gives the Hessian of the outputs' product with cotangents, times a tangent of "
     "each input.",
+    "hessian": "Also gives each output's second derivatives by each pair of inputs, sample by "
+    "sample.",
 }
 
 

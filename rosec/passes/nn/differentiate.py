@@ -11,7 +11,6 @@ from xdsl.ir import Block, Region
 from xdsl.passes import ModulePass
 
 from rosec.building.builder import Builder, check_choice
-from rosec.building.control import Tensors
 from rosec.dialects import index
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interface import Argument, Interface, entry_function
@@ -20,11 +19,12 @@ from rosec.machine import machine_for
 from rosec.options import DERIVATIVES
 from rosec.passes import rewriting
 from rosec.passes.levels import Level
+from rosec.passes.nn.derivatives.freezing import trained_numbers
 from rosec.passes.nn.derivatives.jacobian import Jacobian
-from rosec.passes.nn.derivatives.parameters import trained_numbers, with_gradient
-from rosec.passes.nn.derivatives.replay import Replay, trace, types_of
+from rosec.passes.nn.derivatives.parameters import with_gradient
+from rosec.passes.nn.derivatives.replay import types_of, without
 from rosec.passes.nn.derivatives.samples import batch_of
-from rosec.passes.nn.derivatives.signature import extended, positions, renamed
+from rosec.passes.nn.derivatives.signature import block_of, extended, positions, renamed
 from rosec.passes.nn.derivatives.tangents import with_tangents
 from rosec.passes.nn.derivatives.transposition import transposed
 from rosec.passes.nn.guard_operands import GuardOperands
@@ -36,7 +36,7 @@ _MOST_BYTES_WITHOUT_CACHES = 2048
 
 @dataclass(frozen=True)
 class Differentiate(ModulePass):
-    """Replace the model's function with its `jvp`, `vjp` or `jacobian`."""
+    """Replace the model with its `jvp`, `vjp`, `jacobian`, `gradient`, `hvp` or `hessian`."""
 
     name = "differentiate"
     takes = (Level.NN,)
@@ -54,9 +54,10 @@ class Differentiate(ModulePass):
         check_choice("the derivative", self.function, *DERIVATIVES)
         # A derivative is that of one call's outputs, at a state that it leaves as it is.
         before, model, interface = drop_next_state(op), entry_function(op), Interface.of(op)
-        by = positions(before.inputs[: len(before.inputs) - len(before.states)], self.by, "input")
+        inputs = before.inputs[: len(before.inputs) - len(before.states)]
+        by = [] if self.function == "gradient" else positions(inputs, self.by, "input")
         of = positions(interface.outputs, self.of, "output")
-        if self.function in ("jacobian", "gradient"):
+        if self.function in ("jacobian", "hessian", "gradient"):
             interface = replace(interface, batch=batch_of(ctx, op))
         GuardOperands(for_slopes=True).apply(ctx, op)
         builder = Builder()
@@ -72,8 +73,8 @@ class Differentiate(ModulePass):
         self, model: Block, interface: Interface, by: Sequence[int], of: Sequence[int]
     ) -> tuple[Block, Interface]:
         xs, ys = interface.inputs, interface.outputs
-        if self.function == "jacobian":
-            return self._jacobian(model, interface, by, of)
+        if self.function in ("jacobian", "hessian"):
+            return self._blocks(model, interface, by, of)
         if self.function == "gradient":
             return self._gradient(model, interface, of)
         forward = with_tangents(model, by, of)
@@ -83,21 +84,16 @@ class Differentiate(ModulePass):
         adjoint, us = transposed(forward, len(xs), len(ys)), renamed(ys, of, "cotangent")
         if self.function == "vjp":
             return adjoint, extended(interface, us, renamed(xs, by, "gradient"))
-        second = with_tangents(adjoint, by, range(len(ys), len(ys) + len(by)))
-
-        def product(arguments: Tensors) -> Tensors:
-            results = Replay().run(second, arguments)
-            return [*results[: len(ys)], *results[-len(by) :]]
-
+        first = range(len(ys), len(yielded(adjoint)))
+        block = without(with_tangents(adjoint, by, first, is_second=True), first)
         given = [*us, *renamed(xs, by, "tangent")]
-        block = trace(types_of(second.args), product)
         return block, extended(interface, given, renamed(xs, by, "hvp"))
 
     def _gradient(
         self, model: Block, interface: Interface, of: Sequence[int]
     ) -> tuple[Block, Interface]:
         if (parameters := interface.parameters) is None:
-            raise RosecError("the gradient needs --weights=file")
+            raise RosecError("this IR lists no parameters; dump it with --weights=file")
         dtype, trained = (
             parameters.precision or parameters.dtype,
             trained_numbers(parameters, self.frozen),
@@ -108,17 +104,16 @@ class Differentiate(ModulePass):
         block = with_gradient(model, of, parameters, trained, dtype)
         return block, extended(interface, renamed(interface.outputs, of, "cotangent"), [flat])
 
-    def _jacobian(
+    def _blocks(
         self, model: Block, interface: Interface, by: Sequence[int], of: Sequence[int]
     ) -> tuple[Block, Interface]:
         machine = machine_for(self.cpu)
         most_bytes = machine.l2_bytes // 4 if machine.vector_bytes else _MOST_BYTES_WITHOUT_CACHES
-        batch = () if interface.batch is None else (index.size(interface.batch),)
-        blocks = []
-        for o, i in product(of, by):
-            y, x = interface.outputs[o], interface.inputs[i]
-            rows, columns = ([n for n in each.shape if n not in batch] for each in (y, x))
-            shape, ranks = (*batch, *rows, *columns), (len(rows), len(columns))
-            blocks.append(Argument(f"d{y.name}_d{x.name}", y.dtype, shape, ranks))
-        jacobian = Jacobian(model, batch[0] if batch else None, most_bytes)
-        return jacobian.function(by, of), extended(interface, (), blocks)
+        batch = None if interface.batch is None else index.size(interface.batch)
+        ys, xs = [interface.outputs[o] for o in of], [interface.inputs[i] for i in by]
+        block, sides = Jacobian(model, batch, most_bytes).function(by, of), [ys, xs]
+        if self.function == "hessian":
+            first = range(len(interface.outputs), len(yielded(block)))
+            block = Jacobian(block, batch, most_bytes, is_second=True).function(by, first)
+            block, sides = without(block, first), [ys, xs, xs]
+        return block, extended(interface, (), (block_of(batch, *x) for x in product(*sides)))

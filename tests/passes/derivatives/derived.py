@@ -7,9 +7,8 @@ import onnx.parser
 from onnx import numpy_helper
 
 from rosec import api
-from rosec.dialects import make_context
 from rosec.dialects.interpreter import interpret
-from rosec.targets import target_for
+from rosec.driver.compilation import import_function
 
 
 def parse(text, **weights):
@@ -27,10 +26,10 @@ def normal(*shape, seed=0):
 
 def interpreted(model, function, **options):
     """`run` or a derivative, which takes and gives a list of arrays."""
-    options = api.Options("llvm", derivatives=("jvp",), **options)
-    module = api.import_module(model, options)
-    if function != "run":
-        target_for(options).differentiation(function).apply(make_context(), module)
+    options = api.Options(
+        "llvm", derivatives=("jvp", function)[: 1 + (function != "run")], **options
+    )
+    module = import_function(model, options, function)
     module.verify()
     return partial(interpret, module)
 

@@ -61,7 +61,7 @@ def test_a_table_has_the_slope_of_its_cell():
 def test_wrong_names():
     with pytest.raises(RosecError, match=r"'w' is no floating-point output .* has 'y', 'z'"):
         interpreted(parse(QUANTISED), "jvp", derivatives_of=("w",))
-    with pytest.raises(UsageError, match="unknown derivative 'hessian'"):
-        api.Options("llvm", derivatives=("hessian",))
+    with pytest.raises(UsageError, match="unknown derivative 'curl'"):
+        api.Options("llvm", derivatives=("curl",))
     with pytest.raises(UsageError, match="need --derivatives"):
         api.Options("llvm", derivatives_by=("x",))

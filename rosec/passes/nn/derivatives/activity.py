@@ -13,20 +13,25 @@ from rosec.passes.nn.derivatives.flow import Flow, carriers
 _WIDEST_QUANTISED_BYTES = 2
 
 
-def active_values(block: Block, by: Sequence[SSAValue], of: Sequence[SSAValue]) -> set[SSAValue]:
-    """The real values on the way from some arguments of the block to some of its results."""
+def active_values(
+    block: Block, by: Sequence[SSAValue], of: Sequence[SSAValue], is_second: bool = False
+) -> set[SSAValue]:
+    """The real values on the way from some arguments of the block to some of its results.
+
+    A second derivative refuses nothing more than the first has: a slope may well change in steps.
+    """
     flow = Flow(block, carriers)
     between = flow.after(by) & flow.before(of)
     smooth = Flow(block, _real_carriers).after(by)
     # Whole numbers beside a smooth path, such as the cell of a table, rightly add nothing.
     only_in_steps = flow.before(value for value in of if value not in smooth)
-    for op in block.walk():
+    for op in () if is_second else block.walk():
         for result in op.results:
             if result in between and (obstacle := _obstacle(op, result, result in only_in_steps)):
                 node = f"node '{source_name(op)}'" if source_name(op) else op.name
                 raise RosecError(
                     f"{node} has no derivative: {obstacle}, or leave this path out with "
-                    "--derivatives-of or --derivatives-by"
+                    "--derivatives-of, --derivatives-by or --freeze"
                 )
     return between & smooth
 

@@ -39,6 +39,8 @@ class Jacobian:
     batch: Dim | None
     most_bytes: int
     """Of one sample's tensor in all directions. Past it, the directions take turns."""
+    is_second: bool = False
+    """Whether `model` is a Jacobian already. It has no fewer rows than inputs, so runs forwards."""
 
     def sample_shape(self, value: SSAValue) -> Shape:
         return tuple(extent for extent in shape_of(value) if extent != self.batch)
@@ -72,7 +74,7 @@ class Jacobian:
         return index.total(index.product(self.sample_shape(value)) for value in values)
 
     def _forward(self, xs: Tensors, by: Sequence[int], of: Sequence[int]) -> tuple[Tensors, Blocks]:
-        derivative = with_tangents(self.model, by, of)
+        derivative = with_tangents(self.model, by, of, self.is_second)
         separate(derivative, derivative.args[len(xs) :])
         ys, found = self._sweep(derivative, xs)
         columns = zip(product(by, of), found, strict=True)

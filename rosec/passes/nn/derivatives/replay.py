@@ -1,6 +1,6 @@
 """Building a function, and copying another's operations into it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -24,6 +24,15 @@ def trace(parameters: Sequence[TensorType], function: Callable[[Tensors], Tensor
         module = builder.finish([result.value for result in function(arguments)])
     outer.requirements = builder.requirements
     return entry_function(module).body.detach_block(0)
+
+
+def without(block: Block, dropped: Container[int]) -> Block:
+    """The same function with fewer results."""
+
+    def function(arguments: Tensors) -> Tensors:
+        return [y for at, y in enumerate(Replay().run(block, arguments)) if at not in dropped]
+
+    return trace(types_of(block.args), function)
 
 
 def types_of(values: Sequence[SSAValue]) -> list[TensorType]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 
+from rosec.dialects.index import Dim
 from rosec.dialects.interface import Argument, Interface
 from rosec.errors import RosecError
 
@@ -24,6 +26,14 @@ def positions(arguments: Sequence[Argument], names: Sequence[str], side: str) ->
 
 def renamed(arguments: Sequence[Argument], chosen: Sequence[int], role: str) -> list[Argument]:
     return [replace(arguments[i], name=f"{arguments[i].name}_{role}") for i in chosen]
+
+
+def block_of(batch: Dim | None, y: Argument, *xs: Argument) -> Argument:
+    """Each sample's derivatives of an output by one input, or by two."""
+    sides = [[extent for extent in each.shape if extent != batch] for each in (y, *xs)]
+    name = "_d".join([("d" if len(xs) == 1 else "d2") + y.name, *(x.name for x in xs)])
+    shape = (*([] if batch is None else [batch]), *chain(*sides))
+    return Argument(name, y.dtype, shape, tuple(map(len, sides)))
 
 
 def extended(

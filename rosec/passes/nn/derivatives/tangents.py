@@ -15,10 +15,12 @@ from rosec.passes.nn.derivatives.replay import Replay, trace, types_of, zeros_li
 from rosec.passes.nn.derivatives.rules import tangent_of
 
 
-def with_tangents(block: Block, by: Sequence[int], of: Sequence[int]) -> Block:
+def with_tangents(
+    block: Block, by: Sequence[int], of: Sequence[int], is_second: bool = False
+) -> Block:
     """The function with a tangent after its arguments for each of `by`, and likewise for `of`."""
     varied, wanted = [block.args[i] for i in by], [yielded(block)[i] for i in of]
-    forward, count = _Forward(active_values(block, varied, wanted)), len(block.args)
+    forward, count = _Forward(active_values(block, varied, wanted, is_second)), len(block.args)
 
     def function(arguments: Tensors) -> Tensors:
         forward.tangents.update(zip(varied, arguments[count:], strict=True))
