@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from typing import Self, TypeVar
 from urllib.parse import unquote
 
@@ -29,12 +29,19 @@ class Argument:
     """The model's own: any text."""
     dtype: DType
     shape: Shape
-    block: tuple[int, int] | None = None
-    """In a Jacobian, the shape ends with this many axes of the output, then of the input."""
+    block: tuple[int, ...] | None = None
+    """In a Jacobian or Hessian, the shape ends with so many axes of the output and each input."""
     is_summed: bool = False
     """Whether this output has no batch, and is the sum of what the samples would give alone."""
     record: str = ""
     """Of a state that is not the model's own: the library's object that holds it."""
+
+    @property
+    def sides(self) -> list[range]:
+        """The axes of each side of a block. Any before them are the batch."""
+        ranks = self.block or ()
+        ends = accumulate(ranks, initial=len(self.shape) - sum(ranks))
+        return [range(start, end) for start, end in pairwise(ends)]
 
 
 def sizes_in(inputs: Sequence[Argument]) -> tuple[str, ...]:
@@ -137,7 +144,7 @@ class InterfaceAttr(Data[Interface]):
             printer.print_string_literal(syntax.escape(argument.name))
             printer.print_string(f" {TensorType.of(argument.dtype, argument.shape).short}")
             if argument.block:
-                printer.print_string(" block {} {}".format(*argument.block))
+                printer.print_string(f" block {' '.join(map(str, argument.block))}")
             if argument.is_summed:
                 printer.print_string(" summed")
             if argument.record:
@@ -190,7 +197,7 @@ class InterfaceAttr(Data[Interface]):
         def argument() -> Argument:
             name, (dtype, shape) = text(), TensorType.parse_short(parser).data
             is_block = parser.parse_optional_keyword("block")
-            block = (parser.parse_integer(), parser.parse_integer()) if is_block else None
+            block = tuple(iter(parser.parse_optional_integer, None)) if is_block else None
             is_summed = bool(parser.parse_optional_keyword("summed"))
             record = parser.parse_identifier() if parser.parse_optional_keyword("in") else ""
             return Argument(name, dtype, shape, block, is_summed, record)

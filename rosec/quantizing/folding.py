@@ -1,7 +1,7 @@
 """The float model in the form that quantises best: each layer one node, with constant weights."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -21,12 +21,21 @@ _OLDEST_OPSET, _NEWEST_OPSET = 13, 26
 
 
 def folded(
-    model: onnx.ModelProto, bound: Mapping[str, Array], call: Feed, folder: Path
+    model: onnx.ModelProto,
+    bound: Mapping[str, Array],
+    trained: Container[str],
+    call: Feed,
+    folder: Path,
 ) -> onnx.ModelProto:
-    """A copy whose nodes have unique names, and whose tensors have their types."""
+    """A copy whose nodes have unique names, and whose tensors have their types.
+
+    The `trained` initializers become inputs with a default, into which nothing is folded.
+    """
     model = _converted(model)
     model.ir_version = NEWEST_IR_VERSION
-    _make_constants(model.graph, bound)
+    make_constants(model.graph, bound)
+    for each in (x for x in model.graph.initializer if x.name in trained):
+        model.graph.input.append(helper.make_tensor_value_info(each.name, each.data_type, each.dims))
     _name_nodes(model.graph)
     # Exporters leave stale shapes, which ONNX Runtime would believe or complain of.
     del model.graph.value_info[:]
@@ -38,7 +47,7 @@ def folded(
     OnnxRuntime(model, folded_into=(path := folder / "folded.onnx"))
     model = onnx.load(path)
     _name_nodes(model.graph)
-    _fold_into_dense_layers(model.graph)
+    _fold_into_dense_layers(model.graph, trained)
     _drop_unused(model)
     return onnx.shape_inference.infer_shapes(model)
 
@@ -73,7 +82,7 @@ def _converted(original: onnx.ModelProto) -> onnx.ModelProto:
         ) from error
 
 
-def _make_constants(graph: onnx.GraphProto, bound: Mapping[str, Array]) -> None:
+def make_constants(graph: onnx.GraphProto, bound: Mapping[str, Array]) -> None:
     """Of bound inputs, and of those with a default, which is how old exporters list weights."""
     constants = [each for each in graph.initializer if each.name not in bound]
     for value in (each for each in graph.input if each.name in bound):
@@ -114,13 +123,13 @@ def _declare_types(model: onnx.ModelProto, call: Feed) -> None:
             model.graph.value_info.append(helper.make_tensor_value_info(name, element, shape))
 
 
-def _fold_into_dense_layers(graph: onnx.GraphProto) -> None:
+def _fold_into_dense_layers(graph: onnx.GraphProto, trained: Container[str]) -> None:
     """Give each Gemm its factors and the batch normalisation after it, and its filters as rows.
 
     ONNX Runtime does not. Its quantiser ignores `beta`, and trips over a bias that broadcasts.
     """
     reals = {x.name: x for x in graph.initializer if x.data_type == onnx.TensorProto.FLOAT}
-    readers = readers_of(graph)
+    reals, readers = {k: x for k, x in reals.items() if k not in trained}, readers_of(graph)
     norms = {
         node.input[0]: node
         for node in graph.node

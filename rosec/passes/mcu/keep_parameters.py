@@ -14,9 +14,8 @@ from xdsl.passes import ModulePass
 from rosec.building.tensor import Tensor
 from rosec.dialects import nn
 from rosec.dialects.interface import Interface
-from rosec.dialects.parameters import Given
 from rosec.passes.levels import Level
-from rosec.passes.nn.derivatives.parameters import trained_numbers
+from rosec.passes.nn.derivatives.freezing import trained_numbers
 from rosec.passes.nn.states import add_held_state
 from rosec.passes.rewriting import building_before, forward
 from rosec.trained_parameters import MANIFEST_KEY, PARAMETERS, TrainedParameters
@@ -37,14 +36,13 @@ class KeepParameters(ModulePass):
         trained = TrainedParameters(parameters, (*trained_numbers(parameters, self.frozen),))
         flat = Tensor(add_held_state(op, PARAMETERS, trained.first_values))
         for constant in [each for each in op.walk() if isinstance(each, nn.ConstantOp)]:
-            recipe, type = nn.recipe_of(constant.result), constant.type
-            if isinstance(recipe, Given) and recipe.number in trained.offsets:
+            number, type = nn.parameter_number(constant.result), constant.type
+            if number is not None and number in trained.offsets:
                 with building_before(constant):
-                    part = flat.slice(0, trained.offsets[recipe.number], type.size)
+                    part = flat.slice(0, trained.offsets[number], type.size)
                     value = part.reshape(type.shape).cast(type.dtype).value
                 forward(constant, [value])
-            else:
-                constant.recipe = None
+        nn.embed_parameters(op)
         interface = Interface.of(op)
         extras = json.loads(interface.extras) | {MANIFEST_KEY: trained.description()}
-        replace(interface, parameters=None, extras=json.dumps(extras)).attach(op)
+        replace(interface, extras=json.dumps(extras)).attach(op)

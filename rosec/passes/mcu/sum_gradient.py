@@ -17,7 +17,7 @@ from rosec.dialects import nn
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interface import Interface, entry_function
 from rosec.passes.levels import Level
-from rosec.passes.nn.derivatives.parameters import trained_numbers
+from rosec.passes.nn.derivatives.freezing import trained_numbers
 from rosec.passes.nn.states import add_held_state, retype
 from rosec.passes.rewriting import building_before, first_after, remove_dead
 from rosec.trained_parameters import GRADIENT, TrainedParameters
