@@ -46,7 +46,7 @@ def c_comment(*paragraphs: str) -> list[str]:
 
 
 def object_type(library: Library, record: str) -> str:
-    if record in ("weights", "state"):
+    if record in ("weights", "state", *library.training_records):
         return f"{library.name}_{record}"
     if record == "stream":
         return "void"
@@ -103,6 +103,7 @@ def header(library: Library) -> str:
         ),
         *_shapes(library),
         *_objects(library),
+        *_training(library),
         '\n#ifdef __cplusplus\nextern "C" {\n#endif',
         *(line for each in _exported(library) for line in _declaration(library, each)),
         *pragmas.for_header(library),
@@ -196,6 +197,16 @@ def _objects(library: Library) -> Iterator[str]:
     if "state" in records:
         yield "\n/* What one run leaves for the next. A copy of its bytes saves it. */"
         yield structure(state, records["state"])
+
+
+def _training(library: Library) -> Iterator[str]:
+    if library.training_records:
+        yield "\n/* Static RAM beside the arena: the trained parameters, and their gradient. */"
+        yield f"#define {library.name.upper()}_TRAINING_BYTES {library.training_bytes}"
+    for name in library.training_records:
+        record, type = library.records[name], object_type(library, name)
+        yield from ("", *c_comment(purpose_of(record)), f"typedef struct {type} {type};")
+        yield structure(type, record)
 
 
 def structure(tag: str, record: lib.RecordOp) -> str:

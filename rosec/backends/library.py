@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from functools import cached_property
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -61,7 +62,7 @@ class Library:
 
     def _choose_names(self) -> None:
         """The caller's names come first."""
-        suffixes = [*_OF_FORTRAN, *(status.name for status in Status)]
+        suffixes = [*_OF_FORTRAN, *self.training_records, *(status.name for status in Status)]
         taken = [self.name, *(f"{self.name}_{each}" for each in suffixes)]
         taken += (f.symbol for f in self.defined if f.linkage != lib.Linkage.PRIVATE)
         taken += (f"rosec_{name}" for name in self.microkernels)
@@ -216,6 +217,23 @@ class Library:
     @property
     def is_firmware(self) -> bool:
         return "arena" in self.records
+
+    @property
+    def training_records(self) -> list[str]:
+        """Of firmware. They are plain data, which the header declares in full."""
+        others = ("arena", "weights", "state")
+        return [name for name in self.records if self.is_firmware and name not in others]
+
+    @property
+    def training_bytes(self) -> int:
+        """Of the library's own objects of those records."""
+        own = (name for name in self.training_records if name in self.own_records)
+        return sum(self.records[name].bytes for name in own)
+
+    @cached_property
+    def own_records(self) -> set[str]:
+        """Those of which the library uses an instance of its own."""
+        return {op.result.type.data for op in self.module.walk() if isinstance(op, lib.OwnOp)}
 
     @property
     def hook_macro(self) -> str:

@@ -37,6 +37,8 @@ def manifest(library: Library, files: Iterable[str], optional: Iterable[str] = (
         "stack_bytes": library.stack_bytes,
         "functions": functions,
     }
+    if library.training_records:
+        fields["training_bytes"] = library.training_bytes
     if library.parameters is not None:
         fields["parameters"] = library.parameters
     return json.dumps(fields | library.extras, indent=2) + "\n"

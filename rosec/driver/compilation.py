@@ -195,6 +195,7 @@ def _networks(model: Model | Quantized, module: ModuleOp, options: Options) -> d
             networks["_without_".join([function, *Interface.of(form).empty])] = form
         if target_for(options).has_sample_form(networks[function]):
             networks[function + SAMPLE] = networks[function].clone()
+    if options.train: networks["backward"] = _derived(listed.clone(), options, "gradient")  # TEMP
     if target_for(options).reads_columns and columns.takes_columns(Interface.of(module)):
         networks[columns.COLUMNS] = columns.in_columns(module)
     if options.parallel and Interface.of(module).states:
@@ -309,7 +310,7 @@ def _derived(module: ModuleOp, options: Options, function: str) -> ModuleOp:
 
 
 def _has_weights_objects(options: Options) -> bool:
-    return options.weights == "file" and not target_for(options).has_images
+    return options.train or options.weights == "file" and not target_for(options).has_images
 
 
 def _placed(module: ModuleOp, options: Options) -> ModuleOp:

@@ -29,6 +29,7 @@ REQUIRED = frozenset(
         *("form-image", "add-image-entries", "dispatch-by-cpu", "join-overlaps"),
         *("tile-threads", "choose-gpu-schedule", "place-block-scratch", "add-barriers"),
         "add-gpu-entries",
+        *("sum-gradient", "keep-parameters", "form-parameters", "add-firmware-optimizers"),
     }
 )
 """The passes that cannot be switched off. Without any other, the code is slower but still right."""

@@ -1,6 +1,7 @@
 """Between a model and its weights file. Only an image for firmware needs compiling."""
 
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from google.protobuf.message import EncodeError
 from onnx import ModelProto
 
 from rosec import weights_file
-from rosec.driver.compilation import compile_model
+from rosec.dialects.arrays import Array
+from rosec.dialects.parameters import Parameters
+from rosec.driver.compilation import compile_model, trained_parameters
 from rosec.errors import RosecError
 from rosec.frontend import Model, parameters_of
 from rosec.frontend.onnx import parameters as onnx_parameters
@@ -41,12 +44,24 @@ def image_of(model: Model, options: Options) -> bytes:
 
 def model_with(model: Model, path: Path) -> bytes:
     """The ONNX file of this model with the weights of that file, and no external data."""
+    return _model_with(model, path, lambda own, x: weights_file.matched(own, weights_file.decoded(x)))
+
+
+def model_trained_by_firmware(model: Model, options: Options, path: Path) -> bytes:
+    """Likewise for a file with the bytes of a `NAME_parameters`."""
+    trained = trained_parameters(model, options)
+    return _model_with(model, path, lambda _, content: trained.decoded(content))
+
+
+def _model_with(
+    model: Model, path: Path, read: Callable[[Parameters, bytes], Sequence[Array]]
+) -> bytes:
     if not isinstance(model, ModelProto):
         raise RosecError("--from writes ONNX, and needs an ONNX model")
     apart = separated(model)
     own = onnx_parameters.parameters_of(apart)
     try:
-        given = weights_file.matched(own, weights_file.decoded(path.read_bytes()))
+        given = read(own, path.read_bytes())
         values = weights_file.converted(own, given)
     except RosecError as error:
         raise RosecError(f"{path}: {error}") from None

@@ -22,6 +22,7 @@ from rosec.passes.kernel.use_dot_products import UseDotProducts as UseDotProduct
 from rosec.passes.kernel.winograd import Winograd as Winograd
 from rosec.passes.library.add_entries import AddEntries as AddEntries
 from rosec.passes.library.add_firmware_entries import AddFirmwareEntries as AddFirmwareEntries
+from rosec.passes.library.add_firmware_optimizers import AddFirmwareOptimizers as AddFirmwareOptimizers
 from rosec.passes.library.add_image_entries import AddImageEntries as AddImageEntries
 from rosec.passes.library.add_layer_hooks import AddLayerHooks as AddLayerHooks
 from rosec.passes.library.add_self_test import AddSelfTest as AddSelfTest
@@ -30,6 +31,7 @@ from rosec.passes.library.bound_stack import BoundStack as BoundStack
 from rosec.passes.library.dispatch_by_cpu import DispatchByCpu as DispatchByCpu
 from rosec.passes.library.form_functions import FormFunctions as FormFunctions
 from rosec.passes.library.form_image import FormImage as FormImage
+from rosec.passes.library.form_parameters import FormParameters as FormParameters
 from rosec.passes.library.form_state import FormState as FormState
 from rosec.passes.library.form_weights import FormWeights as FormWeights
 from rosec.passes.library.infer_effects import InferEffects as InferEffects
@@ -52,7 +54,9 @@ from rosec.passes.mcu.choose_float_microkernels import (
 from rosec.passes.mcu.choose_microkernels import ChooseMicrokernels as ChooseMicrokernels
 from rosec.passes.mcu.expose_layers import ExposeLayers as ExposeLayers
 from rosec.passes.mcu.join_overlaps import JoinOverlaps as JoinOverlaps
+from rosec.passes.mcu.keep_parameters import KeepParameters as KeepParameters
 from rosec.passes.mcu.run_by_rows import RunByRows as RunByRows
+from rosec.passes.mcu.sum_gradient import SumGradient as SumGradient
 from rosec.passes.mcu.update_in_place import UpdateInPlace as UpdateInPlace
 from rosec.passes.mcu.use_ranges import UseRanges as UseRanges
 from rosec.passes.mcu.widen_recurrent_weights import (

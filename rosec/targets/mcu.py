@@ -28,6 +28,14 @@ class Mcu(Target):
             )
         if self.options.precision == "bf16":
             raise UsageError("--precision=bf16 is for hosts: no microcontroller has its products")
+        if self.options.train and self.options.weights == "file":
+            raise UsageError(
+                "--train on mcu needs embedded weights: an image would hold the frozen layers "
+                "once more for each loss; leave out --weights=file"
+            )
+
+    def for_network(self, function: str) -> Target:
+        return _Learning(self.options) if function in ("backward",) else self
 
     @property
     def dot_products(self) -> tuple[str, ...]:
@@ -38,6 +46,7 @@ class Mcu(Target):
 
         cpu = self.machine.cpu
         return (
+            *[passes.KeepParameters(self.options.freeze)] * self.options.train,
             passes.StackTwins(),
             passes.UseIntegers(),
             passes.ExposeLayers(),
@@ -77,12 +86,14 @@ class Mcu(Target):
         return (
             passes.FormFunctions(options.name or "net"),
             passes.AllocateScratch(arena=True),
+            *[passes.FormParameters()] * options.train,
             passes.FormState(options.stateless),
             passes.FormImage(),
             passes.ShareConstants(),
             passes.AddLayerHooks(),
             passes.AddFirmwareEntries(options.max_ram),
             passes.AddImageEntries(),
+            *[passes.AddFirmwareOptimizers()] * options.train,
             *[passes.AddSelfTest()] * options.self_test,
             passes.RemoveDeadCode(),
             passes.MergeFunctions(),
@@ -109,3 +120,12 @@ class Mcu(Target):
         from rosec.backends.c.firmware_builds import build_files
 
         return build_files(library)
+
+
+class _Learning(Mcu):
+    """For the networks that add to the sum of gradients."""
+
+    def network_passes(self) -> tuple[ModulePass, ...]:
+        from rosec import passes
+
+        return passes.SumGradient(self.options.freeze), *super().network_passes()

@@ -226,6 +226,8 @@ class CPrinter(StructuredPrinter):
             case lib.ReturnOp() if op.value and self.function.result_c_type:
                 cast = f"({name} *)" if (name := self.function.result_c_type.data) else ""
                 self.leave(Expression(cast + self.address(op.value)))
+            case lib.ReturnOp() if op.value:
+                self.leave(Expression(self.name_of(op.value)))
             case lib.ThreadsOp():
                 return call("thread_count", 0)()
             case lib.AddressOp():

@@ -115,7 +115,7 @@ def _has_floats(function: lib.FuncOp) -> bool:
 
 def _placement(library: Library, style: Style) -> str:
     """Macros that the user may define, and the alignment that vectors or microkernels need."""
-    parts = dict.fromkeys(["weights", *(each for each in library.records if each != "loading")])
+    parts = ["weights", *(each for each in library.records if _is_placed(library, each))]
     macros = (f"{library.name.upper()}_{part.upper()}_PLACEMENT" for part in parts)
     alignment = lib.ALIGNMENT if style.has_vectors else "sizeof(int32_t)"
     return "".join(f"#ifndef {macro}\n#define {macro}\n#endif\n" for macro in macros) + (
@@ -124,17 +124,25 @@ def _placement(library: Library, style: Style) -> str:
     )
 
 
+def _is_placed(library: Library, record: str) -> bool:
+    """Whether the user may say where the library's own instance lies."""
+    is_trained = record in library.training_records and record in library.own_records
+    return is_trained or record in ("arena", "state")
+
+
 def objects(library: Library) -> Iterator[str]:
     for name, record in library.records.items():
         type, own = object_type(library, name), OWN.get(name, f"own_{name}")
         macro = f"{library.name.upper()}_{name.upper()}"
-        # The header has the state's.
-        lines = [] if name == "state" else [structure(type.split()[-1], record)]
+        if name in library.training_records and name not in library.own_records:
+            continue
+        is_in_header = name in ("state", *library.training_records)
+        lines = [] if is_in_header else [structure(type.split()[-1], record)]
         if record is library.image:
             yield "\n".join([*lines, f"static const {type} *{own};"])
             continue
         firsts = [field.first.array for field in record.fields.values() if field.first]
-        placement, content = f" {macro}_PLACEMENT" * (name in ("arena", "state")), ""
+        placement, content = f" {macro}_PLACEMENT" * _is_placed(library, name), ""
         if any(any(first.tobytes()) for first in firsts):
             content = " = {{\n{}\n}}".format(
                 "\n".join(f"{{\n{_rows(first)}\n}}," for first in firsts)

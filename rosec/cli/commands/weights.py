@@ -14,7 +14,8 @@ from rosec.targets import target_for
 _DESCRIPTION = """\
 Write a model's weights file, or with --from, the ONNX model with a file's weights in it.
 One file serves every host target, so it is the same whatever the options.
-For mcu it writes an image for flash, and needs the options that the code was compiled with."""
+For mcu it writes an image for flash, and needs the options that the code was compiled with.
+With --train among those, --from takes the bytes of the firmware's trained parameters."""
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -34,15 +35,17 @@ def execute(args: argparse.Namespace, options: Options) -> None:
     from rosec.driver.compilation import loaded
 
     is_image = target_for(options).has_images
-    if is_image and args.source is not None:
-        raise UsageError("an image is compiled output, and --from cannot make a model of it")
+    if is_image and args.source is not None and not options.train:
+        raise UsageError(
+            "an image is compiled output, and --from cannot make a model of it; "
+            "for the parameters that firmware has trained, add --train"
+        )
     (model, options), inputs = loaded(args.model, options), files_read(args)
-    if is_image:
-        content = weights.image_of(model, options)
-    elif args.source is None:
-        content = weights.file_of(model)
+    if args.source is None:
+        content = weights.image_of(model, options) if is_image else weights.file_of(model)
+    elif is_image:
+        content = weights.model_trained_by_firmware(model, options, args.source)
     else:
         content = weights.model_with(model, args.source)
-        inputs.append(args.source)
-    write_result(args.output, content, inputs=inputs)
+    write_result(args.output, content, inputs=[*inputs, *filter(None, [args.source])])
     print(f"wrote {args.output}: {len(content):,} bytes", file=sys.stderr)

@@ -31,6 +31,7 @@ from rosec.passes.library.networks import Network, c_type_of, networks_of, retir
 from rosec.passes.library.weights.layout import WEIGHTS
 from rosec.passes.library.writer import Writer
 from rosec.passes.loop.arithmetic.builder import Number, select
+from rosec.trained_parameters import GRADIENT, PARAMETERS
 
 _PURPOSE = """\
 Arrays are contiguous and row-major. Pass each one's own place in the arena, and nothing is \
@@ -64,17 +65,19 @@ class AddFirmwareEntries(ModulePass):
     def _check_fits(self, module: ModuleOp) -> None:
         sizes = {name: record.bytes for name, record in lib.records_of(module).items()}
         arena, state = sizes[ARENA], sizes.get("state", 0)
+        training = sizes.get(PARAMETERS, 0) + sizes.get(GRADIENT, 0)
         flash = sum(op.data.array.nbytes for op in module.ops if isinstance(op, lib.ConstantOp))
         flash += sizes.get(WEIGHTS, 0)
-        if (needed := arena + state + flash) > _LARGEST_OBJECT:
+        if (needed := arena + state + training + flash) > _LARGEST_OBJECT:
             raise RosecError(
                 f"the arena and the weights take {needed:,} bytes, which no microcontroller can "
                 "address; choose smaller shapes or a host target"
             )
-        if self.max_ram is not None and arena + state > self.max_ram:
+        if self.max_ram is not None and arena + state + training > self.max_ram:
+            trained = f"the trained parameters and their gradient {training:,} (see --freeze), "
             raise RosecError(
                 f"the arena of all functions needs {arena:,} bytes and the state {state:,}, "
-                f"and --max-ram is {self.max_ram:,}"
+                f"{trained if training else ''}and --max-ram is {self.max_ram:,}"
             )
 
 

@@ -15,6 +15,7 @@ from xdsl.passes import ModulePass
 from rosec.building.tensor import Tensor, iota, scatter
 from rosec.dialects import nn
 from rosec.dialects.base import body_of, yielded
+from rosec.dialects.functions import CHECKS
 from rosec.dialects.interface import Interface, entry_function
 from rosec.passes.levels import Level
 from rosec.passes.nn.derivatives.freezing import trained_numbers
@@ -44,7 +45,9 @@ class SumGradient(ModulePass):
         shares = [(_unreshaped(parts[number]), start) for number, start in trained.offsets.items()]
         total = Tensor(add_held_state(op, GRADIENT, np.zeros_like(trained.first_values)))
         order = {each: position for position, each in enumerate(block.ops)}
-        anchors = {share: first_after(share) for share, _ in shares}
+        # A call that fails adds nothing.
+        checked = [first_after(each.results[0]) for each in block.ops if _may_fail(each)]
+        anchors = {x: max([first_after(x), *checked], key=order.__getitem__) for x, _ in shares}
         for share, start in sorted(shares, key=lambda pair: order[anchors[pair[0]]]):
             source = share.owner if isinstance(share.owner, Operation) else None
             with building_before(anchors[share], source):
@@ -61,3 +64,7 @@ def _unreshaped(value: SSAValue) -> SSAValue:
     while isinstance(value.owner, nn.ReshapeOp):
         value = value.owner.input
     return value
+
+
+def _may_fail(op: Operation) -> bool:
+    return any(isinstance(x, nn.MapOp) and x.function.data in CHECKS for x in op.walk())
