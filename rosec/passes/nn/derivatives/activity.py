@@ -8,7 +8,7 @@ from rosec.dialects import nn
 from rosec.dialects.base import source_name
 from rosec.dialects.types import dtype_of
 from rosec.errors import RosecError
-from rosec.passes.nn.derivatives.flow import Flow, carriers
+from rosec.passes.nn.derivatives.flow import Flow, carriers, real_carriers
 
 _WIDEST_QUANTISED_BYTES = 2
 
@@ -22,7 +22,7 @@ def active_values(
     """
     flow = Flow(block, carriers)
     between = flow.after(by) & flow.before(of)
-    smooth = Flow(block, _real_carriers).after(by)
+    smooth = Flow(block, real_carriers).after(by)
     # Whole numbers beside a smooth path, such as the cell of a table, rightly add nothing.
     only_in_steps = flow.before(value for value in of if value not in smooth)
     for op in () if is_second else block.walk():
@@ -34,10 +34,6 @@ def active_values(
                     "--derivatives-of, --derivatives-by or --freeze"
                 )
     return between & smooth
-
-
-def _real_carriers(op: Operation) -> Sequence[SSAValue]:
-    return carriers(op) if dtype_of(op.results[0]).kind == "f" else ()
 
 
 def _obstacle(op: Operation, result: SSAValue, is_only_path: bool) -> str | None:

@@ -7,6 +7,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from rosec.dialects import functions, nn
 from rosec.dialects.base import body_of, yielded
+from rosec.dialects.types import dtype_of
 
 
 class Flow:
@@ -40,6 +41,10 @@ def carriers(op: Operation) -> Sequence[SSAValue]:
         case nn.ScatterOp():
             return op.input, op.updates
     return op.operands
+
+
+def real_carriers(op: Operation) -> Sequence[SSAValue]:
+    return carriers(op) if dtype_of(op.results[0]).kind == "f" else ()
 
 
 def _edges(

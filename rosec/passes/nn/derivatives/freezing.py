@@ -14,7 +14,7 @@ from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.parameters import Parameters
 from rosec.errors import RosecError
-from rosec.passes.nn.derivatives.flow import Flow, carriers
+from rosec.passes.nn.derivatives.flow import Flow, real_carriers
 from rosec.passes.nn.derivatives.signature import positions
 from rosec.text import printable
 
@@ -72,7 +72,8 @@ def mark_unlearned(module: ModuleOp, of: Sequence[str]) -> None:
     assert parameters is not None
     outputs = interface.outputs[: len(interface.outputs) - len(interface.states)]
     wanted = (yielded(block)[at] for at in positions(outputs, of, "output"))
-    reaching = {nn.parameter_number(value) for value in Flow(block, carriers).before(wanted)}
+    # None passes a rounding, so the scales of quantised layers stay as they are.
+    reaching = {nn.parameter_number(value) for value in Flow(block, real_carriers).before(wanted)}
     powers = (op for op in block.walk() if isinstance(op, nn.MapOp) and op.function.data == "pow")
     exponents = {nn.parameter_number(_unconverted(op.operands[1])) for op in powers}
 
