@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 
 from rosec.dialects import lib, loop
 from rosec.dialects.arrays import Array
+from rosec.dialects.base import named
 from rosec.dialects.index import Dim
 from rosec.dialects.status import Status
 from rosec.dialects.types import type_of
@@ -24,6 +25,11 @@ from rosec.trained_parameters import FINGERPRINT, GRADIENT, MANIFEST_KEY, PARAME
 
 CALLS = "calls"
 """The field that counts the gradients in the sum."""
+GRADIENT_RESET = "C gradient_reset"
+_PURPOSES = {
+    PARAMETERS: "Those that are trained, one after another, as the manifest lists them.",
+    GRADIENT: "The sum of their gradients over so many calls.",
+}
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,7 @@ def reaches(write: Inserter, values: SSAValue, limit: float) -> Number:
 
 def _add_record(module: ModuleOp, name: str, values: Array, word: str, first: int) -> lib.RecordOp:
     record = lib.RecordOp(name, [field_of(VALUES, values), field_of(word, np.array([first], "i4"))])
+    record.location = named(_PURPOSES[name])
     module.body.block.add_op(record)
     return record
 
@@ -109,4 +116,4 @@ def _add_entries(
 
     write = exported("gradient_reset", "Drops that, as every step does.")
     store_first_values(write, write.own(GRADIENT), gradient)
-    write.finish(None).add_role("C gradient_reset")
+    write.finish(None).add_role(GRADIENT_RESET)
