@@ -14,7 +14,7 @@ from rosec.errors import RosecError
 
 PARAMETERS, GRADIENT = "parameters", "gradient_sum"
 """The library's records. Each has a field `VALUES`, with a number for each that is trained."""
-VALUES, FINGERPRINT = "values", "fingerprint"
+VALUES, FINGERPRINT, WEIGHT = "values", "fingerprint", "weight"
 MANIFEST_KEY = "ram_parameters"
 
 

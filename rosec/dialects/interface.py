@@ -34,7 +34,7 @@ class Argument:
     is_summed: bool = False
     """Whether this output has no batch, and is the sum of what the samples would give alone."""
     record: str = ""
-    """Of a state that is not the model's own: the library's object that holds it."""
+    """Of a state that is not the model's own: the library's object that has it as a field."""
 
     @property
     def sides(self) -> list[range]:

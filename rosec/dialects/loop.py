@@ -108,7 +108,7 @@ class ConstantOp(Op):
 class VariableOp(Op):
     """Data that one call leaves for the next, with its first values. In the entry function.
 
-    It is part of the model's state, unless `in RECORD` names another object.
+    It is part of the model's state, unless `in RECORD` makes it the field that its location names.
     """
 
     name = "loop.variable"

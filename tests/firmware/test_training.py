@@ -50,6 +50,7 @@ DATA = {
     "ws": abs(normal(STEPS * BATCH, 3)),
     "labels": dice.integers(0, 3, (STEPS * BATCH, 1)),
 }
+DATA["labels"][5] = -100
 
 
 def forward(flat, x):
@@ -65,14 +66,15 @@ def forward(flat, x):
 
 
 def loss_and_cotangent(loss, y, i):
+    """Of one sample, and what it adds to the number by which the mean of a batch divides."""
     t, w, label = DATA["ts"][i], DATA["ws"][i], DATA["labels"][i, 0]
     if loss == "backward":
-        return 0, t
+        return 0, t, 1
     if loss == "cross_entropy":
         p = np.exp(y) / np.exp(y).sum()
-        return -np.log(p[label]), p - np.eye(3)[label]
-    w = w if loss == "weighted_mse" else 1
-    return np.mean(w * (y - t) ** 2), 2 * w * (y - t) / 3
+        return (0, 0 * p, 0) if label == -100 else (-np.log(p[label]), p - np.eye(3)[label], 1)
+    w = w if loss == "weighted_mse" else np.ones(3)
+    return np.average((y - t) ** 2, weights=w), 2 * w * (y - t), w.sum()
 
 
 def trained(loss, kind, lr=1e-3, momentum=0, beta1=0.9, beta2=0.999, eps=1e-8, **others):
@@ -80,11 +82,12 @@ def trained(loss, kind, lr=1e-3, momentum=0, beta1=0.9, beta2=0.999, eps=1e-8, *
     decay, most = others.get("weight_decay", 0.01 * (kind == "adamw")), others.get("max_norm")
     p, m, v, losses, clipped = FIRST, 0, 0, [], 0
     for step in range(1, STEPS + 1):
-        g = 0
+        g, total = 0, 0
         for i in range((step - 1) * BATCH, step * BATCH):
             y, backward = forward(p, DATA["xs"][i])
-            value, u = loss_and_cotangent(loss, y, i)
-            g, losses = g + backward(u) / BATCH, [*losses, value]
+            value, u, share = loss_and_cotangent(loss, y, i)
+            g, total, losses = g + backward(u), total + share, [*losses, value]
+        g = g / total
         if most and np.linalg.norm(g) > most:
             g, clipped = g * most / (np.linalg.norm(g) + 1e-6), clipped + 1
         p, g = (p * (1 - lr * decay), g) if kind == "adamw" else (p, g + decay * p)
@@ -163,7 +166,7 @@ static void guards(void) {
     for (int i = 0; i < 4; i++) {
         const float target[3] = {0, 0, wild[i]};
         CHECK(!net_mse(xs[0], ts[0], y, &loss) && !net_mse(xs[0], target, y, &loss));
-        CHECK(net_gradient_get()->calls[0] == 2);
+        CHECK(net_gradient_get()->weight[0] == 2);
         CHECK(net_adam_step(&adam) == NET_ERROR_NOT_FINITE && UNCHANGED);
         CHECK(SAME(none, *net_gradient_get()));
     }

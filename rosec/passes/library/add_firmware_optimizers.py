@@ -4,6 +4,7 @@ Each family has a record and functions of its own, so a linker drops those that 
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,14 +22,14 @@ from rosec.dialects.status import Status
 from rosec.dialects.syntax import SCALAR_TYPES
 from rosec.dialects.training import OPTIMIZER, Method, Setting
 from rosec.passes.library.fields import field_of, store_first_values
-from rosec.passes.library.form_parameters import CALLS, GRADIENT_RESET, count_up, reaches
+from rosec.passes.library.form_parameters import GRADIENT_RESET, largest_bits
 from rosec.passes.library.formulas import Formula
 from rosec.passes.library.writer import Writer
 from rosec.passes.loop.arithmetic.builder import Number
 from rosec.passes.loop.arithmetic.formats import bits_of
 from rosec.passes.loop.expand_math import ExpandMath
 from rosec.passes.nn.training.optimizers import clipping_factor, rule_of
-from rosec.trained_parameters import FINGERPRINT, GRADIENT, PARAMETERS, VALUES
+from rosec.trained_parameters import FINGERPRINT, GRADIENT, PARAMETERS, VALUES, WEIGHT
 
 _SETTINGS, _MOMENTS, _METHOD, _STEPS = "settings", "moments", "method", "steps"
 
@@ -147,19 +148,20 @@ class _Optimizer:
             "those. If they are not finite, it only drops them."
         )
         write, own = self._begin_checked("step", purpose)
-        parameters, gradient, calls = (
+        parameters, gradient, weight = (
             write.member(write.own(record), self._records[record], field)
-            for record, field in ((PARAMETERS, VALUES), (GRADIENT, VALUES), (GRADIENT, CALLS))
+            for record, field in ((PARAMETERS, VALUES), (GRADIENT, VALUES), (GRADIENT, WEIGHT))
         )
         reset = lib.serving(self._module)[GRADIENT_RESET]
-        write.exit_if(write.load(calls) <= 0, Status.OK)
-        # Below this, no square and no sum of them overflows.
-        with write.when(reaches(write, gradient, math.sqrt(np.finfo(self._dtype).max / self._count) / 2)):
-            write.invoke(reset)
-            write.leave(Status.ERROR_NOT_FINITE)
+        for condition, status in self._obstacles(write, gradient, write.load(weight)):
+            with write.when(condition):
+                write.invoke(reset)
+                write.leave(status)
         settings = [write.load(own[_SETTINGS], each.value) for each in Setting]
-        factor = self._factor(write, gradient, write.load(calls), settings[Setting.MAX_NORM])
-        uniform = [factor, write.load(own[_METHOD]), count_up(write, own[_STEPS]), *settings]
+        factor = self._factor(write, gradient, write.load(weight), settings[Setting.MAX_NORM])
+        count = write.load(own[_STEPS]).at_most(np.iinfo(np.int32).max - 1) + 1
+        write.store(count, own[_STEPS])
+        uniform = [factor, write.load(own[_METHOD]), count, *settings]
         update = Formula(write, self._update, uniform, [self._dtype] * (2 + self._family.moments))
         with write.loop(self._count) as at:
             moments = ((own[_MOMENTS], n * self._count + at) for n in range(self._family.moments))
@@ -170,7 +172,17 @@ class _Optimizer:
         write.invoke(reset)
         write.finish()
 
-    def _factor(self, write: Writer, gradient: SSAValue, calls: Number, most: Number) -> Number:
+    def _obstacles(
+        self, write: Writer, gradient: SSAValue, weight: Number
+    ) -> Iterator[tuple[Number, Status]]:
+        limits, bits = np.finfo(self._dtype), largest_bits(write, gradient)
+        # Below this, no square and no sum of them overflows.
+        limit = weight.like(math.sqrt(limits.max / self._count) / 2)
+        yield bits >= bits_of(limit), Status.ERROR_NOT_FINITE
+        yield weight < float(limits.tiny), Status.OK
+        yield ~(bits.bitcast(self._dtype) < limit * weight), Status.ERROR_NOT_FINITE
+
+    def _factor(self, write: Writer, gradient: SSAValue, weight: Number, most: Number) -> Number:
         """What makes the sum a mean, and clips that."""
 
         def add_square(at: Dim, total: Number) -> list[Number]:
@@ -180,7 +192,7 @@ class _Optimizer:
         def clipped(share: Tensor, squares: Tensor, most: Tensor) -> list[Tensor]:
             return [share * clipping_factor(share * apply("sqrt", squares), most)]
 
-        factor, share = write.local("factor", self._dtype), 1 / calls.cast(self._dtype)
+        factor, share = write.local("factor", self._dtype), 1 / weight
         write.store(share, factor)
         with write.when(most > 0):
             (squares,) = write.fold(self._count, [share.like(0)], add_square)

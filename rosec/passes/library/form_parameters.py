@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 
 from rosec.dialects import lib, loop
 from rosec.dialects.arrays import Array
-from rosec.dialects.base import named
+from rosec.dialects.base import named, source_name
 from rosec.dialects.index import Dim
 from rosec.dialects.status import Status
 from rosec.dialects.types import type_of
@@ -19,16 +19,14 @@ from rosec.passes.library.fields import field_of, store_first_values
 from rosec.passes.library.networks import networks_of
 from rosec.passes.library.writer import Inserter, Writer
 from rosec.passes.loop.arithmetic.builder import Number
-from rosec.passes.loop.arithmetic.formats import bits_of
+from rosec.passes.loop.arithmetic.formats import bits_of, signed_like
 from rosec.passes.rewriting import forward
-from rosec.trained_parameters import FINGERPRINT, GRADIENT, MANIFEST_KEY, PARAMETERS, VALUES
+from rosec.trained_parameters import FINGERPRINT, GRADIENT, MANIFEST_KEY, PARAMETERS, VALUES, WEIGHT
 
-CALLS = "calls"
-"""The field that counts the gradients in the sum."""
 GRADIENT_RESET = "C gradient_reset"
 _PURPOSES = {
     PARAMETERS: "Those that are trained, one after another, as the manifest lists them.",
-    GRADIENT: "The sum of their gradients over so many calls.",
+    GRADIENT: "The sum of their gradients, and of the calls' weights, which are 1 by default.",
 }
 
 
@@ -49,39 +47,29 @@ class FormParameters(ModulePass):
             return
         first = next(each.data.array for each, record in variables if record == PARAMETERS)
         fingerprint = json.loads(networks[0].interface.extras)[MANIFEST_KEY][FINGERPRINT]
+        zeros = {VALUES: np.zeros_like(first), WEIGHT: np.zeros(1, first.dtype)}
         records = {
-            PARAMETERS: _add_record(op, PARAMETERS, first, FINGERPRINT, fingerprint),
-            GRADIENT: _add_record(op, GRADIENT, np.zeros_like(first), CALLS, 0),
+            PARAMETERS: _add_record(op, PARAMETERS, {VALUES: first, FINGERPRINT: np.array([fingerprint], "i4")}),
+            GRADIENT: _add_record(op, GRADIENT, zeros),
         }
         for variable, record in variables:
-            if record == GRADIENT:
-                assert variable.parent is not None and variable.parent.last_op is not None
-                at_end = Inserter(variable.parent.last_op)
-                count_up(at_end, at_end.member(at_end.own(record), records[record], CALLS))
-            write = Inserter(variable)
-            forward(variable, [write.member(write.own(record), records[record], VALUES)])
+            write, field = Inserter(variable), source_name(variable)
+            forward(variable, [write.member(write.own(record), records[record], field)])
         _add_entries(op, records[PARAMETERS], records[GRADIENT], fingerprint)
 
 
-def count_up(write: Inserter, counter: SSAValue) -> Number:
-    """Gives the new count, which stops short of overflowing."""
-    count = write.load(counter).at_most(np.iinfo(np.int32).max - 1) + 1
-    write.store(count, counter)
-    return count
-
-
-def reaches(write: Inserter, values: SSAValue, limit: float) -> Number:
-    """Whether any is NaN or that large. Fast-math cannot change a comparison of their bits."""
+def largest_bits(write: Inserter, values: SSAValue) -> Number:
+    """Of their magnitudes. As an integer NaN is above all else, whatever fast-math assumes."""
 
     def step(at: Dim, most: Number) -> list[Number]:
         return [most.at_least(bits_of(write.load(values, at)) & np.iinfo(most.dtype).max)]
 
-    bound = bits_of(write.constant(limit, type_of(values).dtype))
-    return write.fold(type_of(values).size, [bound.like(0)], step)[0] >= bound
+    type = type_of(values)
+    return write.fold(type.size, [write.constant(0, signed_like(type.dtype))], step)[0]
 
 
-def _add_record(module: ModuleOp, name: str, values: Array, word: str, first: int) -> lib.RecordOp:
-    record = lib.RecordOp(name, [field_of(VALUES, values), field_of(word, np.array([first], "i4"))])
+def _add_record(module: ModuleOp, name: str, firsts: dict[str, Array]) -> lib.RecordOp:
+    record = lib.RecordOp(name, [*map(field_of, firsts, firsts.values())])
     record.location = named(_PURPOSES[name])
     module.body.block.add_op(record)
     return record
@@ -100,7 +88,9 @@ def _add_entries(
     saved = write.object(PARAMETERS)
     is_own = write.load(write.member(saved, parameters, FINGERPRINT)).equals(fingerprint)
     write.exit_if(~is_own, Status.ERROR_OTHER_MODEL)
-    write.exit_if(reaches(write, write.member(saved, parameters, VALUES), np.inf), Status.ERROR_DAMAGED)
+    values = write.member(saved, parameters, VALUES)
+    infinity = bits_of(write.constant(np.inf, type_of(values).dtype))
+    write.exit_if(largest_bits(write, values) >= infinity, Status.ERROR_DAMAGED)
     for name, field in parameters.fields.items():
         source, target = (write.member(x, parameters, name) for x in (saved, write.own(PARAMETERS)))
         with write.loop(field.count) as at:

@@ -18,7 +18,7 @@ from rosec.passes.levels import Level
 from rosec.passes.nn.derivatives.freezing import trained_numbers
 from rosec.passes.nn.states import add_held_state
 from rosec.passes.rewriting import building_before, forward
-from rosec.trained_parameters import MANIFEST_KEY, PARAMETERS, TrainedParameters
+from rosec.trained_parameters import MANIFEST_KEY, PARAMETERS, VALUES, TrainedParameters
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class KeepParameters(ModulePass):
         if (parameters := Interface.of(op).parameters) is None:
             return
         trained = TrainedParameters(parameters, (*trained_numbers(parameters, self.frozen),))
-        flat = Tensor(add_held_state(op, PARAMETERS, trained.first_values))
+        flat = Tensor(add_held_state(op, PARAMETERS, VALUES, trained.first_values))
         for constant in [each for each in op.walk() if isinstance(each, nn.ConstantOp)]:
             number, type = nn.parameter_number(constant.result), constant.type
             if number is not None and number in trained.offsets:

@@ -4,24 +4,26 @@ Each parameter's share is added as soon as it exists. That of a dense layer is t
 and no two of the others are in the arena together.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from rosec.building.tensor import Tensor, iota, scatter
+from rosec.building.tensor import Tensor, iota, scalar, scatter
 from rosec.dialects import nn
-from rosec.dialects.base import body_of, yielded
+from rosec.dialects.base import body_of
 from rosec.dialects.functions import CHECKS
 from rosec.dialects.interface import Interface, entry_function
 from rosec.passes.levels import Level
+from rosec.passes.mcu.loss_factors import supply_factors
 from rosec.passes.nn.derivatives.freezing import trained_numbers
 from rosec.passes.nn.states import add_held_state, retype
 from rosec.passes.rewriting import building_before, first_after, remove_dead
-from rosec.trained_parameters import GRADIENT, TrainedParameters
+from rosec.trained_parameters import GRADIENT, VALUES, WEIGHT, TrainedParameters
 
 
 @dataclass(frozen=True)
@@ -31,33 +33,56 @@ class SumGradient(ModulePass):
     name = "sum-gradient"
     takes = (Level.NN,)
 
+    loss: str = ""
+    """`mse`, `weighted_mse` or `cross_entropy`. With none, the caller gives the cotangents."""
     frozen: tuple[str, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        interface, block = Interface.of(op), body_of(entry_function(op))
-        if (parameters := interface.parameters) is None:
+        if (parameters := Interface.of(op).parameters) is None:
             return
         trained = TrainedParameters(parameters, (*trained_numbers(parameters, self.frozen),))
-        at, end = len(interface.outputs) - len(interface.states) - 1, block.last_op
-        assert end is not None
-        gradient = yielded(block)[at]
+        weight = supply_factors(op, self.loss) if self.loss else None
+        block, gradient = body_of(entry_function(op)), _take_gradient(op)
+        assert block.last_op is not None
         parts = gradient.owner.operands if isinstance(gradient.owner, nn.ConcatOp) else [gradient]
         shares = [(_unreshaped(parts[number]), start) for number, start in trained.offsets.items()]
-        total = Tensor(add_held_state(op, GRADIENT, np.zeros_like(trained.first_values)))
-        order = {each: position for position, each in enumerate(block.ops)}
-        # A call that fails adds nothing.
-        checked = [first_after(each.results[0]) for each in block.ops if _may_fail(each)]
-        anchors = {x: max([first_after(x), *checked], key=order.__getitem__) for x, _ in shares}
-        for share, start in sorted(shares, key=lambda pair: order[anchors[pair[0]]]):
-            source = share.owner if isinstance(share.owner, Operation) else None
-            with building_before(anchors[share], source):
-                addend = Tensor(share)
-                positions = iota(addend.size).reshape(addend.shape) + start
-                total = scatter("add", total, addend, [positions])
-        end.operands = [*end.operands[:at], *end.operands[at + 1 : -1], total.value]
+        values = add_held_state(op, GRADIENT, VALUES, np.zeros_like(trained.first_values))
+        block.last_op.operands[-1] = _with_added(Tensor(values), shares, block).value
+        so_far = Tensor(add_held_state(op, GRADIENT, WEIGHT, np.zeros(1, trained.dtype)))
+        with building_before(block.last_op):
+            addend = scalar(1) if weight is None else weight
+            block.last_op.operands[-1] = _added(so_far, addend, 0).value
         remove_dead(block)
-        outputs = (interface := Interface.of(op)).outputs
-        retype(op, replace(interface, outputs=(*outputs[:at], *outputs[at + 1 :])))
+
+
+def _take_gradient(module: ModuleOp) -> SSAValue:
+    interface, end = Interface.of(module), body_of(entry_function(module)).last_op
+    assert end is not None
+    results, outputs = [*end.operands], [*interface.outputs]
+    gradient = results.pop(at := -1 - len(interface.states))
+    del outputs[at]
+    end.operands = results
+    retype(module, replace(interface, outputs=(*outputs,)))
+    return gradient
+
+
+def _with_added(total: Tensor, shares: Sequence[tuple[SSAValue, int]], block: Block) -> Tensor:
+    """Each comes with its start in the sum."""
+    order = {each: position for position, each in enumerate(block.ops)}
+    # A call that fails adds nothing.
+    checked = [first_after(each.results[0]) for each in block.ops if _may_fail(each)]
+    anchors = {x: max([first_after(x), *checked], key=order.__getitem__) for x, _ in shares}
+    for share, start in sorted(shares, key=lambda pair: order[anchors[pair[0]]]):
+        source = share.owner if isinstance(share.owner, Operation) else None
+        with building_before(anchors[share], source):
+            total = _added(total, Tensor(share), start)
+    return total
+
+
+def _added(total: Tensor, addend: Tensor, start: int) -> Tensor:
+    """A scatter works in place."""
+    positions = iota(addend.size).reshape(addend.shape) + start
+    return scatter("add", total, addend.cast(total.dtype), [positions])
 
 
 def _unreshaped(value: SSAValue) -> SSAValue:

@@ -41,13 +41,13 @@ def restore_as_held(module: ModuleOp, before: Interface) -> None:
     retype(module, replace(interface, inputs=inputs, outputs=outputs, states=before.states))
 
 
-def add_held_state(module: ModuleOp, record: str, first: Array) -> SSAValue:
-    """A last state that is its own next value, in that object of the library's."""
+def add_held_state(module: ModuleOp, record: str, field: str, first: Array) -> SSAValue:
+    """A last state that is its own next value, in that field of an object of the library's."""
     interface, block = Interface.of(module), body_of(entry_function(module))
     assert block.last_op is not None
     value = block.insert_arg(TensorType.of(first.dtype, first.shape), len(block.args))
     block.last_op.operands = [*yielded(block), value]
-    carrier = Argument(record, first.dtype, first.shape, record=record)
+    carrier = Argument(field, first.dtype, first.shape, record=record)
     inputs, outputs = (*interface.inputs, carrier), (*interface.outputs, carrier)
     states = (*interface.states, Blob(first))
     retype(module, replace(interface, inputs=inputs, outputs=outputs, states=states))

@@ -13,6 +13,8 @@ func.func @run(%flag: !loop.buffer<i1[1]>, %y: !loop.buffer<f32[4*n]>) {
   %local = loop.local : f32[4]
   // CHECK-NEXT: loop.variable [3, 4] : i8[2]
   %state = loop.variable [3, 4] : i8[2]
+  // CHECK-NEXT: loop.variable [0.5] : f32[1] in parameters
+  %trained = loop.variable [0.5] : f32[1] in parameters
   // CHECK-NEXT: loop.require %flag : !loop.buffer<i1[1]>
   loop.require %flag : !loop.buffer<i1[1]>
   // CHECK-NEXT: loop.probe 7
