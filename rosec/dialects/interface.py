@@ -85,6 +85,8 @@ class Interface:
     cpu: str | None = None
     """The one that it is scheduled for, in a library for several."""
     rooms: tuple[Room, ...] = ()
+    summed_block: int = 0
+    """So many samples of a summed output are added up by themselves, once tiles are chosen."""
 
     @property
     def arguments(self) -> tuple[Argument, ...]:
@@ -177,6 +179,8 @@ class InterfaceAttr(Data[Interface]):
             if self.data.rooms:
                 lists = [(r.extent, r.ample, *chain(*r.axes)) for r in self.data.rooms]
                 section(" rooms", [*map(syntax.format_dims, lists)], printer.print_string)
+            if self.data.summed_block:
+                printer.print_string(f" summed_block {self.data.summed_block}")
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Interface:
@@ -221,4 +225,5 @@ class InterfaceAttr(Data[Interface]):
                 section("derived", definition),
                 text() if parser.parse_optional_keyword("cpu") else None,
                 section("rooms", room),
+                parser.parse_integer() if parser.parse_optional_keyword("summed_block") else 0,
             )

@@ -178,10 +178,10 @@ class GenericOp(Op):
         for axis, role in zip(self.axes, self.roles, strict=True):
             in_registers = role in (Role.UNROLLED, Role.LANES)
             check(isinstance(extent_of(axis), int) or not in_registers, f"{role} axes are fixed")
-            may_combine = not in_registers or (role == Role.LANES and self._keeps_apart(axis))
+            may_combine = role != Role.LANES or self._keeps_apart(axis)
             check(
                 self.store.function.data == "set" or may_combine,
-                "tiles only set elements, unless each lane has its own",
+                "lanes only set elements, unless each has its own",
             )
         check(self.store.value.type == SCALAR_TYPES[dtype_of(self.result)], "wrong element type")
         self.store.check_indices(shape_of(self.result))
@@ -194,7 +194,7 @@ class GenericOp(Op):
     def _keeps_apart(self, axis: SSAValue) -> bool:
         """Whether points that differ only along an axis store to different elements."""
         return any(
-            index.stride(dim, variable(axis)) == 1
+            index.stride(dim, variable(axis)) not in (0, None)
             and set(index.symbols(dim)) <= set(map(variable, self.axes))
             for dim in self.store.indices
         )

@@ -2,17 +2,21 @@
 
 The index algebra takes every size for 1 or more. So a graph with no edges, or a sum over nothing,
 gets a network of its own, imported with that size fixed at 0: it has ONNX's value by construction.
+A sum over no samples needs no import: it is zero.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
+from rosec.building.builder import Builder
+from rosec.building.tensor import full
 from rosec.dialects import index
-from rosec.dialects.index import Dim, Size
+from rosec.dialects.index import Dim, Shape, Size
 from rosec.dialects.interface import Interface
+from rosec.dialects.types import TensorType
 from rosec.errors import RosecError
 from rosec.passes.library.guards import empties_outputs
 
@@ -51,13 +55,30 @@ def _needs_form(interface: Interface, size: str) -> bool:
     return False
 
 
+def _zeros(whole: Interface, shapes: Sequence[Shape]) -> ModuleOp:
+    arguments = [replace(x, shape=shape) for x, shape in zip(whole.arguments, shapes, strict=True)]
+    inputs, outputs = arguments[: len(whole.inputs)], arguments[len(whole.inputs) :]
+    builder = Builder()
+    with builder.active():
+        for each in inputs:
+            builder.add_input(each.name, TensorType.of(each.dtype, each.shape))
+        module = builder.finish([full(each.shape, 0, each.dtype).value for each in outputs])
+    outputs = [replace(each, is_summed=False) for each in outputs]
+    interface = replace(whole, inputs=(*inputs,), outputs=(*outputs,), requirements=(), batch=None)
+    interface.attach(module)
+    return module
+
+
 def _form(
     whole: Interface, empty: tuple[str, ...], build: Callable[[dict[str, int]], ModuleOp]
 ) -> ModuleOp | None:
     """None where the model has no value at these sizes, or one of another shape."""
     try:
         shapes = [tuple(_at_zero(n, empty) for n in each.shape) for each in whole.arguments]
-        interface = Interface.of(form := build(dict.fromkeys(empty, 0)))
+        outputs = zip(whole.outputs, shapes[len(whole.inputs) :], strict=True)
+        is_zero = whole.batch in empty and all(y.is_summed or 0 in shape for y, shape in outputs)
+        form = _zeros(whole, shapes) if is_zero else build(dict.fromkeys(empty, 0))
+        interface = Interface.of(form)
     except (RosecError, ZeroDivisionError):
         return None
     if [each.shape for each in interface.arguments] != shapes:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -32,6 +32,12 @@ Axes: TypeAlias = frozenset[int]
 """Positions among a kernel's own axes."""
 Counts: TypeAlias = frozenset[tuple[Axes, int]]
 """Amounts for one point of the domain, by the axes along which they vary."""
+Resize: TypeAlias = Callable[[Dim], Dim]
+"""Gives the extent to assume in place of each that the IR has."""
+
+
+def unchanged(extent: Dim) -> Dim:
+    return extent
 
 
 def nominal(dim: Dim) -> int:
@@ -47,8 +53,11 @@ def is_packable(load: kernel.LoadOp) -> bool:
 
 
 def is_schedulable(op: kernel.GenericOp) -> bool:
-    """Whether the kernel's points may run in any order, and no pass has chosen one yet."""
-    return set(op.roles) <= {kernel.Role.PARALLEL} and op.store.function.data == "set"
+    """Whether the kernel's points may run in any order, and no pass has chosen one yet.
+
+    Each then has an element of its own. One that adds to it may not run twice.
+    """
+    return set(op.roles) <= {kernel.Role.PARALLEL} and op.store.function.data in ("set", "add")
 
 
 def is_scatter(op: kernel.GenericOp) -> bool:
@@ -160,7 +169,8 @@ def _is_counter(value: SSAValue) -> bool:
     )
 
 
-def footprint_of(op: kernel.GenericOp) -> Footprint:
+def footprint_of(op: kernel.GenericOp, resize: Resize = unchanged) -> Footprint:
+    """`resize` acts on the reductions."""
     varying = {
         value: frozenset(map(op.axes.index, axes)) for value, axes in dependencies(op).items()
     }
@@ -183,10 +193,10 @@ def footprint_of(op: kernel.GenericOp) -> Footprint:
         if is_packable(load) and len(varying[load.result]) == 1:
             size = nominal(index.product(shape_of(load.tensor))) * dtype_of(load.tensor).itemsize
             (replaceable if nn.recipe_of(load.tensor) else fixed)[min(varying[load.result])] += size
-    traffic = tuple(_traffic(op, varying))
+    traffic = tuple(_traffic(op, varying, resize))
     rows = _row_axes(op, varying) if is_scatter(op) else None
     weights = tuple(replaceable), tuple(fixed)
-    return Footprint(op, _work(op, varying), lane_bytes, traffic, widens, *weights, rows)
+    return Footprint(op, _work(op, varying, resize), lane_bytes, traffic, widens, *weights, rows)
 
 
 def _row_axes(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Axes:
@@ -201,11 +211,12 @@ def _cost(op: Operation) -> int:
     return isinstance(op, kernel.LoadOp | kernel.StoreOp | scalar.FromIndexOp)
 
 
-def _trips_around(op: Operation, owner: kernel.GenericOp) -> int:
-    return math.prod(nominal(extent_of(axis)) for axis in enclosing_axes(op)[len(owner.axes) :])
+def _trips_around(op: Operation, owner: kernel.GenericOp, resize: Resize) -> int:
+    reduced = enclosing_axes(op)[len(owner.axes) :]
+    return math.prod(nominal(resize(extent_of(axis))) for axis in reduced)
 
 
-def _work(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Work:
+def _work(op: kernel.GenericOp, varying: dict[SSAValue, Axes], resize: Resize) -> Work:
     arithmetic, loaded, epilogue = Counter[Axes](), Counter[Axes](), Counter[Axes]()
     trips = 0
     for inner in op.body.walk():
@@ -213,15 +224,15 @@ def _work(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Work:
         if isinstance(inner, kernel.ReduceOp):
             last = body_of(inner).last_op
             assert last is not None
-            trips += _trips_around(last, op)
+            trips += _trips_around(last, op, resize)
             # The addition of a multiply-add comes free with its product.
             if not is_multiply_add(inner) and _term_of(inner) not in _ACCUMULATING:
-                arithmetic[axes] += _trips_around(last, op)
+                arithmetic[axes] += _trips_around(last, op, resize)
         elif inner.parent is body_of(op):
             epilogue[axes] += _cost(inner)
         else:
             counter = loaded if isinstance(inner, kernel.LoadOp) else arithmetic
-            counter[axes] += _cost(inner) * _trips_around(inner, op)
+            counter[axes] += _cost(inner) * _trips_around(inner, op, resize)
     return Work(
         tuple(map(extent_of, op.axes)),
         frozenset(map(op.axes.index, op.whole_axes)),
@@ -250,12 +261,14 @@ def _term_of(op: kernel.ReduceOp) -> str | None:
     return term.function.data if isinstance(term, scalar.ApplyOp) else None
 
 
-def _traffic(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Iterator[Traffic]:
+def _traffic(
+    op: kernel.GenericOp, varying: dict[SSAValue, Axes], resize: Resize
+) -> Iterator[Traffic]:
     for inner in op.body.walk():
         if isinstance(inner, kernel.StoreOp):
             yield Traffic(inner, op.result, None, _unit_strides(op, inner.indices, varying))
         elif isinstance(inner, kernel.LoadOp) and not is_packable(inner):
-            trips = None if inner.parent is body_of(op) else _trips_around(inner, op)
+            trips = None if inner.parent is body_of(op) else _trips_around(inner, op, resize)
             yield Traffic(inner, inner.tensor, trips, _unit_strides(op, inner.indices, varying))
 
 

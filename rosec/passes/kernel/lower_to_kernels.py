@@ -39,7 +39,7 @@ from rosec.passes.rewriting import (
     tensor_ops,
 )
 
-_LONGEST_SUM, _LONGEST_PRODUCT = 4096, 32768
+LONGEST_SUM, _LONGEST_PRODUCT = 4096, 32768
 """In float32. Products get more room: widening doubles their time, and their signs vary."""
 _SMALLEST_WITH_BORDERS = 1024
 """In elements of one sample. A smaller tensor is padded by filling all of it first."""
@@ -249,7 +249,7 @@ def _reduce(op: nn.ReduceOp, body: Body, at: Shape) -> SSAValue:
         return inner.load(op.input, indices)
 
     extents, dtype = [shape[axis] for axis in axes], op.type.dtype
-    if op.function.data == "add" and not index.at_most(index.product(extents), _LONGEST_SUM):
+    if op.function.data == "add" and not index.at_most(index.product(extents), LONGEST_SUM):
         return _wide_sum(body, dtype, extents, term)
     return body.reduce(op.function.data, dtype, extents, term)
 

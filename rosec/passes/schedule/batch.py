@@ -10,12 +10,15 @@ from rosec.dialects.index import Dim, Shape
 from rosec.dialects.types import IndexType, TensorType, extent_of, shape_of, variable
 from rosec.passes.kernel.versions import in_guard
 from rosec.passes.remarks import remark
+from rosec.passes.rewriting import enclosing_axes
 
 
 @dataclass(frozen=True)
 class Batch:
     extent: Dim
     """A size, or a fixed number. The batch lies on every axis that has this extent."""
+    sums: tuple[int, ...] = ()
+    """Positions of the outputs that are summed over it. With any, kernels may add up samples."""
 
     def axis(self, value: SSAValue) -> int | None:
         shape = _extents(value)
@@ -36,11 +39,25 @@ class Batch:
             used = (value for inner in nested for value in (*inner.operands, *inner.results))
             if any(value.owner in inside or self.axis(value) is not None for value in used):
                 inside[op] = None
-        shared = (value for value in yielded(block) if self.axis(value) is None)
-        if any(value.owner in inside for value in shared):
-            self._rule_out(None, "an output without that axis depends on the samples")
-            return None
+        for position, value in enumerate(yielded(block)):
+            if position in self.sums and self.axis(value) is not None:
+                self._rule_out(None, "a summed output has an axis of that extent")
+                return None
+            if position not in self.sums and self.axis(value) is None and value.owner in inside:
+                self._rule_out(None, "an output without that axis depends on the samples")
+                return None
         return list(inside)
+
+    def summed_axis(self, op: Operation) -> SSAValue | None:
+        """The axis along which a reduction or a scatter adds up samples."""
+        if isinstance(op, kernel.GenericOp):
+            adds = op.store.function.data == "add" and self.axis(op.result) is None
+        elif isinstance(op, kernel.ReduceOp):
+            adds = op.function.data == "add"
+        else:
+            return None
+        axes = (axis for axis in op.axes if extent_of(axis) == self.extent)
+        return next(axes, None) if adds and self.sums else None
 
     def _rule_out(self, op: Operation | None, reason: str) -> None:
         remark(op, f"no tiles along {self.extent}: {reason}")
@@ -65,6 +82,8 @@ class Batch:
             return self._keeps_samples_apart(op)
         if isinstance(op, nn.ConstantOp):
             return self.axis(op.result) is None
+        if self.summed_axis(op) is not None:
+            return True
         indices = (
             value for value in (*op.results, *arguments) if isinstance(value.type, IndexType)
         )
@@ -72,12 +91,14 @@ class Batch:
 
     def _keeps_samples_apart(self, op: kernel.GenericOp) -> bool:
         """One axis picks the sample in every batched tensor, and has no other use."""
-        samples = [variable(axis) for axis in op.axes if extent_of(axis) == self.extent]
-        if len(samples) != (self.axis(op.result) is not None):
+        has_samples = self.axis(op.result) is not None or self.summed_axis(op) is not None
+        if sum(extent_of(axis) == self.extent for axis in op.axes) != has_samples:
             return False
         for inner in op.walk():
             if not isinstance(inner, IndexedOp):
                 continue
+            axes = enclosing_axes(inner)
+            samples = [variable(axis) for axis in axes if extent_of(axis) == self.extent]
             indices, at = list(inner.indices), None
             if isinstance(inner, kernel.LoadOp | kernel.StoreOp):
                 at = self.axis(inner.tensor if isinstance(inner, kernel.LoadOp) else op.result)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation
 
 from rosec.dialects import kernel
+from rosec.dialects.base import yielded
 from rosec.dialects.index import Dim
 from rosec.dialects.types import TensorType, dtype_of, extent_of, type_of
 from rosec.machine import STACK_SCRATCH_LIMIT, Machine
@@ -23,6 +24,10 @@ _ALLOCATION_COST = 1.1
 _MIDDLE_SIZES, _MIDDLE_GAIN = (2, 4), 1.3
 """Each size is another copy of the network, so one for the remainders has to gain more."""
 _LARGEST_SIZE = 128
+_LARGEST_SUMMING_SIZE, _MIDDLE_SUMMING_SIZES = 32, (4, 8)
+"""A tile reads and writes every sum once. The largest still fits a usual batch of training."""
+_BLOCK_WORK, _BLOCK_WORK_A_SUM = 2**21, 256
+"""Trips of reductions in a block: enough to wake a thread for, and to pass over the sums again."""
 _L2_BYTES_PER_CYCLE, _MEMORY_BYTES_PER_CYCLE = 40, 9
 """Bandwidths of one core."""
 
@@ -46,7 +51,12 @@ def choose_sizes(
         if cycles[size] * _WORTHWHILE_GAIN < cycles[best]:
             best = size
     sizes = [1]
-    if max(estimate.weights.values(), default=0) > machine.l1_bytes:
+    if batch.sums:
+        # No tile may overlap, so the remainders are longer.
+        middle = (size for size in _MIDDLE_SUMMING_SIZES if 2 * size < best)
+        if (size := min(middle, key=cycles.__getitem__, default=1)) > 1:
+            sizes[:0] = [size] * (cycles[size] * _MIDDLE_GAIN < cycles[1])
+    elif max(estimate.weights.values(), default=0) > machine.l1_bytes:
         for size in _MIDDLE_SIZES:
             if size < best and cycles[size] * _MIDDLE_GAIN < cycles[sizes[0]]:
                 sizes.insert(0, size)
@@ -57,6 +67,26 @@ def choose_sizes(
         return [TileSize(size, size) for size in dict.fromkeys([best, *sizes])]
     # A tile costs `best * cycles[best]` however few of its samples are new: the break-even count.
     return [TileSize(best, math.ceil(best * cycles[best] / cycles[1])), TileSize(1, 1)]
+
+
+def choose_block(block: Block, batch: Batch, ops: list[Operation], tile: int) -> int:
+    """How many samples are summed by themselves: a multiple of the tile."""
+
+    def terms(op: Operation) -> int:
+        extents = (extent_of(axis) for axis in rewriting.enclosing_axes(op))
+        return math.prod(nominal(extent) for extent in extents if extent != batch.extent)
+
+    kernels = (x for op in ops for x in op.walk() if isinstance(x, kernel.GenericOp))
+    work = sum(
+        trip_count(op) * terms(end)
+        for op in kernels
+        if not in_fallback(op)
+        for end in op.walk()
+        if isinstance(end, kernel.YieldOp | kernel.StoreOp)
+    )
+    sums = sum(nominal(type_of(yielded(block)[at]).size) for at in batch.sums)
+    tiles = max(_BLOCK_WORK, _BLOCK_WORK_A_SUM * sums) // (tile * max(work, sums, 1))
+    return tile << tiles.bit_length()
 
 
 class _Estimate:
@@ -71,7 +101,9 @@ class _Estimate:
         """Powers of two, up to two vectors of samples, whose scratch stays near the caches."""
         floats = (dtype_of(op.result) for op in self.weights)
         element = max((dtype.itemsize for dtype in floats if dtype.kind == "f"), default=4)
-        most = max(2 * self._machine.lanes(element), 16)
+        most = max(
+            2 * self._machine.lanes(element), _LARGEST_SUMMING_SIZE if self._batch.sums else 16
+        )
         most = min(most, 2 * self._machine.l2_bytes // max(1, self._scratch))
         if isinstance(self._batch.extent, int):
             most = min(most, self._batch.extent)
@@ -95,7 +127,10 @@ class _Estimate:
         for op, option in search.solve(self.weights).items():
             points = math.prod(nominal(resize(extent_of(axis))) for axis in op.axes)
             fetching = self.weights[op] * self._cycles_per_byte(scratch + self._weight_bytes)
-            storing = points * dtype_of(op.result).itemsize * self._cycles_per_byte(scratch)
+            stored = points * dtype_of(op.result).itemsize
+            storing = stored * self._cycles_per_byte(scratch)
+            if any(self._batch.summed_axis(each) is not None for each in op.reductions):
+                storing = 2 * stored * self._cycles_per_byte(scratch + self._weight_bytes)
             # Weights are prefetched while the arithmetic runs, but not perfectly: the hypotenuse
             # lies between the larger of the two times and their sum.
             total += trip_count(op) * (math.hypot(search.cycles(option), fetching) + storing)

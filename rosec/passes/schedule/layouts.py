@@ -22,15 +22,17 @@ from rosec.passes.kernel.aliases import Aliases
 from rosec.passes.kernel.footprint import (
     Box,
     Footprint,
+    Resize,
     box_read_by,
     footprint_of,
     is_scatter,
     is_schedulable,
     nominal,
+    unchanged,
 )
 from rosec.passes.kernel.versions import in_fallback, in_guard
 from rosec.passes.schedule import tiles
-from rosec.passes.schedule.tiles import Access, Option, Resize
+from rosec.passes.schedule.tiles import Access, Option
 
 CALL_CYCLES = 10
 """What a kernel costs before it does any work."""
@@ -55,6 +57,13 @@ def tensors(block: Block) -> list[SSAValue]:
 
 def trip_count(op: kernel.GenericOp) -> int:
     return nominal(index.product(extent_of(loop.index) for loop in rewriting.loops_around(op)))
+
+
+def _resized(footprint: Footprint, resize: Resize) -> Footprint:
+    """Counted again, if it sums over the batch."""
+    extents = (extent_of(axis) for each in footprint.op.reductions for axis in each.axes)
+    is_same = all(resize(extent) == extent for extent in extents)
+    return footprint if is_same else footprint_of(footprint.op, resize)
 
 
 class Network:
@@ -84,10 +93,11 @@ class Network:
 class Search:
     """Minimises the kernels' cycles plus the penalties of accesses that the layouts miss."""
 
-    def __init__(self, network: Network, machine: Machine, resize: Resize = tiles.unchanged):
+    def __init__(self, network: Network, machine: Machine, resize: Resize = unchanged):
         self._network, self._resize = network, resize
         self._options = {
-            op: tiles.options(each, machine, resize) for op, each in network.footprints.items()
+            op: tiles.options(_resized(each, resize), machine, resize)
+            for op, each in network.footprints.items()
         }
         self._trips = {op: trip_count(op) for op in self._options}
         self.staged: dict[Access, int] = {}

@@ -2,7 +2,8 @@
 
 Scratch then has a fixed size and stays in cache. The network is copied for each tile size, down
 to one sample. No tile is ever partly filled: the last one overlaps its neighbour, and computes
-some samples twice, or the remainder is left to the next smaller size.
+some samples twice, or the remainder is left to the next smaller size. Where an output is summed
+over the batch, each tile adds to it, and none overlaps.
 """
 
 from dataclasses import dataclass, replace
@@ -32,8 +33,9 @@ from rosec.passes.kernel.body import Body, copy_of
 from rosec.passes.kernel.footprint import nominal
 from rosec.passes.kernel.rebuild import Rebuilder
 from rosec.passes.remarks import remark
+from rosec.passes.schedule import sums
 from rosec.passes.schedule.batch import Batch
-from rosec.passes.schedule.batch_sizes import TileSize, choose_sizes
+from rosec.passes.schedule.batch_sizes import TileSize, choose_block, choose_sizes
 from rosec.passes.schedule.layouts import tensors
 
 _LARGE = 2**20
@@ -65,6 +67,10 @@ class TileBatch(ModulePass):
             plan = [TileSize(size, (size + 1) // 2) for size in (*self.sizes, 1)]
             if not self.sizes:
                 plan = choose_sizes(block, batch, per_sample, machine_for(self.cpu))
+            if batch.sums:
+                plan = [TileSize(size, size) for size, _ in dict.fromkeys(plan)]
+                samples = choose_block(block, batch, per_sample, plan[0].samples)
+                replace(Interface.of(op), summed_block=samples).attach(op)
             if not index.at_most(batch.extent, plan[0].samples):
                 if plan[0].samples == 1 and not self.sizes:
                     remark(None, "one sample at a time: larger tiles are estimated to gain little")
@@ -75,17 +81,31 @@ class TileBatch(ModulePass):
 
 
 def batches_of(interface: Interface) -> list[Batch]:
+    sums = tuple(at for at, output in enumerate(interface.outputs) if output.is_summed)
     if interface.dims:
-        return [Batch(index.size(name)) for name in interface.dims]
-    return [Batch(a.shape[0]) for a in interface.inputs[:1] if a.shape and a.shape[0] not in (0, 1)]
+        names = [interface.batch] if sums and interface.batch else interface.dims
+        return [Batch(index.size(name), sums) for name in names]
+    firsts = (each.shape[0] for each in interface.inputs[:1] if each.shape)
+    return [Batch(extent, sums) for extent in firsts if extent not in (0, 1)]
 
 
 def tile_network(
     block: Block, batch: Batch, ops: list[Operation], plan: list[TileSize], on_grid: bool = False
 ) -> None:
-    """`on_grid`, tiles run at once, so none overlaps: the last repeats the last sample instead."""
+    """`on_grid`, tiles run at once, so none overlaps: the last repeats the last sample instead.
+
+    A summed output starts as zeros, and kernels with `store add` bring it each sample once.
+    """
     end = block.last_op
     assert end is not None
+    totals: dict[int, SSAValue] = {}
+    for i in batch.sums:
+        chain = sums.as_additions(end.operands[i], end)
+        totals[i], end.operands[i] = chain[0].result, chain[-1].result
+        ops = [*ops, *chain]
+    if totals:
+        rewriting.remove_dead(block)
+        ops = [*filter(set(ops).__contains__, block.ops)]
     ops = _with_own_buffers(ops)
     positions = [i for i, value in enumerate(yielded(block)) if batch.axis(value) is not None]
     for i in positions:
@@ -94,9 +114,11 @@ def tile_network(
         if not ((_is_whole_kernel(value) or _filled_in_loop(value)) and value.has_one_use()):
             ops.append(rewriting.insert_before(end, copy_of(value)))
             end.operands[i] = ops[-1].results[0]
+    starts: list[Operation] = [kernel.EmptyOp(tensor_type_of(end.operands[i])) for i in positions]
+    starts += (sums.zeros(tensor_type_of(total)) for total in totals.values())
+    outputs: list[SSAValue] = [rewriting.insert_before(end, op).results[0] for op in starts]
+    positions += totals
     tiles = [end.operands[i] for i in positions]
-    empties = [kernel.EmptyOp(tensor_type_of(value)) for value in tiles]
-    outputs: list[SSAValue] = [rewriting.insert_before(end, op).result for op in empties]
     total: Dim = batch.extent
     done: Dim = 0
     for size, fewest in plan:
@@ -129,10 +151,18 @@ def _with_own_buffers(ops: list[Operation]) -> list[Operation]:
         if isinstance(op, kernel.GenericOp | kernel.LoopOp | nn.WhileOp):
             for position, value in enumerate(op.operands):
                 if value.owner not in inside:
-                    result.append(rewriting.insert_before(op, copy_of(value).at(op)))
+                    is_empty = isinstance(value.owner, kernel.EmptyOp)
+                    own = kernel.EmptyOp(tensor_type_of(value)) if is_empty else copy_of(value)
+                    result.append(rewriting.insert_before(op, own.at(op)))
                     op.operands[position] = result[-1].results[0]
         result.append(op)
     return result
+
+
+def _first_form(value: SSAValue) -> SSAValue:
+    while isinstance(value.owner, kernel.GenericOp) and value.owner.into is not None:
+        value = value.owner.into
+    return value
 
 
 def _is_whole_kernel(value: SSAValue) -> bool:
@@ -180,9 +210,19 @@ class _Tile(Rebuilder):
         self._block.add_ops(clones)
         in_place = {y: [copies[form] for form in _filled_in_loop(y)] for y in outputs}
         self._in_place = {form for forms in in_place.values() for form in forms}
+        in_place |= {y: [copies[_first_form(y)]] for y in outputs if self._batch.axis(y) is None}
+        nested = (inner for op in clones for inner in op.walk())
+        summing = {op: axis for op in nested if (axis := self._batch.summed_axis(op)) is not None}
+        positions = {op: body_of(op).args.index(axis) for op, axis in summing.items()}
         copies = {value: self._shrunk(copy) for value, copy in copies.items()}
         self._whole = {load.tensor for op in clones for load in rewriting.loads(op)}
         self._whole -= set(copies.values())
+        for op, at in positions.items():
+            op = sums.narrowed(op) if isinstance(op, kernel.ReduceOp) else op
+            if self._is_ragged:
+                # The repeats of the last sample add nothing.
+                sample = self._first + expression(body_of(op).args[at])
+                sums.count_only(op, [self._batch.extent - 1 - sample])
         for output in outputs:
             whole = self._block.insert_arg(output.type, len(self._block.args))
             owner = (in_place[output] or [copies[output]])[0].owner
@@ -191,7 +231,11 @@ class _Tile(Rebuilder):
                 rewriting.forward(owner, [whole])
             else:
                 self._outputs[owner] = whole
-        self._block.add_op(kernel.YieldOp(*(copies[output] for output in outputs)))
+        # Nothing adds to a total that stays 0.
+        results = zip(map(copies.__getitem__, outputs), self._block.args[1:], strict=True)
+        self._block.add_op(
+            kernel.YieldOp(*(x if isinstance(y.owner, kernel.EmptyOp) else y for y, x in results))
+        )
         for op in rewriting.kernels(self._block):
             rewriting.replace(op, self.build(op, self._outputs.get(op)))
 

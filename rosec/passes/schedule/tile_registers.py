@@ -1,9 +1,11 @@
 """Splits the axes of each kernel into loops over tiles, unrolled rows, and lanes.
 
 An extent that is no multiple of its tile needs neither a remainder loop nor a mask: the last tile
-is moved back until it fits, and stores some elements a second time with the same values.
+is moved back until it fits, and stores some elements a second time with the same values. Where a
+kernel adds to its result, it adds 0 the second time.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import permutations
 
@@ -17,7 +19,7 @@ from rosec.dialects.base import body_of
 from rosec.dialects.index import Dim, Shape
 from rosec.dialects.interface import entry_function
 from rosec.dialects.kernel import Role
-from rosec.dialects.types import dtype_of, extent_of, shape_of, variable
+from rosec.dialects.types import dtype_of, expression, extent_of, shape_of, variable
 from rosec.machine import machine_for
 from rosec.passes.kernel.footprint import (
     footprint_of,
@@ -36,7 +38,7 @@ from rosec.passes.rewriting import (
     kernels,
     loads,
 )
-from rosec.passes.schedule import tiles
+from rosec.passes.schedule import sums, tiles
 from rosec.passes.schedule.tiles import Access, Option, Tile
 
 _FEW_LANES = 4
@@ -147,7 +149,14 @@ class _Tiler(Rebuilder):
             return self._tiled(op)
         return fewest_loops(op, self.keeps_order and dtype_of(op.result).kind == "f")
 
-    def _tiled(self, op: kernel.GenericOp) -> Domain:
+    def build(self, op: kernel.GenericOp, into: SSAValue | None = None) -> kernel.GenericOp:
+        tiled = super().build(op, into)
+        if op.store.function.data == "add":
+            sums.count_only(tiled, self._margins(op, tuple(map(expression, tiled.axes))))
+        return tiled
+
+    def _counts(self, op: kernel.GenericOp) -> dict[tuple[Role, int], Dim]:
+        """The new axes, each by its role and the old axis that it is a part of."""
         tile, extents = self.option.tile, [extent_of(axis) for axis in op.axes]
         order = _loop_order(op, self.option)
         counts = {(Role.PARALLEL, _ONCE): self.runs}
@@ -157,15 +166,20 @@ class _Tiler(Rebuilder):
             counts[Role.UNROLLED, axis] = tile.unroll[axis]
         if tile.lane_axis is not None:
             counts[Role.LANES, tile.lane_axis] = tile.width
-        counts = {key: count for key, count in counts.items() if count != 1}
+        return {key: count for key, count in counts.items() if count != 1}
 
+    def _digits(self, op: kernel.GenericOp, new: Shape) -> Iterator[tuple[int, Dim, Dim, Dim, Dim]]:
+        """Each old axis with its extent, and the tile, row and lane that a new point has in it."""
+        at = dict(zip(self._counts(op), new, strict=True))
+        for axis, extent in enumerate(map(extent_of, op.axes)):
+            outer, row, lane = (at.get((role, axis), 0) for role in _SPLIT)
+            yield axis, extent, outer, row, lane
+
+    def _tiled(self, op: kernel.GenericOp) -> Domain:
         def old_indices(new: Shape) -> list[Dim]:
-            at = dict(zip(counts, new, strict=True))
-            return [
-                self._position(axis, extent, *(at.get((role, axis), 0) for role in _SPLIT))
-                for axis, extent in enumerate(extents)
-            ]
+            return [self._position(*each) for each in self._digits(op, new)]
 
+        counts = self._counts(op)
         roles = [role for role, _ in counts]
         return Domain(list(counts.values()), old_indices, roles, [_SPLIT[role] for role in roles])
 
@@ -174,16 +188,32 @@ class _Tiler(Rebuilder):
 
         The minima move the last tile and the last vector back, to end where the axis does.
         """
-        span = self.option.tile.span(axis)
-        width = span // self.option.tile.unroll[axis]
-        if span == 1:
+        if self.option.tile.span(axis) == 1:
             return outer
+        start = self._vector_start(axis, extent, outer, row)
+        return index.minimum(start, extent - self._width(axis)) + lane
+
+    def _width(self, axis: int) -> int:
+        return self.option.tile.span(axis) // self.option.tile.unroll[axis]
+
+    def _vector_start(self, axis: int, extent: Dim, outer: Dim, row: Dim) -> Dim:
+        span, width = self.option.tile.span(axis), self._width(axis)
         # By whole vectors, so that only the very last one is out of alignment.
         covered = index.ceil_divide(extent, width) * width
         first = span * outer
         if index.at_most(span, covered):
             first = index.minimum(first, covered - span)
-        return index.minimum(first + width * row, extent - width) + lane
+        return first + width * row
+
+    def _margins(self, op: kernel.GenericOp, new: Shape) -> list[Dim]:
+        """One is negative at a point that has been moved back onto another."""
+        margins: list[Dim] = []
+        for axis, extent, outer, row, lane in self._digits(op, new):
+            span, start = self.option.tile.span(axis), self._vector_start(axis, extent, outer, row)
+            if extent % span != 0:
+                margins.append(start - span * outer)
+                margins.append(self._position(axis, extent, outer, row, lane) - start)
+        return margins
 
 
 _ONCE = -1

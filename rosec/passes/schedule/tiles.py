@@ -5,18 +5,17 @@ one that the layouts allow. The figures only rank choices; they do not predict t
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations
-from typing import TypeAlias
 
 from xdsl.ir import SSAValue
 
 from rosec.dialects import index, kernel
-from rosec.dialects.index import Dim, Shape
+from rosec.dialects.index import Shape
 from rosec.machine import Machine
-from rosec.passes.kernel.footprint import Axes, Counts, Footprint, Work, nominal
+from rosec.passes.kernel.footprint import Axes, Counts, Footprint, Resize, Work, nominal, unchanged
 from rosec.passes.rewriting import depends_on_data
 from rosec.passes.schedule import cores
 
@@ -38,13 +37,6 @@ _SHORT_CALLS = 1.05
 """Lanes along a size are a gamble, because some calls will not fill them."""
 _STREAMED_BYTES_PER_CYCLE = 128
 """More than L2 delivers, because most of the wait hides behind arithmetic."""
-
-Resize: TypeAlias = Callable[[Dim], Dim]
-"""Gives the extent to assume in place of each that the IR has."""
-
-
-def unchanged(extent: Dim) -> Dim:
-    return extent
 
 
 @dataclass(frozen=True)

@@ -120,17 +120,7 @@ func.func @f(%real: f32) {
 
 // -----
 
-// CHECK: tiles only set elements
-func.func @f(%v: !nn.tensor<f32[2]>, %real: f32) {
-  %y = kernel.generic (%j < 2 unrolled) into %v : f32[2] {
-    kernel.store add %real at [%j]
-  }
-  func.return
-}
-
-// -----
-
-// CHECK: tiles only set elements, unless each lane has its own
+// CHECK: lanes only set elements, unless each has its own
 func.func @f(%v: !nn.tensor<f32[2]>, %real: f32) {
   %y = kernel.generic (%i < 2 serial, %j < 2 lanes) into %v : f32[2] {
     kernel.store add %real at [%i]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from string import ascii_lowercase
+from string import ascii_letters, ascii_lowercase
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def _shares(op: nn.TensorOp, xs: Sequence[Tensor | None], u: Tensor) -> Sequence
             return _map(op, xs, u)
         case nn.ContractOp():
             a, b = xs
-            return [_contract(op, 0, b, u), _contract(op, 1, a, u)]
+            return [contracted(op, 0, b, u), contracted(op, 1, a, u)]
         case nn.ConvOp():
             image, weight = xs
             return [_conv_input(op, weight, u), _conv_weight(op, image, u)]
@@ -91,10 +91,14 @@ def _parts(op: nn.ConcatOp, u: Tensor) -> Iterator[Tensor]:
         start += shape_of(value)[axis]
 
 
-def _contract(op: nn.ContractOp, side: int, factor: Tensor | None, u: Tensor) -> Tensor | None:
+def contracted(op: nn.ContractOp, side: int, factor: Tensor | None, u: Tensor) -> Tensor | None:
+    """The cotangent of one operand, summed over any first axis that the others have gained."""
     if factor is None:
         return None
     own, other, output = op.subscripts[side], op.subscripts[1 - side], op.subscripts[2]
+    if u.rank > len(output):
+        trip = next(letter for letter in ascii_letters if letter not in op.equation.data)
+        other, output = trip + other, trip + output
     letters = list(dict.fromkeys(own))
     seen = "".join(letter for letter in letters if letter in other + output)
     share = contract(f"{output},{other}->{seen}", u, factor)

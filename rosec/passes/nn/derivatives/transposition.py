@@ -6,14 +6,14 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from rosec.building.builder import current
 from rosec.building.control import Tensors, branch, scan
-from rosec.building.tensor import replaced
+from rosec.building.tensor import Tensor, replaced
 from rosec.dialects import nn
 from rosec.dialects.base import body_of, source_name, values_read, yielded
 from rosec.dialects.index import Dim
 from rosec.dialects.types import extent_of, shape_of
 from rosec.passes.nn.derivatives.coordinates import rows_read
 from rosec.passes.nn.derivatives.cotangents import Cotangents
-from rosec.passes.nn.derivatives.linear import transpose
+from rosec.passes.nn.derivatives.linear import contracted, transpose
 from rosec.passes.nn.derivatives.replay import Replay, operations, row_of, trace, types_of
 from rosec.passes.nn.derivatives.separation import separate
 
@@ -88,7 +88,10 @@ class _Backward(Replay):
             sums.add(value, share)
 
     def _scan(self, op: nn.ScanOp, sums: Cotangents) -> None:
-        """Last trip first. Cotangents of rows are stacked, and other outer ones summed."""
+        """Last trip first. Cotangents of rows are stacked, and other outer ones summed.
+
+        That of a product's outer operand, as a recurrent weight is, takes one product in all.
+        """
         body, count, trips = body_of(op), len(op.operands), extent_of(op.index)
         outer = self._linear.intersection(values_read(op))
         rows = {
@@ -97,8 +100,18 @@ class _Backward(Replay):
             if isinstance(inner, nn.GatherOp) and inner.input in outer
             if (found := rows_read(inner, op)) is not None
         }
-        summed = self._linear_reads([inner for inner in body.ops if inner not in rows], op)
+        products = {
+            inner: side
+            for inner in operations(body)
+            if isinstance(inner, nn.ContractOp)
+            for side, operand in enumerate(inner.operands)
+            if operand in outer
+        }
+        inside = [each for each in operations(body) if each not in rows and each not in products]
+        summed = self._linear_reads([*inside, *list(body.ops)[-1:]], op)
         us = [*map(sums.take_explicit, op.results)]
+        stacked: dict[SSAValue, int] = {}
+        """Where among a trip's results each cotangent or factor is. Equal ones share a stack."""
 
         def trip(counter: Dim, carried: Tensors) -> Tensors:
             own, position = Cotangents(), trips - 1 - counter
@@ -106,19 +119,26 @@ class _Backward(Replay):
             for value, so_far in zip(summed, carried[count:], strict=True):
                 own.add(value, so_far)
             given = [*carried[:count], *(row_of(stack, position) for stack in us[count:])]
-            self.pull(
-                [each for each in operations(body) if each not in rows], yielded(body), given, own
-            )
-            return [*map(own.take_explicit, (*op.carried, *summed, *(row.result for row in rows)))]
+            self.pull(inside, yielded(body), given, own)
+            following = [*map(own.take_explicit, (*op.carried, *summed))]
+            kept = {each.result: own.take_explicit(each.result) for each in (*rows, *products)}
+            factors = (each.operands[1 - side] for each, side in products.items())
+            kept |= {factor: self[factor] for factor in factors}
+            distinct = [*dict.fromkeys(x.value for x in kept.values())]
+            stacked.update({v: len(following) + distinct.index(x.value) for v, x in kept.items()})
+            return [*following, *map(Tensor, distinct)]
 
         results = scan(trips, [*us[:count], *map(sums.take_explicit, summed)], trip)
         for value, share in zip((*op.operands, *summed), results, strict=False):
             if value in self._linear:
                 sums.add(value, share)
-        stacks = results[count + len(summed) :]
-        for (gather, (axis, start, step)), stack in zip(rows.items(), stacks, strict=True):
-            shape = shape_of(gather.input)
+        for gather, (axis, start, step) in rows.items():
+            shape, stack = shape_of(gather.input), results[stacked[gather.result]]
             stack = stack.reshape([trips, *shape[:axis], *shape[axis + 1 :]]).move_axis(0, axis)
             starts = replaced([0] * len(shape), axis, start + step * (trips - 1))
             steps = [-step if each == axis else 1 for each in range(len(shape))]
             sums.add_slice(gather.input, starts, steps, stack)
+        for product, side in products.items():
+            factor, u = (results[stacked[x]] for x in (product.operands[1 - side], product.result))
+            if (total := contracted(product, side, factor, u)) is not None:
+                sums.add(product.operands[side], total)
