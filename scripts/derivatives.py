@@ -13,7 +13,7 @@ from rosec.checking.derivatives import verify_derivatives
 from rosec.cli.errors import exit_status
 from rosec.errors import RosecError, UsageError
 from rosec.harness.build import WAYS
-from rosec.options import FIRST_DERIVATIVES, PRECISIONS, Options
+from rosec.options import DERIVATIVES, FIRST_DERIVATIVES, PRECISIONS, Options
 from scripts import tally
 from scripts.tally import Outcome, Verdict
 
@@ -29,7 +29,7 @@ def attempt(model: Path, way: str, precision: str, args: argparse.Namespace) -> 
         target,
         precision=precision,
         fortran_compiler=args.fortran_compiler,
-        derivatives=FIRST_DERIVATIVES,
+        derivatives=tuple(args.derivatives),
     )
     case = load_case(model.parent) if any(model.parent.glob("test_data_set_*")) else None
     checks = tally.checks_from(args)
@@ -40,6 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m scripts.derivatives", description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--precision", nargs="+", choices=PRECISIONS, default=["f32", "f64"])
+    parser.add_argument("--derivatives", nargs="+", choices=DERIVATIVES, default=FIRST_DERIVATIVES)
     tally.add_tally_options(parser)
     args = parser.parse_args()
     jobs = {

@@ -1,7 +1,8 @@
 """Export small PyTorch networks with autograd's derivatives, for the tests to compare with.
 
 Each gives NAME.onnx in float64, and NAME.npz with an input `x`, the output `y`, and `jacobian`:
-that of each sample, with the output's axes before the input's.
+that of each sample, with the output's axes before the input's. For a cotangent `u` and a tangent
+`v` it also has `hvp`, and the gradient by each parameter under that one's name after `by `.
 """
 
 import argparse
@@ -9,10 +10,13 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from torch import nn
+from torch._decomp import get_decompositions
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
 EPSILON = 2.0**-17
@@ -82,8 +86,10 @@ def _side_by_side(*functions: Callable[[Any], Any]) -> Any:
 def _kinks() -> tuple[Any, Any]:
     network = _side_by_side(
         *(torch.relu, torch.abs, torch.sign, torch.floor, torch.round, torch.square),
-        *(functional.selu, functional.softplus, functional.softsign, functional.mish),
-        *(functional.hardsigmoid, functional.hardswish, functional.leaky_relu),
+        lambda x: functional.selu(x),
+        *(functional.softplus, functional.softsign, functional.mish),
+        lambda x: functional.hardsigmoid(x),
+        *(functional.hardswish, functional.leaky_relu),
         lambda x: functional.elu(x, 0.5),
         lambda x: functional.celu(x, 0.5),
         lambda x: functional.prelu(x, x.new_tensor([0.25])),
@@ -111,7 +117,44 @@ def _ties() -> tuple[Any, Any]:
     return network, torch.tensor([[1.0, 2, 2, -1], [0, 0, 0, 0], [2, 0, 3, 3], [0, 5, 0, 1]])
 
 
-CASES = (_dense, _recurrent, _image, _attention, _messages, _kinks, _ties)
+def _forces() -> tuple[Any, Any]:
+    """Of three atoms: minus the gradient of an energy that is a network of their distances."""
+    layers = nn.Sequential(nn.Linear(3, 6), nn.SiLU(), nn.Linear(6, 6), nn.Tanh(), nn.Linear(6, 1))
+
+    def forward(x: Any, layers: Any) -> Any:
+        def energy(places: Any) -> Any:
+            return layers((places - places.roll(1, 1)).square().sum(2).sqrt()).square().sum()
+
+        return -torch.func.grad(energy)(x)
+
+    return _network(forward, layers), torch.randn(SAMPLES + 1, 3, 2)
+
+
+CASES = (_dense, _recurrent, _image, _attention, _messages, _kinks, _ties, _forces)
+
+
+def _elu(x: Any, alpha: float) -> Any:
+    return torch.where(x <= 0, alpha * x.expm1(), x)
+
+
+_SPELLED_OUT: dict[str, Any] = {
+    "hardsigmoid": lambda x: functional.relu6(x + 3) / 6,
+    "elu": lambda x, alpha=1.0, inplace=False: _elu(x, alpha),
+    "selu": lambda x: 1.0507009873554805 * _elu(x, 1.6732632423543772),
+}
+"""PyTorch has no second derivative of the first. At 0, the others take their slope from the left
+and their second derivative from the right."""
+
+
+def _products(network: Any, x: Any) -> dict[str, Any]:
+    x, named = x.clone().requires_grad_(), dict(network.named_parameters())
+    with patch.multiple(functional, **_SPELLED_OUT):
+        y = network(x)
+    u, v = torch.randn(y.shape), torch.randn(x.shape)
+    by_x, *others = torch.autograd.grad(y, [x, *named.values()], u, create_graph=True)
+    (hvp,) = torch.autograd.grad(by_x, x, v)
+    gradients = {f"by {name}": each.detach() for name, each in zip(named, others, strict=True)}
+    return {"u": u, "v": v, "hvp": hvp, **gradients}
 
 
 def export(case: Callable[[], tuple[Any, Any]], stem: Path) -> None:
@@ -121,10 +164,23 @@ def export(case: Callable[[], tuple[Any, Any]], stem: Path) -> None:
     y = network(x).detach()
     whole = torch.autograd.functional.jacobian(network, x)
     jacobian = whole.diagonal(0, 0, y.dim()).movedim(-1, 0)
-    np.savez_compressed(stem.with_suffix(".npz"), x=x, y=y, jacobian=jacobian)
+    np.savez_compressed(
+        stem.with_suffix(".npz"), x=x, y=y, jacobian=jacobian, **_products(network, x)
+    )
     names = {"input_names": ["x"], "output_names": ["y"], "dynamic_axes": {"x": {0: "batch"}}}
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(network, (x,), stem.with_suffix(".onnx"), dynamo=False, **names)
+        if case is _forces:
+            # The exporters take a gradient only once it has been traced into plain operators.
+            traced = make_fx(network, get_decompositions([torch.ops.aten.silu_backward]))(x)
+            del names["dynamic_axes"]
+            model = torch.onnx.export(
+                traced, (x,), verbose=False, optimize=False, **names
+            ).model_proto
+            for node in model.graph.node:
+                node.ClearField("metadata_props")
+            stem.with_suffix(".onnx").write_bytes(model.SerializeToString())
+        else:
+            torch.onnx.export(network, (x,), stem.with_suffix(".onnx"), dynamo=False, **names)
 
 
 def main() -> None:

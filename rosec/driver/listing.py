@@ -1,13 +1,19 @@
 """The list of a model's parameters in `NAME.json`, where some of them are trained."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from rosec.dialects.interface import Interface
+from rosec.dialects.parameters import Parameters
 from rosec.driver.provenance import add_extras
-from rosec.passes.nn.derivatives.freezing import check_some_trained, why_untrained
+from rosec.passes.nn.derivatives.freezing import check_some_trained, trained_numbers, why_untrained
+from rosec.text import printable
+
+_log = logging.getLogger("rosec")
 
 
 def add_listing(module: ModuleOp, listed: ModuleOp, frozen: Sequence[str]) -> None:
@@ -15,6 +21,7 @@ def add_listing(module: ModuleOp, listed: ModuleOp, frozen: Sequence[str]) -> No
     parameters = Interface.of(listed).parameters
     assert parameters is not None
     check_some_trained(parameters, frozen)
+    _point_out_transposes(parameters, trained_numbers(parameters, frozen))
     entries = parameters.entries
     for number, alias in parameters.aliases:
         entries[number]["alias"] = alias
@@ -22,3 +29,19 @@ def add_listing(module: ModuleOp, listed: ModuleOp, frozen: Sequence[str]) -> No
         entry |= {"trained": False, "reason": why} if why else {"trained": True}
     add_extras(module, parameters=entries)
     replace(Interface.of(listed), extras=Interface.of(module).extras).attach(listed)
+
+
+def _point_out_transposes(parameters: Parameters, trained: Sequence[int]) -> None:
+    """Folding a `Transpose` leaves a tied weight as two, and the file no longer says so."""
+    seen = dict[Hashable, int]()
+    for number in trained:
+        array = parameters.tensors[number].array
+        if array.ndim != 2 or np.array_equal(array, array.T) or array.min() == array.max():
+            continue
+        if (twin := seen.get((array.T.shape, hash(array.T.tobytes())))) is not None:
+            _log.warning(
+                "warning: '%s' is the transpose of '%s', and is trained apart from it. If they "
+                "were one weight, export with optimize=False or do_constant_folding=False",
+                *(printable(parameters.names[each]) for each in (number, twin)),
+            )
+        seen[array.shape, hash(array.tobytes())] = number

@@ -125,6 +125,7 @@ class Notes:
             nodes=(*self._nodes.values(),),
             layers=self.layers(),
             memory=memory_of(self._lowered, scratch) if isinstance(scratch, int) else None,
+            parameters=(*manifest.get("parameters", ()),),
         )
 
     def layers(self) -> tuple[Layer, ...]:

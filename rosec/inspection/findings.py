@@ -104,3 +104,5 @@ class Findings:
     layers: tuple[Layer, ...] = ()
     memory: Memory | None = None
     """None if nothing is stored, or if the plan depends on the call."""
+    parameters: tuple[dict[str, Any], ...] = ()
+    """As in `NAME.json`."""

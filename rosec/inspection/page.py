@@ -44,7 +44,7 @@ def as_html(report: Findings) -> str:
         add(body, "h2", "Unsupported")
         _items(body, report.unsupported)
     else:
-        for section in (_totals, _interface, _memory, _layers, _graph):
+        for section in (_totals, _interface, _memory, _layers, _parameters, _graph):
             section(body, report)
     return f"<!DOCTYPE html>\n{tostring(html, 'unicode', method='html')}\n"
 
@@ -92,11 +92,18 @@ def _memory(body: Element, report: Findings) -> None:
 
 
 def _layers(body: Element, report: Findings) -> None:
-    add(body, "h2", "Layers")
-    table = add(body, "table", id="layers")
-    for number, cells in enumerate(
-        [summary.LAYER_COLUMNS, *summary.layer_rows(report, _LONGEST_LABEL)]
-    ):
+    _table(body, "Layers", summary.LAYER_COLUMNS, summary.layer_rows(report, _LONGEST_LABEL))
+
+
+def _parameters(body: Element, report: Findings) -> None:
+    if rows := summary.parameter_rows(report):
+        _table(body, "Parameters", summary.PARAMETER_COLUMNS, rows)
+
+
+def _table(body: Element, title: str, head: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+    add(body, "h2", title)
+    table = add(body, "table", id=title.lower())
+    for number, cells in enumerate([head, *rows]):
         row = add(table, "tr")
         for cell in cells:
             add(row, "td" if number else "th", cell)

@@ -1,11 +1,13 @@
 """An inspection in words and tables, which the terminal and the page both show."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from rosec.inspection.findings import Count, Findings, Layer
 from rosec.text import printable, shortened
 
 LAYER_COLUMNS = ("#", "multiply-adds", "other ops", "weight bytes", "output", "layer")
+PARAMETER_COLUMNS = ("offset", "shape", "parameter", "trained")
 _LONGEST_LABEL = 72
 _MOST_AT_PEAK = 6
 
@@ -47,6 +49,20 @@ def layer_rows(report: Findings, most: int = _LONGEST_LABEL) -> Iterator[tuple[s
         yield str(position), *cells, shape_text(layer.shape), label(layer, most) + routine
 
 
+def parameter_rows(report: Findings) -> list[tuple[str, ...]]:
+    """Empty unless something is trained. A name is whole, since `--freeze` takes it."""
+    return [
+        (
+            number(each["offset"]),
+            shape_text(each["shape"]),
+            printable(" or ".join(each[key] for key in ("name", "alias") if key in each)),
+            "yes" if each["trained"] else f"no: {each['reason']}",
+        )
+        for each in report.parameters
+        if "trained" in each
+    ]
+
+
 def totals(report: Findings) -> Iterator[tuple[str, str]]:
     unit = "sample" if report.functions["run"]["batch"] else "call"
     yield "work", f"{number(report.multiply_adds)} multiply-adds a {unit}, as the model states it"
@@ -57,6 +73,9 @@ def totals(report: Findings) -> Iterator[tuple[str, str]]:
     yield "fusion", fusion
     usual = "flash" if report.target == "mcu" else "the library"
     yield "weights", f"{report.weight_bytes:,} bytes, in {report.weights_file or usual}"
+    if trained := sum(math.prod(x["shape"]) for x in report.parameters if x.get("trained")):
+        whole = sum(math.prod(each["shape"]) for each in report.parameters)
+        yield "trained", f"{trained:,} of the parameters' {whole:,} numbers"
     if report.target == "mcu":
         yield "arena", f"{number(report.scratch_bytes)} bytes of RAM, with the inputs and outputs"
     else:

@@ -12,11 +12,13 @@ def as_text(report: Findings) -> str:
     else:
         rows = [summary.LAYER_COLUMNS, *summary.layer_rows(report)]
         totals = [f"{topic + ':':<9}{text}" for topic, text in summary.totals(report)]
+        listed = [summary.PARAMETER_COLUMNS, *summary.parameter_rows(report)]
         sections = {
             "Interface": [*summary.arguments(report)],
             "In C": [*report.c],
             "In Fortran": [*report.fortran],
             "Layers": [*table(rows, numeric=4)] if report.layers else [],
+            "Parameters": [*table(listed, numeric=1)] if listed[1:] else [],
             "In all": [*totals, *(f"{'':<11}{line}" for line in summary.peak(report))],
         }
     parts = ("\n  ".join([heading, *lines]) for heading, lines in sections.items() if lines)

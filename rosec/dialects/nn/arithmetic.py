@@ -15,7 +15,7 @@ from rosec.dialects.syntax import DType
 from rosec.dialects.types import TensorType, dtype_of, shape_of
 
 KINKS = {
-    "first": ("min", "max"),
+    "first": ("min", "max", "abs"),
     "both": ("min", "max"),
     "flat": ("sqrt", "pow"),
     "guard": ("select",),
@@ -28,7 +28,8 @@ class MapOp(TensorOp):
     """A scalar function of tensors that broadcast as in numpy. Conversions name their `dtype`.
 
     `kink` changes no value. Where `min` or `max` ties, the derivative is the second operand's, as
-    ReLU needs, unless `kink` names the `first` or `both`. A `flat` root has a slope of 0 at 0.
+    ReLU needs, unless `kink` names the `first` or `both`. At 0 the slope of `abs` is 0, or
+    1 with `first`, and that of a `flat` root is 0.
     A `guard` select hides a side that may trap, as a model's own `Where` is taken to.
     """
 

@@ -21,13 +21,33 @@ def slopes(target, text, x):
         return [program.run([x, np.ones_like(x)])[1] for program in built.values()]
 
 
-def test_activations(target):
+def activations():
     x = np.tile([*-FAR, *FAR], (len(SLOPES), 1))
     xs, ys = (", ".join(f"{letter}{k}" for k in range(len(SLOPES))) for letter in "xy")
     nodes = "".join(f"y{k} = {node} (x{k})\n" for k, node in enumerate(SLOPES))
     text = f"""g (float{[*x.shape]} x) => (y) {{
         {xs} = Split <num_outputs = {len(SLOPES)}> (x)  {nodes}  y = Concat <axis = 0> ({ys}) }}"""
-    for found in slopes(target, text, x):
+    return text, x
+
+
+def test_second_derivatives_vanish():
+    text, x = activations()
+    function = api.jit(parse(text), api.Options("llvm", derivatives=("hvp",)))
+    np.testing.assert_allclose(function.hvp(x, np.ones_like(x), np.ones_like(x))[1], 0, atol=1e-6)
+
+
+def test_second_derivatives_beside_a_side_that_is_not_chosen():
+    text = """g (float[n] x) => (y) <float zero = {0}> {
+        is_positive = Greater(x, zero)  root = Sqrt(x)  ratio = Div(root, x)  logs = Log(x)
+        chosen = Add(ratio, logs)  square = Mul(x, x)  y = Where(is_positive, chosen, square) }"""
+    function = api.jit(parse(text), api.Options("llvm", derivatives=("hvp", "hessian")))
+    x, ones = np.float32([-1, 0, 4]), np.ones(3)
+    for _, found in (function.hvp(x, ones, ones), function.hessian(x)):
+        np.testing.assert_allclose(found, [2, 2, 3 / 128 - 1 / 16], rtol=1e-6)
+
+
+def test_activations(target):
+    for found in slopes(target, *activations()):
         np.testing.assert_allclose(found, np.repeat([*SLOPES.values()], len(FAR), 1), atol=1e-6)
 
 

@@ -82,7 +82,8 @@ def swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 
 @operator("Softplus", wide=True)
 def softplus(x: Tensor) -> Tensor:
-    return maximum(x, 0, kink="both") + apply("log1p", exp(-abs(x)))
+    # At 0 both kinks take the right side, so that they cancel in the second derivative too.
+    return maximum(x, 0, kink="first") + apply("log1p", exp(-apply("abs", x, kink="first")))
 
 
 @operator("Softsign", wide=True)
@@ -116,8 +117,9 @@ def log_softmax(x: Tensor, *, axis: int, opset: int) -> Tensor:
     axes = _softmax_axes(x, axis, opset)
     shifted = x - x.reduce("max", axes, keep=True)
     # The largest element adds exactly 1. Left out of the sum, it cannot swamp the others.
-    at_peak = shifted.equals(0)
-    others = where(at_peak, 0, exp(shifted)).reduce("add", axes, keep=True)
+    # A plain 0 in its place would give peaks that tie the wrong second derivatives.
+    at_peak, terms = shifted.equals(0), exp(shifted)
+    others = where(at_peak, terms - 1, terms).reduce("add", axes, keep=True)
     peaks = at_peak.cast(x.dtype).reduce("add", axes, keep=True)
     return shifted - apply("log1p", others + (peaks - 1))
 

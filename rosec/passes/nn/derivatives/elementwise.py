@@ -55,6 +55,8 @@ def tangent_of_map(op: nn.MapOp, xs: Sequence[Tensor], y: Tensor, ts: Sequence[T
             return t.cast(y.dtype)
         case "neg", _, [Tensor() as t]:
             return -t
+        case "abs", [x], [Tensor() as t] if op.convention == "first":
+            return where(x < 0, -t, t)
         case _, [x], [Tensor() as t]:
             return t * _flattened(op, x, _SLOPES[name](x, y))
         case "select", [condition, _, _], [_, chosen, otherwise]:
@@ -84,7 +86,8 @@ def tangent_of_map(op: nn.MapOp, xs: Sequence[Tensor], y: Tensor, ts: Sequence[T
 
 
 def _sign(x: Tensor) -> Tensor:
-    return where(x > 0, 1, where(x < 0, -1, x))
+    """NaN passes through, but a 0 does not, since it would bring its tangent along."""
+    return where(x > 0, 1, where(x < 0, -1, where(x.equals(0), 0, x)))
 
 
 def _flattened(op: nn.MapOp, x: Tensor, slope: Tensor) -> Tensor:

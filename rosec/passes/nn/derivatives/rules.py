@@ -16,6 +16,8 @@ from rosec.passes.nn.derivatives.coordinates import passing_axes
 from rosec.passes.nn.derivatives.elementwise import Tangent, tangent_of_map, total
 from rosec.passes.nn.derivatives.replay import applied, zeros_like
 
+_REDUCERS = ("mul", "add", "add")
+
 
 def tangent_of(op: nn.TensorOp, xs: Sequence[Tensor], y: Tensor, ts: Sequence[Tangent]) -> Tangent:
     """From the operands, the result, and the operands' tangents, of which one at least exists."""
@@ -59,24 +61,29 @@ def _attains(x: Tensor, extremum: Tensor) -> Tensor:
     return x.equals(extremum) | ~x.equals(x)
 
 
-def _without_zeros(x: Tensor) -> tuple[Tensor, Tensor]:
-    """`x` with 1 for each 0, and a count of 1 in those places."""
-    return where(x.equals(0), 1, x), x.equals(0).cast(x.dtype)
+def _factors(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`x` with 1 for each 0; a count of 1 in those places; and the zeros themselves."""
+    is_zero = x.equals(0)
+    return where(is_zero, 1, x), is_zero.cast(x.dtype), where(is_zero, x, 0)
 
 
-def _other_factors(x: Tensor, product: Tensor, zeros: Tensor) -> Tensor:
-    """The product without the factor `x`, from that of the factors that are not 0."""
-    factor, own = _without_zeros(x)
-    return where(zeros.equals(own), product / factor, 0)
+def _other_factors(x: Tensor, product: Tensor, count: Tensor, zeros: Tensor) -> Tensor:
+    """The product without the factor `x`, from what `_REDUCERS` make of all the `_factors`.
+
+    One other 0 is kept as a factor, for the sake of the second derivative.
+    """
+    factor, own_count, own_zero = _factors(x)
+    rest = where(count.equals(own_count + 1), zeros - own_zero, 0)
+    return product / factor * where(count.equals(own_count), 1, rest)
 
 
 def _reduce(function: str, axes: Sequence[int], x: Tensor, y: Tensor, t: Tensor) -> Tensor:
     if function == "add":
         return t.reduce("add", axes)
     if function == "mul":
-        factors, zeros = _without_zeros(x)
-        product, count = factors.reduce("mul", axes, True), zeros.reduce("add", axes, True)
-        return (t * _other_factors(x, product, count)).reduce("add", axes)
+        pairs = zip(_REDUCERS, _factors(x), strict=True)
+        totals = (each.reduce(reducer, axes, True) for reducer, each in pairs)
+        return (t * _other_factors(x, *totals)).reduce("add", axes)
     # Ties share evenly.
     wins = _attains(x, y.unsqueeze(*axes))
     return where(wins, t, 0).reduce("add", axes) / wins.cast(x.dtype).reduce("add", axes)
@@ -126,14 +133,10 @@ def _scatter(
         last = scatter("max", full(x.shape, -1, order.dtype), order, at)
         t, t_updates = where(last < 0, t, 0), where(gather(last, at).equals(order), t_updates, 0)
     elif function == "mul":
-        product, zeros = (
-            scatter(reducer, own, given, at)
-            for reducer, own, given in zip(
-                ("mul", "add"), _without_zeros(x), _without_zeros(updates), strict=True
-            )
-        )
-        t = t * _other_factors(x, product, zeros)
-        t_updates = t_updates * _other_factors(updates, gather(product, at), gather(zeros, at))
+        triples = zip(_REDUCERS, _factors(x), _factors(updates), strict=True)
+        totals = [scatter(reducer, own, given, at) for reducer, own, given in triples]
+        t = t * _other_factors(x, *totals)
+        t_updates = t_updates * _other_factors(updates, *(gather(each, at) for each in totals))
     elif function != "add":
         stays, wins = _attains(x, y), _attains(updates, gather(y, at))
         ties = scatter("add", stays.cast(x.dtype), wins.cast(x.dtype), at)
