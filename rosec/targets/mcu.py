@@ -6,12 +6,21 @@ from typing import TYPE_CHECKING
 
 from rosec.errors import UsageError
 from rosec.machine import MICROCONTROLLERS
+from rosec.options import LOSSES, Options
 from rosec.targets.base import Target
 
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass
 
     from rosec.backends.library import Library
+
+_LEARNING = {
+    "mse": "mse",
+    "weighted_mse": "mse",
+    "cross_entropy": "cross_entropy",
+    "backward": "gradient",
+}
+"""The calls that add to the sum of gradients, each with the hosts' network that it starts as."""
 
 
 class Mcu(Target):
@@ -34,8 +43,20 @@ class Mcu(Target):
                 "once more for each loss; leave out --weights=file"
             )
 
+    @property
+    def derivatives(self) -> tuple[str, ...]:
+        wanted = ("gradient", *self.options.chosen_losses) if self.options.train else ()
+        return *super().derivatives, *(call for call, each in _LEARNING.items() if each in wanted)
+
+    def differentiation(self, function: str) -> ModulePass:
+        from rosec import passes
+
+        if (function := _LEARNING.get(function, function)) not in LOSSES:
+            return super().differentiation(function)
+        return passes.DifferentiateLoss(function, self.options.derivatives_of, self.options.freeze)
+
     def for_network(self, function: str) -> Target:
-        return _Learning(self.options) if function in ("backward",) else self
+        return _Learning(self.options, function) if function in _LEARNING else self
 
     @property
     def dot_products(self) -> tuple[str, ...]:
@@ -123,9 +144,11 @@ class Mcu(Target):
 
 
 class _Learning(Mcu):
-    """For the networks that add to the sum of gradients."""
+    def __init__(self, options: Options, call: str) -> None:
+        super().__init__(options)
+        self._loss = call if _LEARNING[call] in LOSSES else ""
 
     def network_passes(self) -> tuple[ModulePass, ...]:
         from rosec import passes
 
-        return passes.SumGradient(self.options.freeze), *super().network_passes()
+        return passes.SumGradient(self._loss, self.options.freeze), *super().network_passes()
