@@ -22,6 +22,7 @@ OFFLOADS = ("openmp", "openacc")
 FIRST_DERIVATIVES = ("jvp", "vjp", "jacobian")
 """By the inputs."""
 DERIVATIVES = (*FIRST_DERIVATIVES, "gradient", "hvp", "hessian")
+LOSSES = ("mse", "cross_entropy")
 WEIGHT_PLACES = ("auto", "embed", "file")
 
 
@@ -58,6 +59,8 @@ class Options:
     derivatives_by: tuple[str, ...] = ()
     freeze: tuple[str, ...] = ()
     train: bool = False
+    losses: Sequence[str] = ()
+    """Of `LOSSES`, or `none`. By default, all."""
     state: Mapping[str, str] = field(default_factory=dict)
     stateless: bool = False
     output_only: Sequence[str] = ()
@@ -67,6 +70,7 @@ class Options:
 
     def __post_init__(self) -> None:
         self._check_types()
+        self._apply_train()
         if self.self_test_inputs and not self.self_test:
             raise UsageError("--self-test-input needs --self-test")
         _check_choice("target", self.target, TARGETS)
@@ -97,6 +101,21 @@ class Options:
         """Those of `--output-only`, and those that carry a state. With none, all are kept."""
         return (*self.output_only, *self.state.values()) if self.output_only else ()
 
+    @property
+    def chosen_losses(self) -> tuple[str, ...]:
+        return tuple(each for each in LOSSES if self.train and each in (self.losses or LOSSES))
+
+    def _apply_train(self) -> None:
+        for loss in self.losses:
+            _check_choice("loss", loss, (*LOSSES, "none"))
+        if self.losses and not self.train:
+            raise UsageError("--losses needs --train")
+        if self.train and "gradient" not in self.derivatives:
+            object.__setattr__(self, "derivatives", (*self.derivatives, "gradient"))
+        # Firmware keeps what it trains in RAM, and the rest where it was.
+        if self.train and self.weights == "auto" and self.target != "mcu":
+            object.__setattr__(self, "weights", "file")
+
     def _check_types(self) -> None:
         """For the slips of callers in Python that would otherwise be misread."""
         if isinstance(self.cpu, list | tuple):
@@ -104,7 +123,7 @@ class Options:
         if self.dump_ir is not None:
             object.__setattr__(self, "dump_ir", Path(self.dump_ir))
         lists = ("derivatives", "derivatives_of", "derivatives_by", "disabled_passes")
-        for option in (*lists, "freeze", "output_only"):
+        for option in (*lists, "freeze", "losses", "output_only"):
             if isinstance(names := getattr(self, option), str):
                 raise UsageError(f"{option} takes a sequence of names, such as [{names!r}]")
         if not isinstance(self.quantize, Mapping):

@@ -78,7 +78,7 @@ def encoded(parameters: Parameters) -> bytes:
 
 
 @dataclass
-class _Reader:
+class Reader:
     content: bytes
     position: int = 0
 
@@ -106,7 +106,7 @@ def is_weights(content: bytes) -> bool:
 def decoded(content: bytes) -> Parameters:
     if not is_weights(content) or len(content) < 8 * len(Header):
         raise RosecError(Status.ERROR_FORMAT.meaning)
-    reader = _Reader(content)
+    reader = Reader(content)
     header = reader.take(_WORD, len(Header)).tolist()
     _, version, architecture, width, count, use_count, words, total = header
     if version != VERSION:

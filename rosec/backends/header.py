@@ -13,6 +13,7 @@ from rosec.dialects import index, lib
 from rosec.dialects.interface import Interface
 from rosec.dialects.status import MESSAGE_BYTES, Status
 from rosec.dialects.syntax import DTYPES, DType
+from rosec.dialects.training import OPTIMIZER, STEPS, Setting
 from rosec.dialects.types import BufferType
 
 WIDTH = 96
@@ -46,7 +47,7 @@ def c_comment(*paragraphs: str) -> list[str]:
 
 
 def object_type(library: Library, record: str) -> str:
-    if record in ("weights", "state"):
+    if record in ("weights", "state", *[OPTIMIZER] * library.has_optimizer):
         return f"{library.name}_{record}"
     if record == "stream":
         return "void"
@@ -103,6 +104,7 @@ def header(library: Library) -> str:
         ),
         *_shapes(library),
         *_objects(library),
+        *_optimizer(library),
         '\n#ifdef __cplusplus\nextern "C" {\n#endif',
         *(line for each in _exported(library) for line in _declaration(library, each)),
         *pragmas.for_header(library),
@@ -196,6 +198,15 @@ def _objects(library: Library) -> Iterator[str]:
     if "state" in records:
         yield "\n/* What one run leaves for the next. A copy of its bytes saves it. */"
         yield structure(state, records["state"])
+
+
+def _optimizer(library: Library) -> Iterator[str]:
+    if library.has_optimizer:
+        upper, type = library.name.upper(), object_type(library, OPTIMIZER)
+        yield f"\ntypedef struct {type} {type};"
+        yield "\n/* An optimiser's settings, under PyTorch's names. A norm of 0 is no clipping. */"
+        yield from (f"#define {upper}_{each.name} {each.value}" for each in Setting)
+        yield f"#define {upper}_STEPS {STEPS} /* can only be read */"
 
 
 def structure(tag: str, record: lib.RecordOp) -> str:

@@ -15,6 +15,7 @@ from rosec.dialects.base import source_name
 from rosec.dialects.index import Dim
 from rosec.dialects.interface import Interface
 from rosec.dialects.status import Status
+from rosec.dialects.training import OPTIMIZER
 from rosec.dialects.types import BufferType, dtype_of
 from rosec.errors import NotLoweredError
 from rosec.machine import Machine
@@ -61,7 +62,11 @@ class Library:
 
     def _choose_names(self) -> None:
         """The caller's names come first."""
-        suffixes = [*_OF_FORTRAN, *(status.name for status in Status)]
+        suffixes = [
+            *_OF_FORTRAN,
+            *[OPTIMIZER] * self.has_optimizer,
+            *(status.name for status in Status),
+        ]
         taken = [self.name, *(f"{self.name}_{each}" for each in suffixes)]
         taken += (f.symbol for f in self.defined if f.linkage != lib.Linkage.PRIVATE)
         taken += (f"rosec_{name}" for name in self.microkernels)
@@ -167,6 +172,15 @@ class Library:
     @property
     def parallel(self) -> bool:
         return "run_parallel" in self.ways
+
+    @property
+    def has_optimizer(self) -> bool:
+        """Whether callers make and hold such objects."""
+        return "start optimizer" in self.roles
+
+    def has_own(self, record: str) -> bool:
+        """Whether there is a static instance."""
+        return not (record == OPTIMIZER and self.has_optimizer)
 
     @property
     def has_weights_file(self) -> bool:

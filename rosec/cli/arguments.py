@@ -15,6 +15,7 @@ from rosec.options import (
     DERIVATIVES,
     FORTRAN_COMPILERS,
     LAYOUTS,
+    LOSSES,
     OFFLOADS,
     PRECISIONS,
     Options,
@@ -131,6 +132,14 @@ def add_code_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup
         help="train no parameter whose name matches, as in 'encoder.*'; may be repeated",
     )
     group.add_argument("--train", action="store_true", help="add losses and optimisers")
+    group.add_argument(
+        "--losses",
+        type=_listed,
+        action="extend",
+        default=[],
+        metavar=",".join(LOSSES),
+        help="with --train, only these losses, or none (default: both)",
+    )
     group.add_argument(
         "--parallel",
         action="store_true",

@@ -14,7 +14,7 @@ from rosec.artifact import Artifact
 from rosec.driver.sources import Quantized, stem_of
 from rosec.driver.sources import Source as Source
 from rosec.errors import EXPECTED, RosecError, UsageError
-from rosec.options import DERIVATIVES, Options
+from rosec.options import LOSSES, Options
 from rosec.targets import target_for
 
 # Each stage is imported by the function that runs it: a refusal should not wait for LLVM to load.
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
     from rosec.frontend import Model
+
+_BY_PARAMETERS = ("gradient", *LOSSES)
 
 
 def compile_model(source: Source, options: Options) -> Artifact:
@@ -164,8 +166,8 @@ def _networks(model: Model | Quantized, module: ModuleOp, options: Options) -> d
         with without_warnings():
             listed = module if Interface.of(module).parameters else import_listed(model, options)
         add_listing(module, listed, options.freeze)
-    for function in ("run", *(each for each in DERIVATIVES if each in options.derivatives)):
-        own = listed if function == "gradient" else module
+    for function in ("run", *target_for(options).derivatives):
+        own = listed if function in _BY_PARAMETERS else module
         networks[function] = own if function == "run" else _derived(own.clone(), options, function)
         for form in empty_forms(networks[function], partial(with_sizes, function)):
             networks["_without_".join([function, *Interface.of(form).empty])] = form
@@ -273,7 +275,7 @@ def import_listed(source: Source, options: Options) -> ModuleOp:
 
 def import_function(source: Source, options: Options, function: str) -> ModuleOp:
     """`run` or a derivative, in `nn`."""
-    module = (import_listed if function == "gradient" else import_module)(source, options)
+    module = (import_listed if function in _BY_PARAMETERS else import_module)(source, options)
     return module if function == "run" else _derived(module, options, function)
 
 

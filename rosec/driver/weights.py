@@ -8,7 +8,7 @@ import numpy as np
 from google.protobuf.message import EncodeError
 from onnx import ModelProto
 
-from rosec import weights_file
+from rosec import checkpoint_file, weights_file
 from rosec.driver.compilation import compile_model
 from rosec.errors import RosecError
 from rosec.frontend import Model, parameters_of
@@ -46,7 +46,8 @@ def model_with(model: Model, path: Path) -> bytes:
     apart = separated(model)
     own = onnx_parameters.parameters_of(apart)
     try:
-        given = weights_file.matched(own, weights_file.decoded(path.read_bytes()))
+        content = checkpoint_file.weights_in(path.read_bytes())
+        given = weights_file.matched(own, weights_file.decoded(content))
         values = weights_file.converted(own, given)
     except RosecError as error:
         raise RosecError(f"{path}: {error}") from None

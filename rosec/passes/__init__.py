@@ -60,6 +60,7 @@ from rosec.passes.mcu.widen_recurrent_weights import (
 )
 from rosec.passes.nn.canonicalize import Canonicalize as Canonicalize
 from rosec.passes.nn.differentiate import Differentiate as Differentiate
+from rosec.passes.nn.differentiate_loss import DifferentiateLoss as DifferentiateLoss
 from rosec.passes.nn.fold_constants import FoldConstants as FoldConstants
 from rosec.passes.nn.guard_operands import GuardOperands as GuardOperands
 from rosec.passes.nn.multiply_before_gather import MultiplyBeforeGather as MultiplyBeforeGather

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from rosec.errors import UsageError
 from rosec.machine import HOSTS, Machine, machine_for
-from rosec.options import Options
+from rosec.options import DERIVATIVES, Options
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -84,6 +84,11 @@ class Target(ABC):
     def for_network(self, function: str) -> Target:
         """The target that schedules the network of this name."""
         return self
+
+    @property
+    def derivatives(self) -> tuple[str, ...]:
+        """The networks beside `run`."""
+        return tuple(each for each in DERIVATIVES if each in self.options.derivatives)
 
     def differentiation(self, function: str) -> ModulePass:
         """What comes before the passes of a derivative."""

@@ -32,6 +32,11 @@ class Gpu(Host):
             raise UsageError("the gpu target takes no --cpu; `make ARCH=...` names the GPU")
 
     def check(self) -> None:
+        if self.options.train:
+            raise UsageError(
+                "--train has no optimiser that runs on a GPU; take --derivatives=gradient, update "
+                "the parameters yourself, and pass them to NAME_weights_set"
+            )
         super().check()
         if self.options.self_test:
             raise UsageError("--self-test would have to allocate on the GPU; use `rosec verify`")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from rosec.errors import UsageError
 from rosec.machine import GPU_THREAD, Machine
+from rosec.options import LOSSES
 from rosec.targets.base import Target
 
 if TYPE_CHECKING:
@@ -22,6 +23,9 @@ class Host(Target):
     def check(self) -> None:
         super().check()
         self.check_processor()
+        if self.options.train and (self.options.offload or self.options.weights != "file"):
+            option = "--offload" if self.options.offload else "--weights=embed"
+            raise UsageError(f"--train changes the weights, and {option} makes them constants")
         if self.options.offload and self.options.weights == "file":
             raise UsageError("--offload needs embedded weights, and not --weights=file")
 
@@ -39,6 +43,17 @@ class Host(Target):
     @abstractmethod
     def loops_in_lanes(self) -> int:
         """How many its compiler vectorises around. See `LowerToLoops`."""
+
+    @property
+    def derivatives(self) -> tuple[str, ...]:
+        return *super().derivatives, *self.options.chosen_losses
+
+    def differentiation(self, function: str) -> ModulePass:
+        from rosec import passes
+
+        if function not in LOSSES:
+            return super().differentiation(function)
+        return passes.DifferentiateLoss(function, self.options.derivatives_of, self.options.freeze)
 
     def network_passes(self) -> tuple[ModulePass, ...]:
         from rosec import passes
@@ -89,7 +104,7 @@ class Host(Target):
             *[passes.DispatchByCpu()] * bool(self.machine.members),
             passes.AllocateScratch(),
             passes.FormState(options.stateless),
-            passes.FormWeights(),
+            self.weights(),
             passes.ShareConstants(),
             self.entries(),
             *[passes.AddSelfTest()] * options.self_test,
@@ -97,6 +112,13 @@ class Host(Target):
             passes.MergeFunctions(),
             passes.InferEffects(),
         )
+
+    def weights(self) -> ModulePass:
+        from rosec import passes
+
+        if not self.options.train:
+            return passes.FormWeights()
+        return passes.FormWeights(train=True, frozen=self.options.freeze, cpu=self.machine.cpu)
 
     def entries(self) -> ModulePass:
         from rosec import passes

@@ -12,6 +12,7 @@ from rosec.backends.header import WIDTH, c_comment, c_type, object_type, structu
 from rosec.backends.library import Library, constants_read, purpose_of
 from rosec.dialects import lib, scalar
 from rosec.dialects.arrays import Array
+from rosec.dialects.training import OPTIMIZER
 from rosec.dialects.types import dtype_of
 
 _AGAINST_A_GCC_BUG = """\
@@ -51,6 +52,7 @@ AS_CPP = """\
 #pragma GCC diagnostic ignored "-Wpedantic"
 #endif
 #endif"""
+_UNPLACED = ("loading", OPTIMIZER)
 HEADERS = {"stdio": ("fopen",), "stdlib": ("malloc",)}
 """Beside those that every file has, each with the routines that tell that it is needed."""
 
@@ -115,7 +117,7 @@ def _has_floats(function: lib.FuncOp) -> bool:
 
 def _placement(library: Library, style: Style) -> str:
     """Macros that the user may define, and the alignment that vectors or microkernels need."""
-    parts = dict.fromkeys(["weights", *(each for each in library.records if each != "loading")])
+    parts = dict.fromkeys(["weights", *(x for x in library.records if x not in _UNPLACED)])
     macros = (f"{library.name.upper()}_{part.upper()}_PLACEMENT" for part in parts)
     alignment = lib.ALIGNMENT if style.has_vectors else "sizeof(int32_t)"
     return "".join(f"#ifndef {macro}\n#define {macro}\n#endif\n" for macro in macros) + (
@@ -130,6 +132,9 @@ def objects(library: Library) -> Iterator[str]:
         macro = f"{library.name.upper()}_{name.upper()}"
         # The header has the state's.
         lines = [] if name == "state" else [structure(type.split()[-1], record)]
+        if not library.has_own(name):
+            yield "\n".join(lines)
+            continue
         if record is library.image:
             yield "\n".join([*lines, f"static const {type} *{own};"])
             continue

@@ -61,6 +61,8 @@ def declare_nullable(
     procedure.dummy("type(c_ptr), value", address)
     if isinstance(type := value.type, lib.ObjectType):
         procedure.declarations.add(f"{record_type(library, type.data)}, pointer", name)
+    elif isinstance(type, lib.HandleType):
+        procedure.declarations.add("type(c_ptr), pointer", name)
     else:
         element = spelling.interoperable_type(dtype_of(value))
         procedure.declarations.add(f"{element}, pointer, contiguous", f"{name}(:)")
@@ -102,7 +104,8 @@ def records(library: Library, needs: set[str]) -> Iterator[str]:
                 )
                 entity += f" = {numbers[0]}" if field.is_uniform else f" = [{', '.join(numbers)}]"
             yield f"{INDENT}{spelling.interoperable_type(field.type.dtype)} :: {entity}"
-        yield from ("end type", f"{type}, target :: own_{name}")
+        yield "end type"
+        yield from [f"{type}, target :: own_{name}"] * library.has_own(name)
 
 
 def constants(library: Library, needs: set[str]) -> Iterator[str]:

@@ -5,7 +5,7 @@ The weights' numbers are in a file that it includes.
 
 from collections.abc import Iterable, Iterator
 
-from rosec.backends.fortran import declarations, objects, rosenna, support
+from rosec.backends.fortran import declarations, objects, rosenna, support, training
 from rosec.backends.fortran.directives import OFFLOAD
 from rosec.backends.fortran.generic import declared_axes, run_generic
 from rosec.backends.fortran.overloads import Generic
@@ -19,6 +19,7 @@ from rosec.dialects.status import Status
 
 def sources(library: Library) -> dict[str, str]:
     generics = [*(run_generic(library, way) for way in library.ways), *objects.generics(library)]
+    generics += training.generics(library)
     procedures = [each for generic in generics for each in (*generic.specifics, *generic.helpers)]
     procedures += (FortranPrinter(library, each).procedure() for each in library.top_down)
     needs = {name for procedure in procedures for name in procedure.needs}
@@ -47,6 +48,7 @@ def sources(library: Library) -> dict[str, str]:
         *(["", *helpers.constants] if helpers.constants else []),
         *records,
         *objects.definitions(library),
+        *training.definitions(library),
         *(["", "interface", *indented(interfaces), "end interface"] if interfaces else []),
         *(["", f'include "{data}"'] if numbers else []),
     ]

@@ -46,21 +46,21 @@ def generics(library: Library) -> list[Generic]:
     found = [*_weights(library)] if library.has_weights_file else []
     if "C reset" in library.roles:
         found.append(generic := Generic(library, f"{library.name}_reset"))
-        generic.start("reset_own_state").call(_callee(library, "C reset"), [])
+        generic.start("reset_own_state").call(callee_for(library, "C reset"), [])
     if "state" in library.records:
         found.append(generic := Generic(library, f"{library.name}_state_reset"))
         procedure = generic.start("reset_given_state", is_pure=True)
         procedure.dummy(f"{record_type(library, 'state')}, intent(inout)", "state")
-        procedure.call(_callee(library, "clear"), ["state"])
+        procedure.call(callee_for(library, "clear"), ["state"])
     if "C self_test" in library.roles:
         found.append(generic := Generic(library, f"{library.name}_self_test"))
         generic.take_stat(procedure := generic.start("run_self_test"))
-        procedure.line(f"{STATUS} = {_callee(library, 'C self_test')}()")
+        procedure.line(f"{STATUS} = {callee_for(library, 'C self_test')}()")
         generic.report(procedure)
     return [generic.finish() for generic in found]
 
 
-def _callee(library: Library, role: str) -> str:
+def callee_for(library: Library, role: str) -> str:
     return procedure_name(library, library.roles[role])
 
 
@@ -103,12 +103,7 @@ def _weights(library: Library) -> Iterator[Generic]:
         procedure.dummy(
             f"{spelling.element_type(real)}, intent({other}), contiguous", "parameters", ":"
         )
-        count = f"{library.name.upper()}_PARAMETERS"
-        with procedure.leaving_if(f"size(parameters, kind=int64) /= {count}"):
-            shapes = ["shape(parameters, int64)", f"[int({count}, int64)]"]
-            procedure.call(
-                "report_shape", [f'"{generic.name}: parameters"', *shapes, "stat", "errmsg"]
-            )
+        check_flat(generic, procedure, "parameters")
         _call(generic, procedure, role, ["parameters"])
         yield generic
 
@@ -117,11 +112,24 @@ def _weights(library: Library) -> Iterator[Generic]:
     yield generic
 
 
+def check_flat(generic: Generic, procedure: Procedure, name: str) -> None:
+    """That an argument has a number for each parameter."""
+    count = f"{generic.library.name.upper()}_PARAMETERS"
+    with procedure.leaving_if(f"size({name}, kind=int64) /= {count}"):
+        shapes = [f"shape({name}, int64)", f"[int({count}, int64)]"]
+        procedure.call("report_shape", [f'"{generic.name}: {name}"', *shapes, "stat", "errmsg"])
+
+
+def start_message(procedure: Procedure) -> None:
+    procedure.declarations.add("integer(int8)", f"message(0:{MESSAGE_BYTES - 1})")
+    procedure.line("message(0) = 0")
+
+
 def _call(
     generic: Generic, procedure: Procedure, role: str, arguments: list[str], subject: str = ""
 ) -> None:
     """A set that a failed call has allocated goes again, so that it is not taken for loaded."""
-    library, callee = generic.library, _callee(generic.library, role)
+    library, callee = generic.library, callee_for(generic.library, role)
     generic.take_stat(procedure)
     if role in ("get", "save"):
         procedure.line(f"{STATUS} = {library.status_name(Status.ERROR_NOT_LOADED)}")
@@ -130,8 +138,7 @@ def _call(
         )
         generic.report(procedure, subject)
         return
-    procedure.declarations.add("integer(int8)", f"message(0:{MESSAGE_BYTES - 1})")
-    procedure.line("message(0) = 0")
+    start_message(procedure)
     passed = ", ".join([*arguments, "message", STATUS])
     if role == "init":
         procedure.line(f"call {callee}({passed})")

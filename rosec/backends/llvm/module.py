@@ -32,6 +32,8 @@ def module_text(library: Library, target: Target) -> str:
 
 def _data(library: Library) -> Iterator[str]:
     for name, record in library.records.items():
+        if not library.has_own(name):
+            continue
         firsts = b"".join(
             field.first.array.tobytes() for field in record.fields.values() if field.first
         )

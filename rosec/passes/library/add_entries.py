@@ -20,6 +20,7 @@ from rosec.passes.library.exports import Run, export
 from rosec.passes.library.guards import check_rooms, check_sizes
 from rosec.passes.library.networks import Network, networks_of, retire
 from rosec.passes.library.staging import Plan, Span, Staging, free_size
+from rosec.passes.library.training.means import KINDS, Mean, Means
 from rosec.passes.library.weights.exports import check_loaded
 from rosec.passes.library.writer import Passed, Writer, actual
 from rosec.passes.loop.arithmetic.builder import Number
@@ -48,7 +49,8 @@ class AddEntries(ModulePass):
         entries = _Entries(op, networks, self.offload)
         for network in (
             each
-            for each in networks
+            for own in networks
+            for each in entries.as_called(own)
             if not each.interface.empty and each.kind not in (HELD, COLUMNS)
         ):
             self._check(network, entries.for_threads(network))
@@ -96,10 +98,14 @@ class AddEntries(ModulePass):
 class _Entries:
     def __init__(self, module: ModuleOp, networks: list[Network], is_for_device: bool) -> None:
         self._module, self._staging = module, Staging(module, is_for_device)
+        self._means = Means(module)
         self._forms = {(each.kind, frozenset(each.interface.empty)): each for each in networks}
         columns = self._forms.get((COLUMNS, frozenset()))
         self._columns = columns and replace(columns, kind="run")
         self._checked, self._with_own_weights = cache(self._check), cache(self._load_check)
+
+    def as_called(self, network: Network) -> list[Network]:
+        return [self._means.of(network, kind) for kind in KINDS.get(network.kind, ())] or [network]
 
     def for_threads(self, network: Network) -> Network:
         """What each thread runs on its samples. It advances no state."""
@@ -145,7 +151,22 @@ class _Entries:
         check_loaded(write)
         return write.finish(write.call(callee, *network.sizes, *arrays, *objects))
 
+    def _average(self, mean: Mean, way: str, caller: Caller) -> lib.FuncOp:
+        callee = self._checked(mean.inner, way.replace(mean.kind, mean.inner.kind), caller)
+        symbol = f"{mean.label.replace(mean.kind, way, 1)}{caller.label}_mean"
+        write = Writer(self._module, symbol, "Finds what the mean divides by.")
+        arrays, objects = mean.take(write, caller), mean.take_objects(write)
+
+        def entry_of(form: Network) -> lib.FuncOp:
+            return self._checked(self._means.of(form, mean.kind), mean.kind, caller)
+
+        check_sizes(write, mean.inner, self._forms, entry_of, [*arrays, *objects])
+        passed = self._means.arguments(write, mean, caller, arrays)
+        return write.finish(write.call(callee, *mean.sizes, *passed, *objects))
+
     def _check(self, network: Network, way: str, caller: Caller) -> lib.FuncOp:
+        if isinstance(network, Mean):
+            return self._average(network, way, caller)
         label = network.label.replace(network.kind, way, 1)
         purpose = "Checks a call's sizes, and that its arrays are apart."
         write = Writer(self._module, f"{label}{caller.label}_checked", purpose)

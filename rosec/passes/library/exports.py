@@ -31,6 +31,10 @@ PURPOSES = {
     "jacobian": "Also gives each output's derivatives by each input, sample by sample.",
     "gradient": "Also gives the parameters' gradient, summed over the batch, for a cotangent of "
     "each output.",
+    "mse": "Also gives the mean squared error against targets, and its gradient by the parameters.",
+    "weighted_mse": "The same with a weight for each target. The mean divides by their sum.",
+    "cross_entropy": "Also gives the mean cross-entropy against labels, which start at 0, and its "
+    "gradient by the parameters. A label of -100 is ignored.",
     "hvp": "Also gives the Hessian of the outputs' product with cotangents, times a tangent of "
     "each input.",
     "hessian": "Also gives each output's second derivatives by each pair of inputs, sample by "

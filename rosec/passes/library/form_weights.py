@@ -13,14 +13,21 @@ from rosec.dialects.types import type_of
 from rosec.errors import RosecError
 from rosec.passes import rewriting
 from rosec.passes.library.networks import networks_of
+from rosec.passes.library.subnetworks import Subnetworks
+from rosec.passes.library.training.checkpoints import add_checkpoints
+from rosec.passes.library.training.exports import add_exports
+from rosec.passes.library.training.optimizer import Optimizer
+from rosec.passes.library.training.settings import add_settings
+from rosec.passes.library.training.step import add_step
 from rosec.passes.library.weights.checksums import Checksums
 from rosec.passes.library.weights.exports import Exports
 from rosec.passes.library.weights.layout import WEIGHTS, Layout
 from rosec.passes.library.weights.messages import Messages
 from rosec.passes.library.weights.packing import Packing
 from rosec.passes.library.weights.reading import Reading
-from rosec.passes.library.weights.saving import write_saver
+from rosec.passes.library.weights.saving import Saving
 from rosec.passes.library.writer import Inserter
+from rosec.passes.nn.derivatives.freezing import trained_numbers
 
 _LARGEST_SET = 2**31 - 2**26
 """The library's own set is static, and a program's code and static data share 2 GiB."""
@@ -34,6 +41,13 @@ class FormWeights(ModulePass):
 
     on_device: bool = False
     """Whether a set is also copied to a GPU, each time that it is filled."""
+
+    train: bool = False
+    """Whether to add optimisers, which update a set where it lies, and checkpoints."""
+    frozen: tuple[str, ...] = ()
+    """Names or patterns of the parameters that they leave alone."""
+    cpu: str = "native"
+    """What a step is vectorised for."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         networks = networks_of(op)
@@ -55,6 +69,7 @@ class FormWeights(ModulePass):
             parameters.precision or parameters.dtype,
             chain(*constants.values()),
             self.on_device,
+            has_flat=self.train,
         )
         if layout.record.bytes > _LARGEST_SET:
             raise RosecError(
@@ -70,16 +85,26 @@ class FormWeights(ModulePass):
                 slot, size = layout.homes[constant], type_of(constant.result).size
                 pool, first = pools[slot.dtype]
                 rewriting.replace(constant, loop.ViewOp(pool, first + slot.offset, size))
-        _add_functions(op, layout)
+        self._add_functions(op, layout)
 
-
-def _add_functions(module: ModuleOp, layout: Layout) -> None:
-    checksums, messages = Checksums(module), Messages(module)
-    packing = Packing(module, layout, checksums, messages)
-    pack, unpack = packing.pack(), packing.unpack()
-    load, from_bytes = Reading(module, layout, checksums, messages, packing).loaders()
-    save = write_saver(module, layout, checksums, unpack)
-    roles = {"set": pack, "get": unpack, "load": load, "from_bytes": from_bytes, "save": save}
-    for role, function in roles.items():
-        function.add_role(role)
-    Exports(module, layout, messages).write_all()
+    def _add_functions(self, module: ModuleOp, layout: Layout) -> None:
+        checksums, messages = Checksums(module), Messages(module)
+        networks = Subnetworks(module, self.cpu if self.train else None)
+        packing = Packing(networks, layout, checksums, messages)
+        pack, unpack = packing.pack(), packing.unpack()
+        reading = Reading(module, layout, checksums, messages, packing)
+        load, from_bytes = reading.loaders()
+        saving = Saving(module, layout, checksums)
+        save = saving.saver(unpack)
+        roles = {"set": pack, "get": unpack, "load": load, "from_bytes": from_bytes, "save": save}
+        for role, function in roles.items():
+            function.add_role(role)
+        Exports(module, layout, messages).write_all()
+        if self.train:
+            trained = trained_numbers(layout.parameters, self.frozen)
+            repack = packing.repack(trained)
+            optimizer = Optimizer(module, layout, trained, repack)
+            add_settings(optimizer)
+            add_step(optimizer, networks)
+            add_checkpoints(optimizer, reading, saving, messages)
+            add_exports(optimizer, messages)

@@ -30,7 +30,7 @@ class Exports:
 
     def write_all(self) -> None:
         self._init()
-        self._new("load", "A new set of weights from a file. A failure changes nothing.", _path)
+        self._new("load", "A new set of weights from a file. A failure changes nothing.", take_path)
         self._new(
             "from_bytes", "The same from a file's content, which may be freed afterwards.", _content
         )
@@ -65,7 +65,7 @@ class Exports:
         with write.when(~write.load(_is_loaded(write))):
             status = self._call(write, "load", own := write.own(WEIGHTS), path, message)
             write.pass_on_failure(self._uploaded(write, own, status))
-            write.store(True, _is_loaded(write))
+            mark_loaded(write)
             write.leave(Status.OK)
         fresh = write.value(lib.NewOp(WEIGHTS), "fresh")
         status = self._call(write, "load", fresh, path, message)
@@ -78,7 +78,7 @@ class Exports:
             "Loads the library's own weights, before the first run with them and never during "
             "one. A failure leaves those that were loaded as they were.",
         )
-        status = self._call(write, "init", *_path(write), self._messages.new(write))
+        status = self._call(write, "init", *take_path(write), self._messages.new(write))
         write.finish(status).add_role("C init")
 
     def _new(self, role: str, purpose: str, take: Callable[[Writer], list[Passed]]) -> None:
@@ -115,7 +115,7 @@ class Exports:
         own = " NULL stands for the library's own."
         write = self._start("weights_save", "A failure leaves the file at the path whole." + own)
         weights = write.object(WEIGHTS)
-        self._finish(write, "save", weights, *_path(write))
+        self._finish(write, "save", weights, *take_path(write))
         write = self._start(
             "weights_get", "Copies out the model's parameters, one after another." + own
         )
@@ -130,7 +130,7 @@ class Exports:
         with write.when(write.is_null(weights)):
             status = self._call(write, "set", static := write.own(WEIGHTS), flat, message)
             write.pass_on_failure(self._uploaded(write, static, status))
-            write.store(True, _is_loaded(write))
+            mark_loaded(write)
             write.leave(Status.OK)
         status = self._call(write, "set", weights, flat, message)
         write.finish(self._uploaded(write, weights, status))
@@ -151,12 +151,16 @@ def _is_loaded(write: Writer) -> SSAValue:
     return write.member(write.own(LOADING), lib.records_of(write.module)[LOADING], "is_done")
 
 
+def mark_loaded(write: Writer) -> None:
+    write.store(True, _is_loaded(write))
+
+
 def check_loaded(write: Writer) -> None:
     """Fail unless the library's own weights have been loaded."""
     write.exit_if(~write.load(_is_loaded(write)), Status.ERROR_NOT_LOADED)
 
 
-def _path(write: Writer) -> list[Passed]:
+def take_path(write: Writer) -> list[Passed]:
     path = write.buffer("path", np.int8, 1, c_type="char")
     write.exit_if(write.is_null(path), Status.ERROR_FILE)
     return [path]

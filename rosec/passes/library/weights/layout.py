@@ -1,6 +1,7 @@
 """Where each constant lies in a set of weights, and from which of them the parameters come back.
 
-A set keeps no second copy of a parameter that one of its constants holds in another order.
+A set keeps no second copy of a parameter that one of its constants holds in another order, unless
+it is trained: it then starts with the flat vector, which a step updates where it lies.
 """
 
 from collections.abc import Hashable, Iterable
@@ -40,11 +41,16 @@ class Layout:
         dtype: DType,
         constants: Iterable[loop.ConstantOp],
         on_device: bool,
+        has_flat: bool = False,
     ) -> None:
         """`dtype` is that of the flat vector of parameters."""
         self.parameters, self.dtype = parameters, dtype
         self._ends: dict[DType, int] = {dtype: 0}
         self._slots: dict[Hashable, Slot] = {}
+        numbers = range(len(parameters.tensors))
+        self.flat = [self._place(self._whole(n), dtype, 1) for n in numbers if has_flat]
+        """The slots that make up the flat vector, if there is one."""
+        self._ends[dtype] += -self._ends[dtype] % _slack(dtype)
         self.homes = {
             op: self._place(op.recipe.data, dtype_of(op.result)) for op in constants if op.recipe
         }
@@ -54,10 +60,9 @@ class Layout:
             if isinstance(source := slot.recipe.source, Given) and covers(slot.recipe)
         }
         """For each parameter, a constant that has all its elements."""
-        for number, tensor in enumerate(parameters.tensors):
-            if number not in self.keepers:
-                whole = Given(number, TensorType.of(dtype, tensor.array.shape))
-                self.keepers[number] = self._place(whole, dtype)
+        for number in numbers:
+            if has_flat or number not in self.keepers:
+                self.keepers[number] = self._place(self._whole(number), dtype)
         fields = [lib.FieldOp(_STARTS, BufferType.of(INT64, [len(self._ends)]))]
         fields += [lib.FieldOp(DEVICE, BufferType.of(INT64, [1]))] * on_device
         for each, end in self._ends.items():
@@ -68,7 +73,10 @@ class Layout:
     def slots(self) -> list[Slot]:
         return [*self._slots.values()]
 
-    def _place(self, recipe: Recipe, dtype: DType) -> Slot:
+    def _whole(self, number: int) -> Given:
+        return Given(number, TensorType.of(self.dtype, self.parameters.tensors[number].array.shape))
+
+    def _place(self, recipe: Recipe, dtype: DType, line: int | None = None) -> Slot:
         count = recipe.type.size
         assert isinstance(count, int)
         recipe = recipe if isinstance(recipe, Picked) else picked(recipe, np.arange(count))
@@ -78,7 +86,7 @@ class Layout:
         if (key := (recipe.source, recipe.positions.tobytes())) not in self._slots:
             offset = self._ends.get(dtype, 0)
             self._slots[key] = Slot(recipe, dtype, offset)
-            self._ends[dtype] = offset + count + -count % _slack(dtype)
+            self._ends[dtype] = offset + count + -count % (line or _slack(dtype))
         return self._slots[key]
 
     def align(self, write: Inserter, weights: SSAValue) -> None:

@@ -1,5 +1,7 @@
 """Reads a weights file, from a stream or from memory. It trusts no length or place in it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
@@ -35,7 +37,7 @@ _POSITION, _SUMS = 0, 1
 
 
 @dataclass(frozen=True)
-class _Source:
+class Source:
     """A stream, or if that is null, bytes in memory."""
 
     file: SSAValue
@@ -44,7 +46,7 @@ class _Source:
     cursor: SSAValue
 
     @classmethod
-    def taken(cls, write: Writer) -> "_Source":
+    def taken(cls, write: Writer) -> "Source":
         file, size = write.object(libc.FILE.data), write.size("content_bytes")
         content, cursor = write.buffer("content", np.int8, size), write.buffer("cursor", INT64, 3)
         return cls(file, size, content, cursor)
@@ -52,6 +54,23 @@ class _Source:
     @property
     def passed(self) -> list[Passed]:
         return [self.file, self.size, self.content, self.cursor]
+
+
+@contextmanager
+def opened(write: Writer, path: SSAValue) -> Iterator[Source]:
+    """Nothing inside may leave the function."""
+    fopen, fclose = (libc.routine(write.module, name) for name in ("fopen", "fclose"))
+    file = write.invoke(fopen, path, text_constant(write, "read_mode", "rb")).results[0]
+    write.exit_if(write.is_null(file), Status.ERROR_FILE)
+    yield Source(file, 1, path, _start(write))
+    write.invoke(fclose, file)
+
+
+def _start(write: Writer) -> SSAValue:
+    cursor = write.local("cursor", INT64, 3)
+    with write.loop(3) as at:
+        write.store(0, cursor, at)
+    return cursor
 
 
 class Reading:
@@ -69,27 +88,21 @@ class Reading:
         self._offsets = offsets if packing.derive else 0 * offsets
         self._room = int(offsets[-1] if packing.derive else np.diff(offsets).max(initial=0))
         self._checksums, self._messages = checksums, messages
-        self._take = cache(self._write_take)
-        self._check_seal = self._write_check_seal()
+        self.take = cache(self._write_take)
+        """For a type, `(source..., count, values)`."""
+        self.check_seal = self._write_check_seal()
+        """`(source...)`"""
+        self.read = self._write_read()
+        """`(weights, source..., message)`, up to the source's end."""
 
     def loaders(self) -> tuple[lib.FuncOp, lib.FuncOp]:
         """`(weights, path, message)` and `(weights, content, size, message)`, for a new set."""
-        read, module = self._write_read(), self._module
-        fopen, fclose = libc.routine(module, "fopen"), libc.routine(module, "fclose")
-
-        def start(write: Writer) -> SSAValue:
-            cursor = write.local("cursor", INT64, 3)
-            with write.loop(3) as at:
-                write.store(0, cursor, at)
-            return cursor
-
+        read, module = self.read, self._module
         write = Writer(module, "load_weights", _PURPOSE)
         weights, path = write.object(WEIGHTS, is_written=True), write.buffer("path", np.int8, 1)
-        message, mode = self._messages.take(write), text_constant(write, "read_mode", "rb")
-        file = write.invoke(fopen, path, mode).results[0]
-        write.exit_if(write.is_null(file), Status.ERROR_FILE)
-        status = write.call(read, weights, file, 1, path, start(write), message)
-        write.invoke(fclose, file)
+        message = self._messages.take(write)
+        with opened(write, path) as source:
+            status = write.call(read, weights, *source.passed, message)
         from_file = write.finish(status)
 
         write = Writer(module, "decode_weights", _PURPOSE)
@@ -99,13 +112,13 @@ class Reading:
         write.exit_if(write.of(size) < 1, Status.ERROR_FORMAT)
         no_file = write.value(lib.NullOp(libc.FILE))
         return from_file, write.finish(
-            write.call(read, weights, no_file, size, content, start(write), message)
+            write.call(read, weights, no_file, size, content, _start(write), message)
         )
 
     def _write_take(self, dtype: DType) -> lib.FuncOp:
         fread, memmove = (libc.routine(self._module, name) for name in ("fread", "memmove"))
         write = Writer(self._module, f"take_{dtype}", "The next numbers of a file.")
-        source, count = _Source.taken(write), write.size("count")
+        source, count = Source.taken(write), write.size("count")
         values, length = write.buffer("values", dtype, count), count * dtype.itemsize
         with write.when(write.is_null(source.file)):
             position = write.load(source.cursor, _POSITION)
@@ -120,9 +133,9 @@ class Reading:
         return write.finish()
 
     def _write_check_seal(self) -> lib.FuncOp:
-        take = self._take(INT64)
+        take = self.take(INT64)
         write = Writer(self._module, "check_seal", "A part of the file ends with its checksum.")
-        source, seal = _Source.taken(write), write.local("seal", INT64, 2)
+        source, seal = Source.taken(write), write.local("seal", INT64, 2)
         sums = _sums(write, source)
         computed = [write.load(sums, at) for at in range(2)]
         write.pass_on_failure(write.call(take, *source.passed, 2, seal))
@@ -133,10 +146,10 @@ class Reading:
 
     def _write_read(self) -> lib.FuncOp:
         parameters, flat_type = self._layout.parameters, self._layout.dtype
-        read_directory, take = self._write_read_directory(), self._take(INT64)
+        read_directory, take = self._write_read_directory(), self.take(INT64)
         read_tensor = {dtype: self._write_read_tensor(dtype) for dtype in REALS}
         write = Writer(self._module, "read_weights")
-        weights, source = write.object(WEIGHTS, is_written=True), _Source.taken(write)
+        weights, source = write.object(WEIGHTS, is_written=True), Source.taken(write)
         message, header = self._messages.take(write), write.local("header", INT64, len(Header))
         arrays = {"parameters": BufferType.of(flat_type, [self._room])}
         flat, *tables = write.allocate(arrays | table_types(parameters), on_heap=True)
@@ -160,7 +173,7 @@ class Reading:
                 with write.when((count > 0) & width.equals(dtype.itemsize)):
                     status = write.call(read, weights, *source.passed, count, tensor, sources, flat)
                     write.pass_on_failure(status)
-        write.pass_on_failure(write.call(self._check_seal, *source.passed))
+        write.pass_on_failure(write.call(self.check_seal, *source.passed))
         with write.when(write.is_null(source.file)):
             is_longer = write.load(source.cursor, _POSITION) < write.of(source.size)
             write.exit_if(is_longer, Status.ERROR_DAMAGED)
@@ -171,29 +184,29 @@ class Reading:
         return write.finish(write.call(derive, weights, flat, message) if derive else Status.OK)
 
     def _write_read_directory(self) -> lib.FuncOp:
-        parameters, take = self._layout.parameters, self._take(INT64)
+        parameters, take = self._layout.parameters, self.take(INT64)
         match = write_matcher(self._module, parameters, self._messages)
         write = Writer(self._module, "read_directory", "It may be empty, and its room may not.")
-        source, room = _Source.taken(write), write.size("room")
+        source, room = Source.taken(write), write.size("room")
         header = write.buffer("header", INT64, len(Header))
         tables = [write.argument(hint, type) for hint, type in table_types(parameters).items()]
         message = self._messages.take(write)
         (directory,) = write.allocate({"directory": BufferType.of(INT64, [room])}, on_heap=True)
         with write.when(write.of(room) > 1):
             write.pass_on_failure(write.call(take, *source.passed, room - 1, directory))
-        write.pass_on_failure(write.call(self._check_seal, *source.passed))
+        write.pass_on_failure(write.call(self.check_seal, *source.passed))
         return write.finish(write.call(match, room, header, directory, *tables, message))
 
     def _write_read_tensor(self, dtype: DType) -> lib.FuncOp:
         """Into every parameter that the file has this tensor for."""
-        parameters, take = self._layout.parameters, self._take(dtype)
+        parameters, take = self._layout.parameters, self.take(dtype)
         wanted, total = self._layout.dtype, self._room
         if dtype != wanted:
             take = self._write_take_converted(dtype)
         memmove, numbers = libc.routine(self._module, "memmove"), len(parameters.names)
         write = Writer(self._module, f"read_tensor_{dtype}")
         weights = write.object(WEIGHTS, is_written=True)
-        source, count, tensor = _Source.taken(write), write.size("count"), write.scalar("tensor")
+        source, count, tensor = Source.taken(write), write.size("count"), write.scalar("tensor")
         sources = write.argument("sources", table_types(parameters)["sources"])
         flat = write.buffer("parameters", wanted, total)
         offsets = write.data("parameter_offsets", self._offsets)
@@ -220,9 +233,9 @@ class Reading:
         return write.finish()
 
     def _write_take_converted(self, dtype: DType) -> lib.FuncOp:
-        take, wanted = self._take(dtype), self._layout.dtype
+        take, wanted = self.take(dtype), self._layout.dtype
         write = Writer(self._module, f"take_{dtype}_as_{wanted}")
-        source, count = _Source.taken(write), write.size("count")
+        source, count = Source.taken(write), write.size("count")
         target = write.buffer("target", wanted, count)
         values = write.local("values", dtype, _STACK_BYTES // dtype.itemsize)
         write.pass_on_failure(write.call(take, *source.passed, count, values))
@@ -234,5 +247,5 @@ class Reading:
         return write.finish()
 
 
-def _sums(write: Writer, source: _Source) -> SSAValue:
+def _sums(write: Writer, source: Source) -> SSAValue:
     return write.value(loop.ViewOp(source.cursor, _SUMS, 2))

@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
-from rosec.building.tensor import Tensor, apply
+import numpy as np
+
+from rosec.building.tensor import Tensor, apply, where
+from rosec.dialects.syntax import DType
 
 _CLIPPING_EPSILON = 1e-6
 
@@ -11,14 +14,41 @@ def clipping_factor(norm: Tensor, most: Tensor) -> Tensor:
     return apply("min", most / (norm + _CLIPPING_EPSILON), 1)
 
 
+def _flushed(moment: Tensor) -> Tensor:
+    """That of a dead unit would decay to a subnormal number and stay there, which can be slow."""
+    return where(abs(moment) < float(np.finfo(moment.dtype).tiny), 0, moment)
+
+
 class Sgd(NamedTuple):
     rate: Tensor
     momentum: Tensor
     decay: Tensor
 
     def step(self, parameter: Tensor, gradient: Tensor, velocity: Tensor) -> tuple[Tensor, Tensor]:
-        velocity = self.momentum * velocity + (gradient + self.decay * parameter)
+        velocity = _flushed(self.momentum * velocity + (gradient + self.decay * parameter))
         return parameter - self.rate * velocity, velocity
+
+
+class AdamStep(NamedTuple):
+    """The numbers that all parameters share in one step, in their type."""
+
+    size: Tensor
+    correction: Tensor
+    kept: Tensor
+    decay: Tensor
+    mean_share: Tensor
+    square_kept: Tensor
+    square_share: Tensor
+    epsilon: Tensor
+
+    def step(
+        self, parameter: Tensor, gradient: Tensor, mean: Tensor, square: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        gradient = gradient + self.decay * parameter
+        mean = _flushed(mean + (gradient - mean) * self.mean_share)
+        square = _flushed(self.square_kept * square + self.square_share * gradient * gradient)
+        scale = apply("sqrt", square) * self.correction + self.epsilon
+        return parameter * self.kept - self.size * mean / scale, mean, square
 
 
 class Adam(NamedTuple):
@@ -31,20 +61,22 @@ class Adam(NamedTuple):
     decoupled_decay: Tensor
     """AdamW's, which shrinks the parameter."""
 
+    def at(self, count: Tensor, dtype: DType) -> AdamStep:
+        """`count` is 1 in the first step. All is worked out in the settings' own type."""
+        count = count.cast(self.rate.dtype)
+        wide = AdamStep(
+            size=self.rate / (1 - apply("pow", self.beta1, count)),
+            correction=1 / apply("sqrt", 1 - apply("pow", self.beta2, count)),
+            kept=1 - self.rate * self.decoupled_decay,
+            decay=self.decay,
+            mean_share=1 - self.beta1,
+            square_kept=self.beta2,
+            square_share=1 - self.beta2,
+            epsilon=self.epsilon,
+        )
+        return AdamStep(*(each.cast(dtype) for each in wide))
+
     def step(
         self, count: Tensor, parameter: Tensor, gradient: Tensor, mean: Tensor, square: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """`count` is 1 in the first step. Scalars are worked out in the settings' own type."""
-        count = count.cast(self.rate.dtype)
-        size = self.rate / (1 - apply("pow", self.beta1, count))
-        correction = 1 / apply("sqrt", 1 - apply("pow", self.beta2, count))
-        kept = 1 - self.rate * self.decoupled_decay
-
-        def narrow(setting: Tensor) -> Tensor:
-            return setting.cast(parameter.dtype)
-
-        gradient = gradient + narrow(self.decay) * parameter
-        mean = mean + (gradient - mean) * narrow(1 - self.beta1)
-        square = narrow(self.beta2) * square + narrow(1 - self.beta2) * gradient * gradient
-        scale = apply("sqrt", square) * narrow(correction) + narrow(self.epsilon)
-        return parameter * narrow(kept) - narrow(size) * mean / scale, mean, square
+        return self.at(count, parameter.dtype).step(parameter, gradient, mean, square)

@@ -1,0 +1,1 @@
+"""What `--train` adds to a host's library: optimisers, checkpoints, and the means of losses."""
