@@ -45,7 +45,9 @@ class TrainedParameters:
     def fingerprint(self) -> int:
         """Of all that gives the values their meaning, which includes the frozen parameters."""
         shapes = [each.array.shape for each in self.all.tensors]
-        crc = zlib.crc32(repr((self.all.architecture, shapes, self.numbers, self.dtype.name)).encode())
+        crc = zlib.crc32(
+            repr((self.all.architecture, shapes, self.numbers, self.dtype.name)).encode()
+        )
         for number, tensor in enumerate(self.all.tensors):
             if number not in self.arrays:
                 crc = zlib.crc32(tensor.array.tobytes(), crc)

@@ -4,7 +4,6 @@ import json
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from functools import cached_property
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -16,6 +15,7 @@ from rosec.dialects.base import source_name
 from rosec.dialects.index import Dim
 from rosec.dialects.interface import Interface
 from rosec.dialects.status import Status
+from rosec.dialects.training import OPTIMIZER
 from rosec.dialects.types import BufferType, dtype_of
 from rosec.errors import NotLoweredError
 from rosec.machine import Machine
@@ -62,7 +62,12 @@ class Library:
 
     def _choose_names(self) -> None:
         """The caller's names come first."""
-        suffixes = [*_OF_FORTRAN, *self.training_records, *(status.name for status in Status)]
+        suffixes = [
+            *_OF_FORTRAN,
+            *[OPTIMIZER] * self.has_optimizer,
+            *self.training_records,
+            *(status.name for status in Status),
+        ]
         taken = [self.name, *(f"{self.name}_{each}" for each in suffixes)]
         taken += (f.symbol for f in self.defined if f.linkage != lib.Linkage.PRIVATE)
         taken += (f"rosec_{name}" for name in self.microkernels)
@@ -170,6 +175,15 @@ class Library:
         return "run_parallel" in self.ways
 
     @property
+    def has_optimizer(self) -> bool:
+        """Whether callers make and hold such objects."""
+        return "start optimizer" in self.roles
+
+    def has_own(self, record: str) -> bool:
+        """Whether there is a static instance."""
+        return not (record.endswith(OPTIMIZER) and (self.has_optimizer or self.is_firmware))
+
+    @property
     def has_weights_file(self) -> bool:
         return "weights" in self.records
 
@@ -227,13 +241,7 @@ class Library:
     @property
     def training_bytes(self) -> int:
         """Of the library's own objects of those records."""
-        own = (name for name in self.training_records if name in self.own_records)
-        return sum(self.records[name].bytes for name in own)
-
-    @cached_property
-    def own_records(self) -> set[str]:
-        """Those of which the library uses an instance of its own."""
-        return {op.result.type.data for op in self.module.walk() if isinstance(op, lib.OwnOp)}
+        return sum(self.records[name].bytes for name in filter(self.has_own, self.training_records))
 
     @property
     def hook_macro(self) -> str:

@@ -15,7 +15,7 @@ from rosec.artifact import Artifact
 from rosec.driver.sources import Quantized, stem_of
 from rosec.driver.sources import Source as Source
 from rosec.errors import EXPECTED, RosecError, UsageError
-from rosec.options import DERIVATIVES, Options
+from rosec.options import LOSSES, Options
 from rosec.targets import target_for
 
 # Each stage is imported by the function that runs it: a refusal should not wait for LLVM to load.
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
     from rosec.frontend import Model
     from rosec.trained_parameters import TrainedParameters
+
+_BY_PARAMETERS = ("gradient", *LOSSES)
 
 
 def compile_model(source: Source, options: Options) -> Artifact:
@@ -188,14 +190,13 @@ def _networks(model: Model | Quantized, module: ModuleOp, options: Options) -> d
         with without_warnings():
             listed = module if Interface.of(module).parameters else import_listed(model, options)
         add_listing(module, listed, options.freeze)
-    for function in ("run", *(each for each in DERIVATIVES if each in options.derivatives)):
-        own = listed if function == "gradient" else module
+    for function in ("run", *target_for(options).derivatives):
+        own = listed if function in _BY_PARAMETERS else module
         networks[function] = own if function == "run" else _derived(own.clone(), options, function)
         for form in empty_forms(networks[function], partial(with_sizes, function)):
             networks["_without_".join([function, *Interface.of(form).empty])] = form
         if target_for(options).has_sample_form(networks[function]):
             networks[function + SAMPLE] = networks[function].clone()
-    if options.train: networks["backward"] = _derived(listed.clone(), options, "gradient")  # TEMP
     if target_for(options).reads_columns and columns.takes_columns(Interface.of(module)):
         networks[columns.COLUMNS] = columns.in_columns(module)
     if options.parallel and Interface.of(module).states:
@@ -298,7 +299,7 @@ def import_listed(source: Source, options: Options) -> ModuleOp:
 
 def import_function(source: Source, options: Options, function: str) -> ModuleOp:
     """`run` or a derivative, in `nn`."""
-    module = (import_listed if function == "gradient" else import_module)(source, options)
+    module = (import_listed if function in _BY_PARAMETERS else import_module)(source, options)
     return module if function == "run" else _derived(module, options, function)
 
 
@@ -310,7 +311,8 @@ def _derived(module: ModuleOp, options: Options, function: str) -> ModuleOp:
 
 
 def _has_weights_objects(options: Options) -> bool:
-    return options.train or options.weights == "file" and not target_for(options).has_images
+    """A host's sets of weights, or the parameters that firmware trains."""
+    return options.train or (options.weights == "file" and not target_for(options).has_images)
 
 
 def _placed(module: ModuleOp, options: Options) -> ModuleOp:

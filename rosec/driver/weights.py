@@ -9,7 +9,7 @@ import numpy as np
 from google.protobuf.message import EncodeError
 from onnx import ModelProto
 
-from rosec import weights_file
+from rosec import checkpoint_file, weights_file
 from rosec.dialects.arrays import Array
 from rosec.dialects.parameters import Parameters
 from rosec.driver.compilation import compile_model, trained_parameters
@@ -44,7 +44,11 @@ def image_of(model: Model, options: Options) -> bytes:
 
 def model_with(model: Model, path: Path) -> bytes:
     """The ONNX file of this model with the weights of that file, and no external data."""
-    return _model_with(model, path, lambda own, x: weights_file.matched(own, weights_file.decoded(x)))
+
+    def read(own: Parameters, content: bytes) -> list[Array]:
+        return weights_file.matched(own, weights_file.decoded(checkpoint_file.weights_in(content)))
+
+    return _model_with(model, path, read)
 
 
 def model_trained_by_firmware(model: Model, options: Options, path: Path) -> bytes:

@@ -22,7 +22,9 @@ from rosec.passes.kernel.use_dot_products import UseDotProducts as UseDotProduct
 from rosec.passes.kernel.winograd import Winograd as Winograd
 from rosec.passes.library.add_entries import AddEntries as AddEntries
 from rosec.passes.library.add_firmware_entries import AddFirmwareEntries as AddFirmwareEntries
-from rosec.passes.library.add_firmware_optimizers import AddFirmwareOptimizers as AddFirmwareOptimizers
+from rosec.passes.library.add_firmware_optimizers import (
+    AddFirmwareOptimizers as AddFirmwareOptimizers,
+)
 from rosec.passes.library.add_image_entries import AddImageEntries as AddImageEntries
 from rosec.passes.library.add_layer_hooks import AddLayerHooks as AddLayerHooks
 from rosec.passes.library.add_self_test import AddSelfTest as AddSelfTest
@@ -64,6 +66,7 @@ from rosec.passes.mcu.widen_recurrent_weights import (
 )
 from rosec.passes.nn.canonicalize import Canonicalize as Canonicalize
 from rosec.passes.nn.differentiate import Differentiate as Differentiate
+from rosec.passes.nn.differentiate_loss import DifferentiateLoss as DifferentiateLoss
 from rosec.passes.nn.fold_constants import FoldConstants as FoldConstants
 from rosec.passes.nn.guard_operands import GuardOperands as GuardOperands
 from rosec.passes.nn.multiply_before_gather import MultiplyBeforeGather as MultiplyBeforeGather

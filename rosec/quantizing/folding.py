@@ -35,7 +35,9 @@ def folded(
     model.ir_version = NEWEST_IR_VERSION
     make_constants(model.graph, bound)
     for each in (x for x in model.graph.initializer if x.name in trained):
-        model.graph.input.append(helper.make_tensor_value_info(each.name, each.data_type, each.dims))
+        model.graph.input.append(
+            helper.make_tensor_value_info(each.name, each.data_type, each.dims)
+        )
     _name_nodes(model.graph)
     # Exporters leave stale shapes, which ONNX Runtime would believe or complain of.
     del model.graph.value_info[:]

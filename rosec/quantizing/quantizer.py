@@ -87,7 +87,11 @@ def quantize(
 
 
 def _quantize(
-    model: onnx.ModelProto, interface: Interface, options: Options, trained: Collection[str], folder: Path
+    model: onnx.ModelProto,
+    interface: Interface,
+    options: Options,
+    trained: Collection[str],
+    folder: Path,
 ) -> Quantization:
     calibration, held_out = split(interface, options.quantize)
     carriers = interface.inputs[len(interface.inputs) - len(interface.states) :]

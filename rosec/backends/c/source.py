@@ -126,18 +126,18 @@ def _placement(library: Library, style: Style) -> str:
 
 def _is_placed(library: Library, record: str) -> bool:
     """Whether the user may say where the library's own instance lies."""
-    is_trained = record in library.training_records and record in library.own_records
-    return is_trained or record in ("arena", "state")
+    return record in ("arena", "state", *library.training_records) and library.has_own(record)
 
 
 def objects(library: Library) -> Iterator[str]:
     for name, record in library.records.items():
         type, own = object_type(library, name), OWN.get(name, f"own_{name}")
         macro = f"{library.name.upper()}_{name.upper()}"
-        if name in library.training_records and name not in library.own_records:
-            continue
         is_in_header = name in ("state", *library.training_records)
         lines = [] if is_in_header else [structure(type.split()[-1], record)]
+        if not library.has_own(name):
+            yield "\n".join(lines)
+            continue
         if record is library.image:
             yield "\n".join([*lines, f"static const {type} *{own};"])
             continue

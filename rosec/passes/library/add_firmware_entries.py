@@ -59,7 +59,12 @@ class AddFirmwareEntries(ModulePass):
                 _accessor(op, network, position, place)
             network.function.no_inline = UnitAttr()
             callee = _copying(op, network, places)
-            export(op, network, network.kind, _PURPOSE, partial(_for_c, network, places, callee))
+            owned = (
+                x.result.type.data for x in network.function.walk() if isinstance(x, lib.OwnOp)
+            )
+            remark = " The gradient is added to the sum." * (GRADIENT in owned)
+            take = partial(_for_c, network, places, callee)
+            export(op, network, network.kind, _PURPOSE, take, remark=remark)
         retire(networks)
 
     def _check_fits(self, module: ModuleOp) -> None:

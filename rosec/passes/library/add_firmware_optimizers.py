@@ -56,7 +56,9 @@ class _Family:
 _FAMILIES = (
     _Family("plain_sgd", "SGD without momentum", {"plain_sgd": Method.SGD}, moments=0),
     _Family("sgd", "SGD", {"sgd": Method.SGD}, Method.SGD.moments),
-    _Family("adam", "Adam or AdamW", {"adam": Method.ADAM, "adamw": Method.ADAMW}, Method.ADAM.moments),
+    _Family(
+        "adam", "Adam or AdamW", {"adam": Method.ADAM, "adamw": Method.ADAMW}, Method.ADAM.moments
+    ),
 )
 
 
@@ -126,7 +128,9 @@ class _Optimizer:
         value = write.number(write.argument("value", SCALAR_TYPES[self._dtype]))
         write.exit_if(bits_of(value) < 0, Status.ERROR_SETTING)
         for each in self._family.settings:
-            with write.when(setting.equals(each) & (bits_of(value) < bits_of(value.like(each.limit)))):
+            with write.when(
+                setting.equals(each) & (bits_of(value) < bits_of(value.like(each.limit)))
+            ):
                 write.store(value, own[_SETTINGS], each.value)
                 write.leave(Status.OK)
         write.finish(Status.ERROR_SETTING)

@@ -31,6 +31,11 @@ PURPOSES = {
     "jacobian": "Also gives each output's derivatives by each input, sample by sample.",
     "gradient": "Also gives the parameters' gradient, summed over the batch, for a cotangent of "
     "each output.",
+    "mse": "Also gives the mean squared error against targets, and its gradient by the parameters.",
+    "weighted_mse": "The same with a weight for each target. The mean divides by their sum.",
+    "cross_entropy": "Also gives the mean cross-entropy against labels, which start at 0, and its "
+    "gradient by the parameters. A label of -100 is ignored.",
+    "backward": "Also gives the parameters' gradient, for a cotangent of each output.",
     "hvp": "Also gives the Hessian of the outputs' product with cotangents, times a tangent of "
     "each input.",
     "hessian": "Also gives each output's second derivatives by each pair of inputs, sample by "
@@ -45,10 +50,11 @@ def export(
     purpose: str,
     take: Callable[[Writer], Run],
     suffix: str = "",
+    remark: str = "",
 ) -> None:
     """`NAME_WAY`, and `NAME_WAY_with` if there are objects. `take` adds their other arguments."""
     symbol = f"{lib.name_of(module)}_{way}{suffix}"
-    write = Writer(module, symbol, PURPOSES.get(way, purpose), is_public=True)
+    write = Writer(module, symbol, PURPOSES.get(way, purpose) + remark, is_public=True)
     function = write.finish(take(write)({}))
     # One copy of the parameters serves the whole library.
     plain = InterfaceAttr(replace(network.interface, parameters=None))

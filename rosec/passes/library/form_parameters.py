@@ -49,7 +49,9 @@ class FormParameters(ModulePass):
         fingerprint = json.loads(networks[0].interface.extras)[MANIFEST_KEY][FINGERPRINT]
         zeros = {VALUES: np.zeros_like(first), WEIGHT: np.zeros(1, first.dtype)}
         records = {
-            PARAMETERS: _add_record(op, PARAMETERS, {VALUES: first, FINGERPRINT: np.array([fingerprint], "i4")}),
+            PARAMETERS: _add_record(
+                op, PARAMETERS, {VALUES: first, FINGERPRINT: np.array([fingerprint], "i4")}
+            ),
             GRADIENT: _add_record(op, GRADIENT, zeros),
         }
         for variable, record in variables:
@@ -81,7 +83,9 @@ def _add_entries(
     def exported(suffix: str, purpose: str) -> Writer:
         return Writer(module, f"{lib.name_of(module)}_{suffix}", purpose, is_public=True)
 
-    write = exported("parameters_get", "Those that every call uses. A copy of the bytes saves them.")
+    write = exported(
+        "parameters_get", "Those that every call uses. A copy of the bytes saves them."
+    )
     write.finish(write.own(PARAMETERS))
 
     write = exported("parameters_set", "Copies saved ones in. A failure changes nothing.")

@@ -20,7 +20,9 @@ from rosec.passes.rewriting import building_before
 def supply_factors(module: ModuleOp, kind: str) -> Tensor:
     """Gives the call's weight. The last output but the gradient and the states is the loss."""
     interface, block = Interface.of(module), body_of(entry_function(module))
-    inputs, outputs = (len(x) - len(interface.states) for x in (interface.inputs, interface.outputs))
+    inputs, outputs = (
+        len(x) - len(interface.states) for x in (interface.inputs, interface.outputs)
+    )
     factors, has_flag = Tensor(block.args[inputs - 1]), kind != "cross_entropy"
     count, dtype = factors.size - has_flag, factors.dtype
     assert isinstance(count, int) and block.first_op is not None and block.last_op is not None
@@ -39,7 +41,9 @@ def supply_factors(module: ModuleOp, kind: str) -> Tensor:
     with building_before(block.last_op):
         loss = Tensor(yielded(block)[outputs - 2]) / _divisor(weight)
     block.last_op.operands[outputs - 2] = loss.value
-    retype(module, replace(interface, inputs=(*interface.inputs[:first], *interface.inputs[inputs:])))
+    retype(
+        module, replace(interface, inputs=(*interface.inputs[:first], *interface.inputs[inputs:]))
+    )
     return weight
 
 
