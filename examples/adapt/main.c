@@ -18,7 +18,7 @@ static float uniform(void) {
 /* Stands in for the sensor: the shaft's own turning, the tone of a fault, and noise. */
 static void sense(int condition, float *readings) {
     static const float faults[CONDITIONS] = {0, 0.12f, 0.3f};
-    const float turn = 6.2831853f, speed = 1.5f + 0.1f * uniform();
+    const float turn = 6.2831853f, speed = 1.7f + 0.1f * uniform();
     const float start = uniform(), onset = uniform(), loudness = condition ? 0.7f : 0;
     for (int t = 0; t < VIBRATION_INPUT_0_SIZE; t++)
         readings[t] = sinf(turn * (0.03f * speed * (float)t + start))

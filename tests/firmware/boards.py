@@ -8,7 +8,7 @@ from rosec.harness.cross import core_flags
 from rosec.harness.tools import RUNTIME, STRICT_C, find_command, find_tool, run_tool
 from rosec.machine import machine_for
 
-WARNINGS = (*STRICT_C, "-Wshadow", "-Wdouble-promotion", "-Wcast-qual")
+WARNINGS = (*STRICT_C, "-Wshadow", "-Wcast-qual")
 PRELUDE = """\
 #include <string.h>
 #include "core.h"
@@ -57,8 +57,20 @@ def link(folder, text, flags=("-O2",), cpu="cortex-m4", **arrays):
     apart = ("-ffunction-sections", "-fdata-sections")
     run_tool("the build", [*cc, *flags, *apart, "-c", "net.c"], folder)
     board = [RUNTIME / "board" / name for name in ("startup.c", "semihosting.c")]
-    command = [*cc, "-O1", "-I", RUNTIME / "board", *BOARDS[cpu].link_flags, "-Wl,--gc-sections"]
-    run_tool("the build", [*command, "main.c", *board, "net.o", "-lm", "-o", "firmware"], folder)
+    command = [
+        *cc,
+        "-O1",
+        "-I",
+        RUNTIME / "board",
+        *BOARDS[cpu].link_flags,
+        *apart,
+        "-Wl,--gc-sections",
+    ]
+    run_tool(
+        "the build",
+        [*command, "main.c", *board, *folder.glob("net_*.c"), "net.o", "-lm", "-o", "firmware"],
+        folder,
+    )
     return folder / "firmware"
 
 

@@ -21,12 +21,12 @@ def test_a_last_layer_adapts_and_goes_back_into_the_model(tmp_path, monkeypatch)
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     report = run_tool("the example", [SCRIPT, tmp_path], timeout=120).decode()
     before, after = map(int, re.findall(r"(\d+)% right", report))
-    assert before < 70 and after >= 95
+    assert before < 50 and after >= 95
     assert "rosec_conv(" in (tmp_path / "vibration" / "vibration.c").read_text()
 
     # The faster machine once more, with numpy's noise.
     dice, conditions = np.random.default_rng(0), np.arange(60) % 3
-    turns = 2 * np.pi * 1.55 * np.arange(128)
+    turns = 2 * np.pi * 1.75 * np.arange(128)
     tones = 0.7 * np.sin(np.outer(np.array([0, 0.12, 0.3])[conditions], turns))
     readings = np.float32(np.sin(0.03 * turns) + tones + dice.normal(0, 0.2, tones.shape))
 

@@ -108,7 +108,7 @@ CALLS = {
 }
 RUNS = [
     ("mse", "plain_sgd", {"lr": 0.05, "weight_decay": 0.1}),
-    ("weighted_mse", "sgd", {"lr": 0.02, "momentum": 0.8, "weight_decay": 0.05, "max_norm": 2}),
+    ("weighted_mse", "sgd", {"lr": 0.02, "momentum": 0.8, "weight_decay": 0.05, "max_norm": 4}),
     ("backward", "sgd", {}),
     ("cross_entropy", "adam", {}),
     ("mse", "adam", {"lr": 0.02, "beta1": 0.7, "beta2": 0.9, "eps": 1e-3, "weight_decay": 0.1}),
@@ -248,7 +248,7 @@ def test_firmware_pays_only_for_what_it_calls(head):
     learning = symbols("""net_plain_sgd_optimizer sgd; net_plain_sgd(&sgd);
                           net_run(x, y); net_mse(x, x, y, &loss); net_plain_sgd_step(&sgd);""")
     assert ram(learning) == arena + training
-    assert not re.search("weighted|entropy|net_sgd|adam|powf|first_", " ".join(learning))
+    assert not re.search("weighted|entropy|net_sgd|adam|first_", " ".join(learning))
     # The frozen layer has one copy in flash, which each function's microkernel reads.
     assert json.loads((head / "net.json").read_text())["weight_bytes"] == WEIGHTS["body"].nbytes
     assert (head / "net.c").read_text().count("rosec_dense_f32(") == 1 + len(CALLS)

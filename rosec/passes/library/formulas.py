@@ -1,18 +1,20 @@
-"""Spells a formula of `nn` on single numbers, so that one loop can update several arrays in place."""
+"""Spells a formula of `nn` on single numbers, for a loop that updates arrays in place."""
 
 from collections.abc import Callable, Sequence
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from rosec.building.builder import Builder
 from rosec.building.tensor import Tensor
 from rosec.dialects import nn
 from rosec.dialects.base import body_of, yielded
+from rosec.dialects.index import Dim
 from rosec.dialects.interface import entry_function
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import TensorType, dtype_of
 from rosec.passes.library.writer import Inserter
-from rosec.passes.loop.arithmetic.builder import Number
+from rosec.passes.loop.arithmetic.builder import Number, select
+from rosec.passes.nn.graph import arguments_of
 
 
 class Formula:
@@ -45,9 +47,26 @@ class Formula:
                 continue
             if isinstance(op, nn.ConstantOp):
                 known[result] = self._write.constant(op.data.array, dtype_of(result))
+            elif (count := _whole_exponent(op)) is not None:
+                known[result] = self._power(known[op.operands[0]], known[count])
             else:
                 assert isinstance(op, nn.MapOp), "a formula works element by element"
                 operands = [known[each] for each in op.operands]
                 apply = operands[0].builder.apply
                 known[result] = apply(op.function.data, operands, dtype_of(result))
         return known
+
+    def _power(self, base: Number, count: Number) -> Number:
+        """By squaring, since the C library's routine takes kilobytes of flash."""
+
+        def step(_: Dim, product: Number, square: Number, rest: Number) -> list[Number]:
+            return [select((rest & 1) > 0, product * square, product), square * square, rest >> 1]
+
+        return self._write.fold(8 * count.dtype.itemsize - 1, [base.like(1), base, count], step)[0]
+
+
+def _whole_exponent(op: Operation) -> SSAValue | None:
+    """Of a power, if that is an integer. In a formula it is a count, and so not negative."""
+    exponent = arguments_of(op.results[0], "pow")
+    source = arguments_of(exponent[1], "cast") if exponent else None
+    return source[0] if source and dtype_of(source[0]).kind == "i" else None

@@ -1,4 +1,4 @@
-"""Gives a loss in firmware the inputs that a host's entry supplies, as `differentiate-loss` has them.
+"""Gives a loss in firmware the inputs that a host's entry supplies; see `differentiate-loss`.
 
 A call's gradient is its mean's, times the call's weight: the share of its labels that count, or the
 mean of its weights. Over the sum of those, several calls give what one batch does on a host.
@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
-from rosec.building.tensor import Tensor, full, scalar, stack, where
+from rosec.building.tensor import Tensor, scalar, stack, where
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.syntax import DType
@@ -28,12 +28,14 @@ def supply_factors(module: ModuleOp, kind: str) -> Tensor:
     assert isinstance(count, int) and block.first_op is not None and block.last_op is not None
     last = [*map(Tensor, block.args[inputs - 1 - count : inputs - 1])]
     with building_before(block.first_op):
-        supplied = [full(each.shape, 1, dtype) for each in last if kind == "mse"]
-        totals = [_total(each, dtype) for each in supplied or last]
+        totals = [scalar(x.size, dtype) if kind == "mse" else _total(x, dtype) for x in last]
         shares = (total / (each.size or 1) for total, each in zip(totals, last, strict=True))
         weight = sum(shares, scalar(0, dtype)) / count
-        flag = [scalar(1, dtype)] * has_flag
-        supplied.append(stack([*(weight / _divisor(each) for each in totals), *flag], 0))
+        flag = [scalar(kind != "mse", dtype)] * has_flag
+        supplied = [stack([*(weight / _divisor(each) for each in totals), *flag], 0)]
+    if kind == "mse":
+        # The targets stand in for weights that do not count.
+        supplied[:0] = map(Tensor, block.args[inputs - 1 - 2 * count :][:count])
     first = inputs - len(supplied)
     for argument, value in zip(block.args[first:inputs], supplied, strict=True):
         argument.replace_all_uses_with(value.value)

@@ -46,12 +46,12 @@ class SumGradient(ModulePass):
         assert block.last_op is not None
         parts = gradient.owner.operands if isinstance(gradient.owner, nn.ConcatOp) else [gradient]
         shares = [(_unreshaped(parts[number]), start) for number, start in trained.offsets.items()]
-        values = add_held_state(op, GRADIENT, VALUES, np.zeros_like(trained.first_values))
-        block.last_op.operands[-1] = _with_added(Tensor(values), shares, block).value
-        so_far = Tensor(add_held_state(op, GRADIENT, WEIGHT, np.zeros(1, trained.dtype)))
+        zeros = {VALUES: np.zeros_like(trained.first_values), WEIGHT: np.zeros(1, trained.dtype)}
+        values, so_far = (Tensor(add_held_state(op, GRADIENT, *each)) for each in zeros.items())
+        values = _with_added(values, shares, block)
         with building_before(block.last_op):
-            addend = scalar(1) if weight is None else weight
-            block.last_op.operands[-1] = _added(so_far, addend, 0).value
+            so_far = _added(so_far, scalar(1) if weight is None else weight, 0)
+        block.last_op.operands = [*block.last_op.operands[:-2], values.value, so_far.value]
         remove_dead(block)
 
 

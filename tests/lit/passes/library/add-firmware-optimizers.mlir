@@ -10,10 +10,10 @@
 // CHECK:        lib.field moments = {{.*}} : f32[6]
 // CHECK:      lib.func public @net_adamw(
 
-// The powers are taken once, and one loop then updates all three in place.
+// The powers are taken once, by squaring, and one loop then updates all three in place.
 // CHECK:      lib.func public @net_adam_step(%optimizer : !lib.object<adam_optimizer>) -> i32
-// CHECK-COUNT-2: unchecked_pow
-// CHECK:        loop.for
+// CHECK-COUNT-2: loop.for %{{.*}} < 31
+// CHECK:        loop.for %{{.*}} < 3 {
 // CHECK-NOT:      {{pow|loop.for}}
 // CHECK-COUNT-3:  loop.store
 // CHECK-NEXT:     loop.yield
