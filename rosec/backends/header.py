@@ -189,7 +189,7 @@ def _objects(library: Library) -> Iterator[str]:
         yield f"#define {upper}_STACK_BYTES {library.stack_bytes}"
     if "C reset" in library.roles:
         yield f"\n#define {upper}_STATE_BYTES {library.state_bytes}"
-    if library.parameters is not None:
+    if library.interface.parameters or "gradient" in library.ways:
         where = "a set of weights" if library.interface.parameters else "a gradient"
         yield f"\n#define {upper}_PARAMETERS {library.parameter_count} /* in {where} */"
     if not records.keys() & {"weights", "state"}:

@@ -31,6 +31,8 @@ def resume(path: Path, options: Options) -> tuple[ModuleOp, Options]:
         return dump.module, options
     if options.target == "gpu":
         raise UsageError(f"{path} is one of a GPU's two schedules: resume from the library's dumps")
+    if options.train and options.target == "mcu":
+        raise UsageError(f"{path} has none of the losses: resume from the library's dumps")
     if target_for(options).machine.members:
         raise UsageError(f"{path} is the network for one processor: name that, and not a list")
     dumps = {"run": dump, **_beside(path, Interface.of(dump.module), options)}

@@ -105,6 +105,7 @@ class Manifest:
     reset: str | None = None
     """The symbol that clears the state, if there is one."""
     state_bytes: int = 0
+    training_bytes: int = 0
     rooms: tuple[Room, ...] = ()
 
     @classmethod
@@ -129,6 +130,7 @@ class Manifest:
             function=function,
             reset=fields.get("reset"),
             state_bytes=fields.get("state_bytes", 0),
+            training_bytes=fields.get("training_bytes", 0),
             rooms=tuple(Room(e["room"], e["ample"], e["axes"]) for e in run.get("used", ())),
         )
 

@@ -122,6 +122,7 @@ class Notes:
             weights_file=manifest["weights_file"],
             scratch_bytes=scratch,
             state_bytes=manifest["state_bytes"],
+            training_bytes=manifest.get("training_bytes", 0),
             nodes=(*self._nodes.values(),),
             layers=self.layers(),
             memory=memory_of(self._lowered, scratch) if isinstance(scratch, int) else None,

@@ -99,6 +99,7 @@ class Findings:
     weights_file: str | None = None
     scratch_bytes: Count = 0
     """On `mcu`, the arena."""
+    training_bytes: int = 0
     state_bytes: int = 0
     nodes: tuple[Node, ...] = ()
     layers: tuple[Layer, ...] = ()

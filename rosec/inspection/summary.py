@@ -83,6 +83,8 @@ def totals(report: Findings) -> Iterator[tuple[str, str]]:
         yield "scratch", f"{number(report.scratch_bytes)} bytes for each {owner} that is under way"
     if report.state_bytes:
         yield "state", f"{report.state_bytes:,} bytes, kept between calls"
+    if report.training_bytes:
+        yield "training", f"{report.training_bytes:,} bytes of RAM, for parameters and gradient"
     if memory := report.memory:
         position = layer_numbers(report)[memory.steps[memory.peak_step]]
         is_shared = sum(buffer.size for buffer in memory.at_peak) > memory.peak_bytes

@@ -39,8 +39,8 @@ class Mcu(Target):
             raise UsageError("--precision=bf16 is for hosts: no microcontroller has its products")
         if self.options.train and self.options.weights == "file":
             raise UsageError(
-                "--train on mcu needs embedded weights: an image would hold the frozen layers "
-                "once more for each loss; leave out --weights=file"
+                "--train does not combine with a weights image (--weights=file), which would hold "
+                "the frozen layers once more for each loss"
             )
 
     @property

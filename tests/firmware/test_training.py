@@ -341,7 +341,7 @@ def test_what_firmware_has_learned_goes_back_into_the_model(head, tmp_path, caps
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"weights": "file"}, "an image would hold the frozen layers once more"),
+        ({"weights": "file"}, "which would hold the frozen layers once more"),
         ({"quantize": {"x": DATA["xs"]}}, "--freeze the first layers"),
     ],
 )

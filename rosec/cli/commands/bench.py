@@ -92,7 +92,9 @@ def _count(program: BoardProgram, source: Source, probed: Profiler | None, cpu: 
         print(f"  {_cycles(program, inputs)}")
     if probed:
         _print_layers("instructions", ",.0f", probed.layers, probed.instructions(inputs))
-    print(f"  RAM: {program.manifest.scratch_bytes} bytes of arena, {cost.stack_bytes} of stack")
+    trained = f", {n} for training" if (n := program.manifest.training_bytes) else ""
+    arena = program.manifest.scratch_bytes
+    print(f"  RAM: {arena} bytes of arena, {cost.stack_bytes} of stack{trained}")
     print(f"  code: {footprint(program, cpu).code_bytes} bytes of flash")
 
 

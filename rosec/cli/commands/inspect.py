@@ -37,7 +37,7 @@ def execute(args: argparse.Namespace, options: Options) -> None:
     if args.svg:
         write_result(args.svg, report.to_svg(), _PICTURE_MARK)
     if options.max_ram is not None:
-        needed = int(report.scratch_bytes) + report.state_bytes
+        needed = int(report.scratch_bytes) + report.state_bytes + report.training_bytes
         if needed > options.max_ram:
             raise RosecError(
                 f"the model needs {needed:,} bytes of RAM, and --max-ram is {options.max_ram:,}"

@@ -125,7 +125,7 @@ class _Optimizer:
     def _set(self) -> None:
         write, own = self._begin_checked("set", "A setting may change between any two steps.")
         setting = write.number(write.argument("setting", i32))
-        value = write.number(write.argument("value", SCALAR_TYPES[self._dtype]))
+        value = write.number(write.argument("number", SCALAR_TYPES[self._dtype]))
         write.exit_if(bits_of(value) < 0, Status.ERROR_SETTING)
         for each in self._family.settings:
             with write.when(
@@ -138,7 +138,7 @@ class _Optimizer:
     def _get(self) -> None:
         write, own = self._begin_checked("get", "A setting, or the number of steps so far.")
         setting = write.number(write.argument("setting", i32))
-        value = write.buffer("value", self._dtype, 1, is_written=True)
+        value = write.buffer("number", self._dtype, 1, is_written=True)
         places = {each.value: (own[_SETTINGS], each.value) for each in self._family.settings}
         for number, place in (places | {training.STEPS: (own[_STEPS], 0)}).items():
             with write.when(setting.equals(number)):
