@@ -71,6 +71,7 @@ class _Writing:
         procedure.declarations.add("real(real64)", "number(1)")
         procedure.line(f"if ({STATUS} /= {self._ok} .or. .not. present(value)) return")
         procedure.line(f"{_NAME} = label")
+        procedure.line("number = 0")
         if not is_changing:
             procedure.line(self._call("read setting", "set", "setting", "number"))
             procedure.line(f"if ({STATUS} /= {self._ok}) return")

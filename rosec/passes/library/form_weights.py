@@ -47,7 +47,7 @@ class FormWeights(ModulePass):
     frozen: tuple[str, ...] = ()
     """Names or patterns of the parameters that they leave alone."""
     cpu: str = "native"
-    """What a step is vectorised for."""
+    """What the repacking in a step is vectorised for."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         networks = networks_of(op)
@@ -105,6 +105,6 @@ class FormWeights(ModulePass):
             repack = packing.repack(trained)
             optimizer = Optimizer(module, layout, trained, repack)
             add_settings(optimizer)
-            add_step(optimizer, networks)
+            add_step(optimizer)
             add_checkpoints(optimizer, reading, saving, messages)
             add_exports(optimizer, messages)

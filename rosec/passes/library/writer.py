@@ -219,8 +219,8 @@ class Writer(Inserter):
     def index(self, hint: str, extent: Dim) -> Dim:
         return expression(self.argument(hint, IndexType(extent)))
 
-    def scalar(self, hint: str) -> Number:
-        return self.number(self.argument(hint, SCALAR_TYPES[INT64]))
+    def scalar(self, hint: str, dtype: DType = INT64) -> Number:
+        return self.number(self.argument(hint, SCALAR_TYPES[dtype]))
 
     def buffer(
         self, hint: str, dtype: DTypeLike, count: Dim, is_written: bool = False, c_type: str = ""

@@ -8,7 +8,14 @@ from rosec.dialects.parameters import architecture_of
 from rosec.dialects.status import Status
 from rosec.dialects.training import OPTIMIZER, Method, Setting
 from rosec.passes.library import libc
-from rosec.passes.library.training.optimizer import METHOD, MOMENTS, SETTINGS, STEPS, Optimizer
+from rosec.passes.library.training.optimizer import (
+    METHOD,
+    MOMENTS,
+    SETTINGS,
+    STEPS,
+    Optimizer,
+    by_formula,
+)
 from rosec.passes.library.training.settings import FLOAT64
 from rosec.passes.library.weights.layout import WEIGHTS
 from rosec.passes.library.weights.messages import Messages
@@ -47,12 +54,6 @@ def _fixed_words(own: Optimizer) -> dict[Header, int]:
     }
 
 
-def _by_moments(method: Number) -> dict[int, Number]:
-    """Whether it keeps so many."""
-    is_sgd = method.equals(Method.SGD)
-    return {Method.SGD.moments: is_sgd, Method.ADAM.moments: ~is_sgd}
-
-
 def _put(own: Optimizer, saving: Saving) -> lib.FuncOp:
     write = Writer(own.module, "put_checkpoint")
     file, optimizer, weights = map(write.object, (libc.FILE.data, OPTIMIZER, WEIGHTS))
@@ -65,9 +66,11 @@ def _put(own: Optimizer, saving: Saving) -> lib.FuncOp:
         setting = write.load(own.field(write, optimizer, SETTINGS), at)
         write.store(setting.bitcast(INT64), header, len(Header) + at)
     saving.put_sealed(write, file, header, HEADER_WORDS)
-    for number, is_so in _by_moments(write.load(header, Header.METHOD.value)).items():
+    for formula, is_so in by_formula(write.load(header, Header.METHOD.value)).items():
         with write.when(is_so):
-            saving.put_sealed(write, file, own.field(write, optimizer, MOMENTS), number * own.count)
+            saving.put_sealed(
+                write, file, own.field(write, optimizer, MOMENTS), formula.moments * own.count
+            )
     return write.finish(write.call(saving.put, file, own.parameters(write, weights)))
 
 
@@ -112,9 +115,9 @@ def _read(own: Optimizer, reading: Reading, messages: Messages) -> lib.FuncOp:
         status = write.call(roles["change setting"], optimizer, write.of(at), bits.bitcast(FLOAT64))
         # One that the method does not have is 0.
         write.exit_if(~status.equals(Status.OK) & ~bits.equals(0), Status.ERROR_DAMAGED)
-    for number, is_so in _by_moments(method).items():
+    for formula, is_so in by_formula(method).items():
         with write.when(is_so):
-            moments = number * own.count, own.field(write, optimizer, MOMENTS)
+            moments = formula.moments * own.count, own.field(write, optimizer, MOMENTS)
             write.pass_on_failure(write.call(take_values, *source.passed, *moments))
     write.pass_on_failure(write.call(reading.check_seal, *source.passed))
     status = write.call(reading.read, weights, *source.passed, message)

@@ -9,7 +9,7 @@ from rosec.dialects import lib
 from rosec.dialects.status import Status
 from rosec.dialects.training import OPTIMIZER, Method
 from rosec.passes.library.training.optimizer import Optimizer
-from rosec.passes.library.training.settings import FLOAT64, take_value
+from rosec.passes.library.training.settings import FLOAT64
 from rosec.passes.library.weights.exports import check_loaded, mark_loaded, take_path
 from rosec.passes.library.weights.layout import WEIGHTS
 from rosec.passes.library.weights.messages import Messages
@@ -70,7 +70,11 @@ def _new(own: Optimizer, method: Method) -> None:
 def _settings(own: Optimizer) -> None:
     roles = lib.serving(own.module)
     write = _start(own, "optimizer_set", "A setting may change between any two steps.")
-    passed: list[Passed] = [_existing(write), write.scalar("setting"), take_value(write)]
+    passed: list[Passed] = [
+        _existing(write),
+        write.scalar("setting"),
+        write.scalar("value", FLOAT64),
+    ]
     write.finish(write.call(roles["change setting"], *passed))
     write = _start(own, "optimizer_get", "A setting, or the number of steps so far.")
     passed = [_existing(write), write.scalar("setting"), write.buffer("value", FLOAT64, 1, True)]

@@ -12,6 +12,7 @@ from rosec.dialects.training import OPTIMIZER, Method, Setting
 from rosec.dialects.types import BufferType, type_of
 from rosec.passes.library.weights.layout import Layout
 from rosec.passes.library.writer import INT64, Inserter
+from rosec.passes.loop.arithmetic.builder import Number
 
 METHOD, STEPS, SETTINGS, MOMENTS = "method", "steps", "settings", "moments"
 
@@ -57,3 +58,9 @@ class Optimizer:
         """A set's flat vector, from this element on."""
         pool, start = self.layout.pools(write, weights)[self.layout.dtype]
         return lib.Actual(pool, start + offset)
+
+
+def by_formula(method: Number) -> dict[Method, Number]:
+    """Whether a method is SGD, and whether it is Adam or AdamW."""
+    is_sgd = method.equals(Method.SGD)
+    return {Method.SGD: is_sgd, Method.ADAM: ~is_sgd}

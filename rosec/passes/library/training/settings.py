@@ -5,7 +5,6 @@ from xdsl.ir import SSAValue
 
 from rosec.dialects import training
 from rosec.dialects.status import Status
-from rosec.dialects.syntax import SCALAR_TYPES
 from rosec.dialects.training import OPTIMIZER, Method, Setting
 from rosec.dialects.types import type_of
 from rosec.passes.library.training.optimizer import METHOD, MOMENTS, SETTINGS, STEPS, Optimizer
@@ -19,10 +18,6 @@ def add_settings(optimizer: Optimizer) -> None:
     _start(optimizer)
     _change(optimizer)
     _read(optimizer)
-
-
-def take_value(write: Writer) -> SSAValue:
-    return write.argument("value", SCALAR_TYPES[FLOAT64])
 
 
 def _start(own: Optimizer) -> None:
@@ -58,7 +53,7 @@ def _limit(own: Optimizer, write: Writer, optimizer: SSAValue, setting: Number) 
 def _change(own: Optimizer) -> None:
     write = Writer(own.module, "change_setting", "It compares bits, which fast-math leaves alone.")
     optimizer, setting = write.object(OPTIMIZER, is_written=True), write.scalar("setting")
-    value, limit = write.number(take_value(write)), _limit(own, write, optimizer, setting)
+    value, limit = write.scalar("value", FLOAT64), _limit(own, write, optimizer, setting)
     write.exit_if(
         (value.bitcast(INT64) < 0) | (value.bitcast(INT64) >= limit), Status.ERROR_SETTING
     )

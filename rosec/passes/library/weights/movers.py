@@ -1,8 +1,8 @@
 """The kernels that move one tensor between its plain order and a packed one."""
 
 import operator
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -14,8 +14,9 @@ from rosec.dialects.parameters import Picked
 from rosec.dialects.syntax import DType
 from rosec.passes.library.writer import INT64, Writer
 
-_LINE, _VECTORS = 16, (2, 4, 8, 16)
-"""The sides of a tile that is transposed."""
+_VECTORS = (2, 4, 8, 16)
+_SQUARE_BYTES = 16
+"""Of a row of the squares that are transposed. Compilers shuffle wider ones far more slowly."""
 
 
 class Movers:
@@ -24,48 +25,81 @@ class Movers:
         self._movers: dict[object, lib.FuncOp] = {}
 
     def mover(self, recipe: Picked, dtype: DType, is_packing: bool) -> lib.FuncOp:
-        if (key := (recipe.tables, recipe.source.type.size, dtype, is_packing)) in self._movers:
-            return self._movers[key]
-        shape = np.broadcast_shapes(*(table.array.shape for table in recipe.tables))
-        verb = "pack" if is_packing else "unpack"
-        write = Writer(self._module, f"{verb}_{'x'.join(map(str, shape))}")
-        plain = write.buffer("plain", dtype, recipe.source.type.size, not is_packing)
-        packed = write.buffer("packed", dtype, recipe.type.size, is_packing)
-        lookups = [_lookup(write, table.array) for table in recipe.tables]
-        along = _transposed_axis(recipe, shape) if is_packing else None
-        tile = None if along is None else write.local("tile", dtype, _LINE * shape[-1])
-        with ExitStack() as loops:
-            at: list[Dim] = [0] * len(shape)
-            position = index.total([])
-            for axis in range(len(shape) - (along is not None)):
-                at[axis] = 0 if axis == along else loops.enter_context(write.loop(shape[axis]))
-                position += index.total(look(at) for depth, look in lookups if depth == axis + 1)
-            if along is None or tile is None:
-                ends = [(plain, position), (packed, index.linearize(at, shape))]
-                source, target = ends if is_packing else ends[::-1]
-                write.store(write.load(*source), *target)
-            else:
-                line = loops.enter_context(write.loop(-(-shape[along] // _LINE), "line"))
-                first = index.minimum(_LINE * line, shape[along] - _LINE)
-                with write.loop(shape[-1], "row") as row:
-                    rows = (look([*at[:-1], row]) for depth, look in lookups if depth == len(at))
-                    start = position + index.total(rows) + first
-                    with write.lanes(_LINE) as step:
-                        write.store(write.load(plain, start + step), tile, _LINE * row + step)
-                with write.lanes(shape[-1]) as at[-1], write.loop(_LINE, "step") as step:
-                    at[along], value = first + step, write.load(tile, _LINE * at[-1] + step)
-                    write.store(value, packed, index.linearize(at, shape))
-        self._movers[key] = write.finish(None)
+        """`(plain, packed)`"""
+        if (key := (recipe.tables, recipe.source.type.size, dtype, is_packing)) not in self._movers:
+            self._movers[key] = _Mover(self._module, recipe, dtype, is_packing).function()
         return self._movers[key]
 
 
-def _transposed_axis(recipe: Picked, shape: tuple[int, ...]) -> int | None:
-    """An outer one along which the source is contiguous. It is moved a tile at a time."""
-    for axis, extent in enumerate(shape[:-1] if shape[-1] in _VECTORS else ()):
-        moving = [table.array for table in recipe.tables if table.array.shape[axis] > 1]
-        if extent >= _LINE and len(moving) == 1 and (np.diff(moving[0], axis=axis) == 1).all():
-            return axis
-    return None
+class _Mover:
+    """It packs by vectors along an axis on which the plain order is contiguous, if there is one."""
+
+    def __init__(self, module: ModuleOp, recipe: Picked, dtype: DType, is_packing: bool) -> None:
+        self._tables, self._dtype = [table.array for table in recipe.tables], dtype
+        self._shape = np.broadcast_shapes(*(table.shape for table in self._tables))
+        verb, self._is_packing = "pack" if is_packing else "unpack", is_packing
+        self._write = write = Writer(module, f"{verb}_{'x'.join(map(str, self._shape))}")
+        self._plain = write.buffer("plain", dtype, recipe.source.type.size, not is_packing)
+        self._packed = write.buffer("packed", dtype, recipe.type.size, is_packing)
+        self._lookups = [_lookup(write, table) for table in self._tables]
+        self._at: list[Dim] = [0] * len(self._shape)
+
+    def function(self) -> lib.FuncOp:
+        last, side = len(self._shape) - 1, _SQUARE_BYTES // self._dtype.itemsize
+        fits = self._is_packing and side in _VECTORS and self._shape[last] >= side
+        along = next((x for x in range(last, -1, -1) if fits and self._is_line(x, side)), None)
+        with ExitStack() as loops:
+            position = index.total([])
+            for axis in range(last + (along is None)):
+                if axis != along:
+                    self._at[axis] = loops.enter_context(self._write.loop(self._shape[axis]))
+                position += self._entries(axis, self._at)
+            if along is None:
+                ends = [(self._plain, position), (self._packed, self._place({}))]
+                source, target = ends if self._is_packing else ends[::-1]
+                self._write.store(self._write.load(*source), *target)
+            elif along == last:
+                self._copy(position + self._entries(last, self._at))
+            else:
+                self._transpose(position, along, side)
+        return self._write.finish(None)
+
+    def _is_line(self, axis: int, least: int) -> bool:
+        moving = [table for table in self._tables if table.shape[axis] > 1]
+        is_long = self._shape[axis] >= least and len(moving) == 1
+        return is_long and bool((np.diff(moving[0], axis=axis) == 1).all())
+
+    def _entries(self, axis: int, at: list[Dim]) -> Dim:
+        """Of the tables for which this is the innermost axis."""
+        return index.total(look(at) for depth, look in self._lookups if depth == axis + 1)
+
+    def _place(self, moved: dict[int, Dim]) -> Dim:
+        return index.linearize([moved.get(axis, x) for axis, x in enumerate(self._at)], self._shape)
+
+    @contextmanager
+    def _pieces(self, axis: int, width: int) -> Iterator[Dim]:
+        """Where each starts. The last moves back until it fits."""
+        extent = self._shape[axis]
+        with self._write.loop(-(-extent // width), "piece") as piece:
+            yield index.minimum(width * piece, extent - width)
+
+    def _copy(self, position: Dim) -> None:
+        write, last = self._write, len(self._shape) - 1
+        width = max(each for each in _VECTORS if each <= self._shape[last])
+        with self._pieces(last, width) as first, write.lanes(width) as lane:
+            value = write.load(self._plain, position + first + lane)
+            write.store(value, self._packed, self._place({last: first + lane}))
+
+    def _transpose(self, position: Dim, along: int, side: int) -> None:
+        write, last = self._write, len(self._shape) - 1
+        square = write.local("square", self._dtype, side * side)
+        with self._pieces(along, side) as column, self._pieces(last, side) as first:
+            with write.lanes(side) as lane, write.loop(side, "row") as row:
+                start = position + self._entries(last, [*self._at[:-1], first + row]) + column
+                write.store(write.load(self._plain, start + lane), square, side * lane + row)
+            with write.loop(side, "step") as step, write.lanes(side) as lane:
+                place = self._place({along: column + step, last: first + lane})
+                write.store(write.load(square, side * step + lane), self._packed, place)
 
 
 def _lookup(write: Writer, table: Array) -> tuple[int, Callable[[list[Dim]], Dim]]:

@@ -124,11 +124,10 @@ class Packing:
     def _derivation(
         self, name: str, wanted: Sequence[Computed], takes_scratch: bool = False
     ) -> lib.FuncOp:
-        offsets, purpose = self._layout.parameters.offsets, "What follows from the parameters."
-        flat, build = TensorType.of(self._layout.dtype, offsets[-1:]), deriving.derived
-        return self._networks.add(
-            name, purpose, [flat], partial(build, offsets=offsets, wanted=wanted), takes_scratch
-        )
+        offsets = self._layout.parameters.offsets
+        build = partial(deriving.derived, offsets=offsets, wanted=wanted)
+        flat = TensorType.of(self._layout.dtype, offsets[-1:])
+        return self._networks.add(name, flat, build, takes_scratch)
 
     def _store(self, write: Writer, source: Passed, slot: Slot, pool: SSAValue, start: Dim) -> None:
         mover = self._mover(slot.recipe, dtype_of(pool), is_packing=True)
