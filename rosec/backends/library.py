@@ -49,7 +49,7 @@ class Library:
             for role, function in self.roles.items()
             if role.startswith("C ") and function.interface
         }
-        """`run`, then any `run_parallel`, `run_device` and derivatives."""
+        """`run`, then any `run_parallel`, `run_device`, derivatives and their `_parallel` ways."""
         self.interface = self.ways["run"]
         self.extras = json.loads(self.interface.extras)
         for function in self.defined:

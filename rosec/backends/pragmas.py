@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rosec.backends.library import Library, constants_read
 from rosec.dialects import lib
 
-_ON_HOST = ("run_parallel", "run_device")
+_ON_HOST = ("_parallel", "_device")
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def device_functions(library: Library) -> set[lib.FuncOp]:
     if not pragmas_of(library):
         return set()
     launches = (op for op in library.module.walk() if isinstance(op, lib.LaunchOp))
-    roots = [library.roles[f"C {way}"] for way in library.ways if way not in _ON_HOST]
+    roots = [library.roles[f"C {way}"] for way in library.ways if not way.endswith(_ON_HOST)]
     roots += (library.functions[op.symbol] for op in launches if op.on_device)
     return library.reached_from(roots)
 

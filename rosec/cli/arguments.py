@@ -134,7 +134,7 @@ def add_code_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup
     group.add_argument(
         "--parallel",
         action="store_true",
-        help="add NAME_run_parallel, which spreads a batch over OpenMP threads",
+        help="add NAME_run_parallel and its like, which spread a batch over OpenMP threads",
     )
     group.add_argument(
         "--layout",

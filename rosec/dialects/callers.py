@@ -22,6 +22,8 @@ class Caller:
     """The type of all its reals, or None where each is the model's own."""
     layout: str | None = None
     """Fortran's `--layout`, or None for C."""
+    holds_sums: bool = True
+    """Otherwise summed outputs lie in scratch, in the network's own type and order."""
 
     @property
     def label(self) -> str:
@@ -30,12 +32,16 @@ class Caller:
         return real + "_onnx" * (self.layout == "onnx")
 
     def dtype_of(self, argument: Argument) -> DType:
-        return self.real if self.real is not None and is_real(argument.dtype) else argument.dtype
+        is_own = self.real is not None and is_real(argument.dtype) and self._holds(argument)
+        return np.dtype(self.real) if is_own else argument.dtype
+
+    def _holds(self, argument: Argument) -> bool:
+        return self.holds_sums or not argument.is_summed
 
     def axes(self, argument: Argument) -> list[int]:
         """From the slowest in the caller's memory to the fastest."""
         axes = list(range(len(argument.shape)))
-        if self.layout == "onnx":
+        if self.layout == "onnx" and self._holds(argument):
             return axes[::-1]
         if self.layout is None or argument.block is None:
             return axes

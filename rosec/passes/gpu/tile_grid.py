@@ -22,9 +22,9 @@ from rosec.passes.kernel.body import copy_of
 from rosec.passes.kernel.footprint import nominal
 from rosec.passes.levels import Level
 from rosec.passes.remarks import remark
-from rosec.passes.schedule.batch import Batch
+from rosec.passes.schedule.batch import Batch, batches_of
 from rosec.passes.schedule.batch_sizes import TileSize
-from rosec.passes.schedule.tile_batch import batches_of, tile_network
+from rosec.passes.schedule.tile_batch import tile_network
 
 _SIZES = (128, 64, 32, 16, 8, 4, 2)
 _ROOM = BLOCK_SHARED_BYTES * 3 // 4

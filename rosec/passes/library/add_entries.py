@@ -20,6 +20,7 @@ from rosec.passes.library.exports import Run, export
 from rosec.passes.library.guards import check_rooms, check_sizes
 from rosec.passes.library.networks import Network, networks_of, retire
 from rosec.passes.library.staging import Plan, Span, Staging, free_size
+from rosec.passes.library.summing import Summing
 from rosec.passes.library.weights.exports import check_loaded
 from rosec.passes.library.writer import Passed, Writer, actual
 from rosec.passes.loop.arithmetic.builder import Number
@@ -53,8 +54,9 @@ class AddEntries(ModulePass):
         ):
             self._check(network, entries.for_threads(network))
             ways = [network.kind]
-            if network.kind == "run":
-                ways += ["run_parallel"] * self.parallel + ["run_device"] * self.offload
+            if self.parallel and entries.for_threads(network).batch is not None:
+                ways.append(f"{network.kind}_parallel")
+            ways += ["run_device"] * (self.offload and network.kind == "run")
             for way in ways:
                 has_state = "state" in network.records
                 threads = "One thread for each state" if has_state else "Any number of threads"
@@ -96,6 +98,7 @@ class AddEntries(ModulePass):
 class _Entries:
     def __init__(self, module: ModuleOp, networks: list[Network], is_for_device: bool) -> None:
         self._module, self._staging = module, Staging(module, is_for_device)
+        self._summing = Summing(module, self._staging)
         self._forms = {(each.kind, frozenset(each.interface.empty)): each for each in networks}
         columns = self._forms.get((COLUMNS, frozenset()))
         self._columns = columns and replace(columns, kind="run")
@@ -160,6 +163,9 @@ class _Entries:
             passed: list[Passed] = [*network.sizes, *arrays, *objects]
             if way == "run_device":
                 return self._offload(write, network, caller, plan, passed, may_divide)
+            if network.sums:
+                callee = self._summed(network, caller, plan, may_divide, way != network.kind)
+                return write.call(callee, *passed)
             if way != network.kind and may_divide:
                 return self._launch(write, network, caller, plan, passed)
             status = write.call(self._staging.function(network, caller, plan), *passed)
@@ -173,6 +179,17 @@ class _Entries:
         in_place = partial(run, plan, may_divide) if plan.copied else None
         check_overlaps(write, arrays, len(network.interface.inputs), in_place)
         return write.finish(run(Plan(frozenset())))
+
+    def _summed(
+        self, network: Network, caller: Caller, plan: Plan, may_divide: bool, in_threads: bool
+    ) -> lib.FuncOp:
+        """If no part of the batch can run by itself, all is copied first."""
+        if may_divide:
+            return self._summing.function(network, caller, plan.copied, in_threads)
+        inner = replace(
+            network, function=self._summing.function(network, C, frozenset(), in_threads)
+        )
+        return self._staging.function(inner, caller, replace(plan, in_chunks=False))
 
     def _offload(
         self,
@@ -219,7 +236,8 @@ class _Entries:
 
     def _share(self, network: Network, caller: Caller, plan: Plan) -> lib.FuncOp:
         callee = self._staging.function(network, caller, replace(plan, span=Span.SOME))
-        write = Writer(self._module, f"run{caller.label}_share", "One thread's samples.")
+        name = f"{network.kind.replace(HELD, 'run')}{caller.label}_share"
+        write = Writer(self._module, name, "One thread's samples.")
         batch = network.batch or 0
         thread, share = write.index("thread", batch), write.size(free_size(network, "share"))
         arrays, objects = network.take(write, caller), network.take_objects(write)
@@ -235,18 +253,23 @@ def _in_place(network: Network, arrays: list[SSAValue]) -> tuple[Plan, bool]:
     """For a call in which an output is an input, and whether threads may still divide it.
 
     A chunk of such an output may overwrite only the same chunk of the input, which has been copied
-    by then. What all samples share is read before the first chunk, or written after the last.
+    by then. What all samples share is read before the first chunk, or written after the last, as
+    is what they add up.
     """
     arguments, inputs = network.interface.arguments, len(network.interface.inputs)
     # One argument stands for all that are like it, so that the pairs are few.
     alike = defaultdict(list)
     for at, array in enumerate(arrays):
-        alike[at < inputs, array.type, _cut(arguments[at], network.batch)].append(at)
+        alike[
+            at < inputs, at in network.sums, array.type, _cut(arguments[at], network.batch)
+        ].append(at)
     groups = {group[0]: group for group in alike.values()}
     pairs = [(a, b) for a in groups for b in groups if a < inputs <= b]
     pairs = [(a, b) for a, b in pairs if may_be_same(arrays[a], arrays[b])]
+    copied = [groups[b] for _, b in pairs if b in network.sums]
+    pairs = [(a, b) for a, b in pairs if b not in network.sums]
     cuts = {at: _cut(arguments[at], network.batch) for pair in pairs for at in pair}
-    copied = [groups[at] for at, cut in cuts.items() if at < inputs or cut is None]
+    copied += (groups[at] for at, cut in cuts.items() if at < inputs or cut is None)
     is_even = all(None in (cuts[a], cuts[b]) or cuts[a] == cuts[b] for a, b in pairs)
     return Plan(
         frozenset().union(*copied), in_chunks=is_even

@@ -23,8 +23,8 @@ Run = Callable[[dict[str, SSAValue]], Number]
 ON_STATE = "run on state"
 """The role of what the self-test calls, with a state of its own."""
 
+_IN_THREADS = "The same, with the batch divided among threads. Link with -fopenmp."
 PURPOSES = {
-    "run_parallel": "The same, with the batch divided among threads. Link with -fopenmp.",
     "run_device": "The same on a GPU. An array that is mapped there already is not transferred.",
     "jvp": "Also gives each output's tangent, for a tangent of each input.",
     "vjp": "Also gives each input's gradient, for a cotangent of each output.",
@@ -48,7 +48,8 @@ def export(
 ) -> None:
     """`NAME_WAY`, and `NAME_WAY_with` if there are objects. `take` adds their other arguments."""
     symbol = f"{lib.name_of(module)}_{way}{suffix}"
-    write = Writer(module, symbol, PURPOSES.get(way, purpose), is_public=True)
+    purpose = _IN_THREADS if way.endswith("_parallel") else PURPOSES.get(way, purpose)
+    write = Writer(module, symbol, purpose, is_public=True)
     function = write.finish(take(write)({}))
     # One copy of the parameters serves the whole library.
     plain = InterfaceAttr(replace(network.interface, parameters=None))
@@ -78,7 +79,12 @@ def _on_state(module: ModuleOp, take: Callable[[Writer], Run]) -> lib.FuncOp:
 def _scratch_bytes(module: ModuleOp, network: Network) -> Dim:
     if arena := lib.records_of(module).get(ARENA):
         return arena.bytes
-    return index.total(map(byte_count, network.scratch))
+    scratch = index.total(map(byte_count, network.scratch))
+    if not network.sums:
+        return scratch
+    # That of a block of samples, and its sums.
+    scratch = index.substitute(scratch, {index.Size(str(network.batch)): network.summed_block})
+    return scratch + index.total(byte_count(network.buffers[at]) for at in network.sums)
 
 
 def _each_or_own(

@@ -19,6 +19,8 @@ from rosec.passes.library.writer import Writer
 
 NETWORK = "network"
 """The first word of a network's role. The second is `run`, or a derivative."""
+_BLOCK_WITHOUT_TILES = 32
+"""Scratch then grows with the samples of a block."""
 
 
 def linked(modules: Mapping[str, ModuleOp]) -> ModuleOp:
@@ -77,7 +79,19 @@ class Network:
         """The size along which a call can be divided into smaller ones."""
         batch = Size(self.interface.batch or "")
         margins = (requirement.margin for requirement in self.interface.requirements)
+        if not all(is_real(each.dtype) for each in self.interface.outputs if each.is_summed):
+            return None
         return None if not batch.name or batch in index.symbols(*margins) else index.of(batch)
+
+    @property
+    def sums(self) -> list[int]:
+        """Positions of the arguments that the parts of a divided call have to add up."""
+        arguments = enumerate(self.interface.arguments)
+        return [at for at, each in arguments if each.is_summed and self.batch is not None]
+
+    @property
+    def summed_block(self) -> int:
+        return self.interface.summed_block or _BLOCK_WITHOUT_TILES
 
     def is_input(self, position: int) -> bool:
         return position < len(self.interface.inputs)
@@ -87,8 +101,17 @@ class Network:
         pairs = zip(self.interface.arguments, self.buffers, strict=True)
         return [caller.dtype_of(x) if is_real(x.dtype) else dtype_of(own) for x, own in pairs]
 
-    def take(self, writer: Writer, caller: Caller, exported: bool = False) -> list[SSAValue]:
-        """Give a new function this one's sizes and arrays, as that caller holds them."""
+    def take(
+        self,
+        writer: Writer,
+        caller: Caller,
+        exported: bool = False,
+        counts: Mapping[int, Dim] | None = None,
+    ) -> list[SSAValue]:
+        """Give a new function this one's sizes and arrays, as that caller holds them.
+
+        `counts` has the elements of any array that is longer, by its position.
+        """
         for name in self.interface.dims:
             writer.size(name)
         pairs = zip(self.interface.arguments, self.stored_types(caller), strict=True)
@@ -96,7 +119,7 @@ class Network:
             writer.buffer(
                 argument.name,
                 dtype,
-                index.product(argument.shape),
+                (counts or {}).get(position, index.product(argument.shape)),
                 not self.is_input(position),
                 c_type_of(argument.dtype) if exported else "",
             )

@@ -2,7 +2,8 @@
 
 An argument is copied where the caller's type or index order is not the network's, where it is an
 input and an output at once, and where a part of the batch does not lie in one piece. With a batch,
-the copies hold one chunk of it at a time.
+the copies hold one chunk of it at a time. A network with summed outputs is not cut into chunks
+here: `summing.py` does that.
 """
 
 from bisect import bisect_left
@@ -88,6 +89,7 @@ class Staging:
                     is_apart = index.product(argument.shape[: argument.shape.index(batch)]) != 1
                 else:  # Every thread computes such an output, and one of them writes it.
                     is_apart = plan.span != Span.ALL and not network.is_input(position)
+                    is_apart &= not argument.is_summed
                 copied |= {position} if is_apart else set()
         if not copied and plan.span == Span.ALL:
             return network.function
@@ -125,13 +127,13 @@ class Staging:
             steps = range(_STACK_BYTES, 0, -_SAMPLES_A_STEP)
             most = 1 if self._is_for_device else _largest(steps, fits) or _SAMPLES_A_STEP
         room = most if fits(most) or (plan.in_chunks and fits(1)) else index.minimum(most, total)
-        views = _pooled(write, types(room), on_heap=not fits(room))
+        views = pooled(write, types(room), on_heap=not fits(room))
         copies = dict(zip(sorted(plan.copied), views, strict=True))
         sampled = {at for at, each in enumerate(arguments) if batch and batch in each.shape}
 
         def copy(positions: set[int], is_input: bool, first: Dim, samples: Dim) -> None:
             for at in sorted(at for at in positions if network.is_input(at) == is_input):
-                self._copy(write, network, caller, at, arrays[at], copies[at], first, samples)
+                self.copy(write, network, caller, at, arrays[at], copies[at], first, samples)
 
         copy(copies.keys() - sampled, True, 0, 0)
         with write.loop(1 if most == total else index.ceil_divide(total, most), "chunk") as chunk:
@@ -149,7 +151,7 @@ class Staging:
                 copy(shared, False, 0, 0)
         return write.finish()
 
-    def _copy(
+    def copy(
         self,
         write: Writer,
         network: Network,
@@ -160,6 +162,7 @@ class Staging:
         first: Dim,
         samples: Dim,
     ) -> None:
+        """An argument's samples from `first` on, to the network's array or from it."""
         argument, count = network.interface.arguments[position], free_size(network, "samples")
         if 0 in argument.shape:
             return
@@ -209,7 +212,7 @@ class Staging:
         return self._written[key]
 
 
-def _pooled(write: Writer, types: list[BufferType], on_heap: bool) -> list[SSAValue]:
+def pooled(write: Writer, types: list[BufferType], on_heap: bool) -> list[SSAValue]:
     """Views of an array for each element type. A compiler takes long over hundreds of arrays."""
     ends, starts = dict[DType, Dim](), list[Dim]()
     for each in types:

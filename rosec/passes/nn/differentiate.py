@@ -23,7 +23,7 @@ from rosec.passes.nn.derivatives.freezing import trained_numbers
 from rosec.passes.nn.derivatives.jacobian import Jacobian
 from rosec.passes.nn.derivatives.parameters import with_gradient
 from rosec.passes.nn.derivatives.replay import types_of, without
-from rosec.passes.nn.derivatives.samples import batch_of
+from rosec.passes.nn.derivatives.samples import batch_of, has_fixed_batch
 from rosec.passes.nn.derivatives.signature import block_of, extended, positions, renamed
 from rosec.passes.nn.derivatives.tangents import with_tangents
 from rosec.passes.nn.derivatives.transposition import transposed
@@ -59,11 +59,17 @@ class Differentiate(ModulePass):
         of = positions(interface.outputs, self.of, "output")
         if self.function in ("jacobian", "hessian", "gradient"):
             interface = replace(interface, batch=batch_of(ctx, op))
+        is_summed = self.function == "gradient" and (
+            bool(interface.batch) or has_fixed_batch(ctx, op)
+        )
         GuardOperands(for_slopes=True).apply(ctx, op)
         builder = Builder()
         builder.requirements = interface.requirements
         with builder.active():
-            block, interface = self._derive(body_of(model), interface, by, of)
+            if self.function == "gradient":
+                block, interface = self._gradient(body_of(model), interface, of, is_summed)
+            else:
+                block, interface = self._derive(body_of(model), interface, by, of)
         types = types_of(block.args), types_of(yielded(block))
         rewriting.replace(model, FuncOp("run", types, Region(block)))
         replace(interface, requirements=builder.requirements).attach(op)
@@ -75,8 +81,6 @@ class Differentiate(ModulePass):
         xs, ys = interface.inputs, interface.outputs
         if self.function in ("jacobian", "hessian"):
             return self._blocks(model, interface, by, of)
-        if self.function == "gradient":
-            return self._gradient(model, interface, of)
         forward = with_tangents(model, by, of)
         if self.function == "jvp":
             tangents = renamed(xs, by, "tangent"), renamed(ys, of, "tangent")
@@ -90,7 +94,7 @@ class Differentiate(ModulePass):
         return block, extended(interface, given, renamed(xs, by, "hvp"))
 
     def _gradient(
-        self, model: Block, interface: Interface, of: Sequence[int]
+        self, model: Block, interface: Interface, of: Sequence[int], is_summed: bool
     ) -> tuple[Block, Interface]:
         if (parameters := interface.parameters) is None:
             raise RosecError("this IR lists no parameters; dump it with --weights=file")
@@ -98,9 +102,7 @@ class Differentiate(ModulePass):
             parameters.precision or parameters.dtype,
             trained_numbers(parameters, self.frozen),
         )
-        flat = Argument(
-            "gradient", dtype, (parameters.offsets[-1],), is_summed=bool(interface.batch)
-        )
+        flat = Argument("gradient", dtype, (parameters.offsets[-1],), is_summed=is_summed)
         block = with_gradient(model, of, parameters, trained, dtype)
         return block, extended(interface, renamed(interface.outputs, of, "cotangent"), [flat])
 

@@ -7,10 +7,12 @@ from xdsl.ir import Block, Operation, SSAValue
 from rosec.dialects import index, kernel, nn
 from rosec.dialects.base import IndexedOp, yielded
 from rosec.dialects.index import Dim, Shape
+from rosec.dialects.interface import Interface
 from rosec.dialects.types import IndexType, TensorType, extent_of, shape_of, variable
+from rosec.passes.kernel.aliases import Aliases
 from rosec.passes.kernel.versions import in_guard
 from rosec.passes.remarks import remark
-from rosec.passes.rewriting import enclosing_axes
+from rosec.passes.rewriting import enclosing_axes, kernels, loads
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,24 @@ class Batch:
             if position not in self.sums and self.axis(value) is None and value.owner in inside:
                 self._rule_out(None, "an output without that axis depends on the samples")
                 return None
+        if self.sums and (reader := self._reader_of_sums(block)):
+            self._rule_out(reader, "this node gives a sum over the samples back to each of them")
+            return None
         return list(inside)
+
+    def _reader_of_sums(self, block: Block) -> kernel.GenericOp | None:
+        """A kernel that goes through the samples, and needs what they all have added up."""
+        leader, summed = Aliases(block).leader, set[SSAValue]()
+        reads = {op: {leader(load.tensor) for load in loads(op)} for op in kernels(block)}
+        found = {leader(op.result) for op in reads if any(map(self.summed_axis, op.walk()))}
+        while found - summed:
+            summed |= found
+            found = {leader(op.result) for op, read in reads.items() if read & summed}
+        for op in reads:
+            for load in (each for each in loads(op) if leader(each.tensor) in summed):
+                if self.extent in map(extent_of, enclosing_axes(load)):
+                    return op
+        return None
 
     def summed_axis(self, op: Operation) -> SSAValue | None:
         """The axis along which a reduction or a scatter adds up samples."""
@@ -107,6 +126,15 @@ class Batch:
             if self._mentioned_in(*indices) or set(samples) & set(index.symbols(*indices)):
                 return False
         return True
+
+
+def batches_of(interface: Interface) -> list[Batch]:
+    sums = tuple(at for at, output in enumerate(interface.outputs) if output.is_summed)
+    if interface.dims:
+        names = [interface.batch] if sums and interface.batch else interface.dims
+        return [Batch(index.size(name), sums) for name in names]
+    firsts = (each.shape[0] for each in interface.inputs[:1] if each.shape)
+    return [Batch(extent, sums) for extent in firsts if extent not in (0, 1)]
 
 
 def _extents(value: SSAValue) -> Shape:

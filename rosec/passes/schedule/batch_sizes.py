@@ -28,6 +28,8 @@ _LARGEST_SUMMING_SIZE, _MIDDLE_SUMMING_SIZES = 32, (4, 8)
 """A tile reads and writes every sum once. The largest still fits a usual batch of training."""
 _BLOCK_WORK, _BLOCK_WORK_A_SUM = 2**21, 256
 """Trips of reductions in a block: enough to wake a thread for, and to pass over the sums again."""
+_MOST_TILES_IN_BLOCK = 256
+"""Each is added to the block's sum, and rounds it."""
 _L2_BYTES_PER_CYCLE, _MEMORY_BYTES_PER_CYCLE = 40, 9
 """Bandwidths of one core."""
 
@@ -86,7 +88,7 @@ def choose_block(block: Block, batch: Batch, ops: list[Operation], tile: int) ->
     )
     sums = sum(nominal(type_of(yielded(block)[at]).size) for at in batch.sums)
     tiles = max(_BLOCK_WORK, _BLOCK_WORK_A_SUM * sums) // (tile * max(work, sums, 1))
-    return tile << tiles.bit_length()
+    return tile * min(1 << tiles.bit_length(), _MOST_TILES_IN_BLOCK)
 
 
 class _Estimate:

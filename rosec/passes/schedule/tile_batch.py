@@ -34,7 +34,7 @@ from rosec.passes.kernel.footprint import nominal
 from rosec.passes.kernel.rebuild import Rebuilder
 from rosec.passes.remarks import remark
 from rosec.passes.schedule import sums
-from rosec.passes.schedule.batch import Batch
+from rosec.passes.schedule.batch import Batch, batches_of
 from rosec.passes.schedule.batch_sizes import TileSize, choose_block, choose_sizes
 from rosec.passes.schedule.layouts import tensors
 
@@ -78,15 +78,6 @@ class TileBatch(ModulePass):
             else:
                 remark(None, f"no tiles: a batch of {batch.extent} fits in one")
             return
-
-
-def batches_of(interface: Interface) -> list[Batch]:
-    sums = tuple(at for at, output in enumerate(interface.outputs) if output.is_summed)
-    if interface.dims:
-        names = [interface.batch] if sums and interface.batch else interface.dims
-        return [Batch(index.size(name), sums) for name in names]
-    firsts = (each.shape[0] for each in interface.inputs[:1] if each.shape)
-    return [Batch(extent, sums) for extent in firsts if extent not in (0, 1)]
 
 
 def tile_network(

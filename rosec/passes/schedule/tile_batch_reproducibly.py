@@ -20,7 +20,8 @@ from rosec.dialects.interface import Interface
 from rosec.dialects.types import dtype_of, extent_of
 from rosec.machine import machine_for
 from rosec.passes.remarks import remark
-from rosec.passes.schedule.tile_batch import TileBatch, batches_of
+from rosec.passes.schedule.batch import batches_of
+from rosec.passes.schedule.tile_batch import TileBatch
 
 _ANY_HOST = "x86-64-v3"
 
