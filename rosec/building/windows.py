@@ -112,6 +112,13 @@ def _phases(kernel: int, stride: int, dilation: int) -> list[_Phases]:
     return runs
 
 
+def swap_channels(weight: Tensor, groups: int) -> Tensor:
+    """Within each group, the filters become the channels, and the channels the filters."""
+    grouped = weight.reshape([groups, weight.shape[0] // groups, *weight.shape[1:]])
+    shape = [groups * weight.shape[1], grouped.shape[1], *weight.shape[2:]]
+    return grouped.move_axis(1, 2).reshape(shape)
+
+
 def convolve_transposed(x: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor:
     """The whole result, ignoring the window's padding, with zeros up to a multiple of the stride.
 
@@ -124,10 +131,7 @@ def convolve_transposed(x: Tensor, weight: Tensor, window: Window, groups: int) 
     )
     most = limits.TRANSPOSED_PHASES
     check(dilated <= most, f"with dilations, its strides exceed the limit of {most:,} together")
-    grouped = weight.reshape([groups, weight.shape[0] // groups, *weight.shape[1:]])
-    weight = grouped.move_axis(1, 2).reshape(
-        [groups * weight.shape[1], *grouped.shape[1:2], *window.kernel]
-    )
+    weight = swap_channels(weight, groups)
     strides_made = [
         extent + (span - 1) // stride
         for extent, span, stride in zip(x.shape[2:], window.spans, window.strides, strict=True)

@@ -25,6 +25,9 @@ from rosec.passes.rewriting import (
 _NOMINAL_SIZE = 32
 """Two of the widest vectors of float32, so that such an axis may get the lanes."""
 
+_ADDING_STORE = 6
+"""A load, an addition and a store, which wait for each other and for the last term of a sum."""
+
 _ACCUMULATING = ("dot_u8_i8", "dot_i8", "dot_bf16")
 """Their instructions add to a sum too."""
 
@@ -208,7 +211,13 @@ def _row_axes(op: kernel.GenericOp, varying: dict[SSAValue, Axes]) -> Axes:
 def _cost(op: Operation) -> int:
     if isinstance(op, scalar.ApplyOp):
         return functions.FUNCTIONS[op.function.data].cost
+    if isinstance(op, kernel.StoreOp) and op.function.data == "add" and _is_parallel(op):
+        return _ADDING_STORE
     return isinstance(op, kernel.LoadOp | kernel.StoreOp | scalar.FromIndexOp)
+
+
+def _is_parallel(op: kernel.StoreOp) -> bool:
+    return isinstance(owner := op.parent_op(), kernel.GenericOp) and is_schedulable(owner)
 
 
 def _trips_around(op: Operation, owner: kernel.GenericOp, resize: Resize) -> int:

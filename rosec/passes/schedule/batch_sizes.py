@@ -17,7 +17,7 @@ from rosec.passes.kernel.versions import in_fallback
 from rosec.passes.schedule.batch import Batch
 from rosec.passes.schedule.layouts import CALL_CYCLES, Network, Search, trip_count
 
-_WORTHWHILE_GAIN = 1.08
+_WORTHWHILE_GAIN, _WORTHWHILE_SUMMING_GAIN = 1.08, 1.02
 """Over a smaller tile, which needs less scratch and leaves fewer batches without a tile."""
 _ALLOCATION_COST = 1.1
 """A factor, for a tile whose scratch has to come from the heap where one sample's does not."""
@@ -48,9 +48,9 @@ def choose_sizes(
         return [TileSize(1, 1)]
     estimate = _Estimate(block, batch, ops, machine)
     cycles = {size: estimate.cycles_per_sample(size) for size in estimate.candidates()}
-    best = 1
+    best, gain = 1, _WORTHWHILE_SUMMING_GAIN if batch.sums else _WORTHWHILE_GAIN
     for size in cycles:
-        if cycles[size] * _WORTHWHILE_GAIN < cycles[best]:
+        if cycles[size] * gain < cycles[best]:
             best = size
     sizes = [1]
     if batch.sums:
@@ -117,7 +117,8 @@ class _Estimate:
         if isinstance(self._batch.extent, int):
             room = min(room, self._batch.extent)
         size = min(1 << max(1, room).bit_length() - 1, _LARGEST_SIZE)
-        is_distant = self._weight_bytes > 2 * self._machine.l2_bytes
+        # A gradient reads each weight in two orders, and does three times the work with it.
+        is_distant = self._weight_bytes > (6 if self._batch.sums else 2) * self._machine.l2_bytes
         return size if is_distant and size > usual > 1 else None
 
     def cycles_per_sample(self, size: int) -> float:
@@ -137,7 +138,8 @@ class _Estimate:
             # lies between the larger of the two times and their sum.
             total += trip_count(op) * (math.hypot(search.cycles(option), fetching) + storing)
             total += trip_count(op) * CALL_CYCLES
-        allocates = scratch > STACK_SCRATCH_LIMIT >= self._scratch
+        # Nobody sums so few samples that one allocation would matter.
+        allocates = scratch > STACK_SCRATCH_LIMIT >= self._scratch and not self._batch.sums
         return max(1.0, total) / size * (_ALLOCATION_COST if allocates else 1)
 
     def _cycles_per_byte(self, working_set: int) -> float:

@@ -1,6 +1,7 @@
 """The transpose of each operation that the rules apply to tangents."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from string import ascii_letters, ascii_lowercase
 
@@ -10,7 +11,7 @@ from rosec.building import windows
 from rosec.building.builder import check
 from rosec.building.tensor import Tensor, apply, contract, gather, iota, scalar, scatter, where
 from rosec.building.windows import Window, crop_or_pad
-from rosec.dialects import nn
+from rosec.dialects import index, nn
 from rosec.dialects.index import Dim
 from rosec.dialects.nn.base import integers
 from rosec.dialects.types import dtype_of, shape_of
@@ -25,6 +26,8 @@ def transpose(op: nn.TensorOp, xs: Sequence[Tensor | None], u: Tensor, sums: Cot
         case nn.GatherOp():
             at = [x for x in xs[1:] if x is not None]
             sums.add(op.input, scatter("add", sums.take_explicit(op.input), u, at))
+        case nn.ConvOp() if xs[1] is not None and (padding := _skippable_padding(op)):
+            sums.add(padding.input, _conv_inside(op, padding, xs[1], u))
         case _:
             for value, x, share in zip(op.operands, xs, _shares(op, xs, u), strict=False):
                 if x is None and share is not None and 0 not in shape_of(value):
@@ -127,6 +130,29 @@ def _conv_input(op: nn.ConvOp, weight: Tensor | None, u: Tensor) -> Tensor | Non
     for axis, extent in enumerate(shape_of(op.input)[2:], 2):
         share = crop_or_pad(share, axis, 0, extent)
     return share
+
+
+def _skippable_padding(op: nn.ConvOp) -> nn.PadOp | None:
+    """That of a window which moves one element at a time, and always sees a part of the image."""
+    padding = op.input.owner
+    if not isinstance(padding, nn.PadOp) or padding.parent is not op.parent:
+        return None
+    most = [0, 0, *(span - 1 for span in _window(op).spans)]
+    fits = all(map(index.at_most, (*padding.before.data, *padding.after.data), most * 2))
+    is_plain = set(op.strides.data) == {1} and 0 not in shape_of(padding.input)
+    return padding if fits and is_plain else None
+
+
+def _conv_inside(op: nn.ConvOp, padding: nn.PadOp, weight: Tensor, u: Tensor) -> Tensor:
+    """The image's cotangent, without that of its padding."""
+    window, weight = _window(op), windows.swap_channels(weight, op.groups.data)
+    for axis in range(2, weight.rank):
+        weight = weight.flip(axis)
+    before, after = (
+        [span - 1 - amount for span, amount in zip(window.spans, side.data[2:], strict=True)]
+        for side in (padding.before, padding.after)
+    )
+    return windows.convolve(u, weight, replace(window, before=before, after=after), op.groups.data)
 
 
 def _conv_weight(op: nn.ConvOp, image: Tensor | None, u: Tensor) -> Tensor | None:
