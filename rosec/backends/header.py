@@ -47,7 +47,12 @@ def c_comment(*paragraphs: str) -> list[str]:
 
 
 def object_type(library: Library, record: str) -> str:
-    if record in ("weights", "state", *[OPTIMIZER] * library.has_optimizer):
+    if record in (
+        "weights",
+        "state",
+        *[OPTIMIZER] * library.has_optimizer,
+        *library.training_records,
+    ):
         return f"{library.name}_{record}"
     if record == "stream":
         return "void"
@@ -105,6 +110,7 @@ def header(library: Library) -> str:
         *_shapes(library),
         *_objects(library),
         *_optimizer(library),
+        *_training(library),
         '\n#ifdef __cplusplus\nextern "C" {\n#endif',
         *(line for each in _exported(library) for line in _declaration(library, each)),
         *pragmas.for_header(library),
@@ -183,7 +189,7 @@ def _objects(library: Library) -> Iterator[str]:
         yield f"#define {upper}_STACK_BYTES {library.stack_bytes}"
     if "C reset" in library.roles:
         yield f"\n#define {upper}_STATE_BYTES {library.state_bytes}"
-    if library.parameters is not None:
+    if library.interface.parameters or "gradient" in library.ways:
         where = "a set of weights" if library.interface.parameters else "a gradient"
         yield f"\n#define {upper}_PARAMETERS {library.parameter_count} /* in {where} */"
     if not records.keys() & {"weights", "state"}:
@@ -201,12 +207,24 @@ def _objects(library: Library) -> Iterator[str]:
 
 
 def _optimizer(library: Library) -> Iterator[str]:
+    upper = library.name.upper()
     if library.has_optimizer:
-        upper, type = library.name.upper(), object_type(library, OPTIMIZER)
+        type = object_type(library, OPTIMIZER)
         yield f"\ntypedef struct {type} {type};"
+    if library.has_optimizer or library.training_records:
         yield "\n/* An optimiser's settings, under PyTorch's names. A norm of 0 is no clipping. */"
         yield from (f"#define {upper}_{each.name} {each.value}" for each in Setting)
         yield f"#define {upper}_STEPS {STEPS} /* can only be read */"
+
+
+def _training(library: Library) -> Iterator[str]:
+    if library.training_records:
+        yield "\n/* Static RAM beside the arena: the trained parameters, and their gradient. */"
+        yield f"#define {library.name.upper()}_TRAINING_BYTES {library.training_bytes}"
+    for name in library.training_records:
+        record, type = library.records[name], object_type(library, name)
+        yield from ("", *c_comment(purpose_of(record)), f"typedef struct {type} {type};")
+        yield structure(type, record)
 
 
 def structure(tag: str, record: lib.RecordOp) -> str:

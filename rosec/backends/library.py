@@ -65,6 +65,7 @@ class Library:
         suffixes = [
             *_OF_FORTRAN,
             *[OPTIMIZER] * self.has_optimizer,
+            *self.training_records,
             *(status.name for status in Status),
         ]
         taken = [self.name, *(f"{self.name}_{each}" for each in suffixes)]
@@ -180,7 +181,7 @@ class Library:
 
     def has_own(self, record: str) -> bool:
         """Whether there is a static instance."""
-        return not (record == OPTIMIZER and self.has_optimizer)
+        return not (record.endswith(OPTIMIZER) and (self.has_optimizer or self.is_firmware))
 
     @property
     def has_weights_file(self) -> bool:
@@ -230,6 +231,17 @@ class Library:
     @property
     def is_firmware(self) -> bool:
         return "arena" in self.records
+
+    @property
+    def training_records(self) -> list[str]:
+        """Of firmware. They are plain data, which the header declares in full."""
+        others = ("arena", "weights", "state")
+        return [name for name in self.records if self.is_firmware and name not in others]
+
+    @property
+    def training_bytes(self) -> int:
+        """Of the library's own objects of those records."""
+        return sum(self.records[name].bytes for name in filter(self.has_own, self.training_records))
 
     @property
     def hook_macro(self) -> str:

@@ -33,6 +33,8 @@ class Argument:
     """In a Jacobian or Hessian, the shape ends with so many axes of the output and each input."""
     is_summed: bool = False
     """Whether this output has no batch, and is the sum of what the samples would give alone."""
+    record: str = ""
+    """Of a state that is not the model's own: the library's object that has it as a field."""
 
     @property
     def sides(self) -> list[range]:
@@ -147,6 +149,8 @@ class InterfaceAttr(Data[Interface]):
                 printer.print_string(f" block {' '.join(map(str, argument.block))}")
             if argument.is_summed:
                 printer.print_string(" summed")
+            if argument.record:
+                printer.print_string(f" in {argument.record}")
 
         def print_requirement(requirement: Requirement) -> None:
             printer.print_string(f"{syntax.format_dim(requirement.margin)} ")
@@ -198,9 +202,9 @@ class InterfaceAttr(Data[Interface]):
             name, (dtype, shape) = text(), TensorType.parse_short(parser).data
             is_block = parser.parse_optional_keyword("block")
             block = tuple(iter(parser.parse_optional_integer, None)) if is_block else None
-            return Argument(
-                name, dtype, shape, block, bool(parser.parse_optional_keyword("summed"))
-            )
+            is_summed = bool(parser.parse_optional_keyword("summed"))
+            record = parser.parse_identifier() if parser.parse_optional_keyword("in") else ""
+            return Argument(name, dtype, shape, block, is_summed, record)
 
         def definition() -> tuple[str, Dim]:
             name = parser.parse_identifier()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
     from rosec.frontend import Model
+    from rosec.trained_parameters import TrainedParameters
 
 _BY_PARAMETERS = ("gradient", *LOSSES)
 
@@ -52,6 +54,8 @@ def _compile(source: Source, options: Options) -> Artifact:
     model = load_model(source) if isinstance(source, Path) else source
 
     def lowered(options: Options, module: ModuleOp) -> dict[str, ModuleOp]:
+        if isinstance(source, Quantized):
+            options = replace(options, freeze=source.frozen)
         return _scheduled(_networks(model, module, options), options)
 
     module = prepared(source, model, options)
@@ -70,8 +74,9 @@ def quantized(source: Source, options: Options) -> Source:
         return source
     from rosec.dialects.interface import Interface
     from rosec.driver.seeding import seed_name
-    from rosec.frontend import load_model
+    from rosec.frontend import load_model, parameters_of
     from rosec.frontend.onnx.pruning import pruned
+    from rosec.frontend.onnx.separating import separated
     from rosec.quantizing.quantizer import checked, quantize
 
     if isinstance(source, Path) and source.suffix == ".mlir":
@@ -93,7 +98,26 @@ def quantized(source: Source, options: Options) -> Source:
             "leave out the outputs that need them with --output-only, or make the noise an input"
         )
     model = pruned(model, options.kept_outputs)
-    return Quantized(source, model, quantize(model, Interface.of(module), options))
+    if not options.train:
+        return Quantized(source, model, quantize(model, Interface.of(module), options))
+    with without_warnings():
+        plain = replace(plain, target=options.target, train=True)
+        own = trained_parameters(model, replace(plain, freeze=options.freeze))
+    trained = {own.all.names[number] for number in own.numbers}
+    result = quantize(separated(model), Interface.of(module), options, trained)
+    others = (name for name in parameters_of(result.model).names if name not in trained)
+    return Quantized(source, model, result, (*map(glob.escape, others),))
+
+
+def trained_parameters(model: Model, options: Options) -> TrainedParameters:
+    from rosec.dialects.interface import Interface
+    from rosec.passes.nn.derivatives.freezing import check_some_trained, trained_numbers
+    from rosec.trained_parameters import TrainedParameters
+
+    parameters = Interface.of(import_listed(model, options)).parameters
+    assert parameters is not None
+    check_some_trained(parameters, options.freeze)
+    return TrainedParameters(parameters, (*trained_numbers(parameters, options.freeze),))
 
 
 def _scheduled(networks: Mapping[str, ModuleOp], options: Options) -> dict[str, ModuleOp]:
@@ -287,7 +311,8 @@ def _derived(module: ModuleOp, options: Options, function: str) -> ModuleOp:
 
 
 def _has_weights_objects(options: Options) -> bool:
-    return options.weights == "file" and not target_for(options).has_images
+    """A host's sets of weights, or the parameters that firmware trains."""
+    return options.train or (options.weights == "file" and not target_for(options).has_images)
 
 
 def _placed(module: ModuleOp, options: Options) -> ModuleOp:

@@ -1,8 +1,7 @@
 """One step: it tests the gradient, updates a set's flat vector where it lies, and repacks."""
 
+import math
 from functools import partial
-
-import numpy as np
 
 from rosec.building.tensor import Tensor, apply, where
 from rosec.dialects import lib
@@ -10,7 +9,7 @@ from rosec.dialects.index import Dim
 from rosec.dialects.status import Status
 from rosec.dialects.syntax import DType
 from rosec.dialects.training import OPTIMIZER, Method, Setting
-from rosec.passes.library.subnetworks import inlined
+from rosec.passes.library.formulas import Formula
 from rosec.passes.library.training.optimizer import (
     METHOD,
     MOMENTS,
@@ -24,7 +23,9 @@ from rosec.passes.library.training.totals import write_total
 from rosec.passes.library.weights.layout import WEIGHTS
 from rosec.passes.library.writer import Writer
 from rosec.passes.loop.arithmetic.builder import Number
-from rosec.passes.nn.training.optimizers import Adam, AdamStep, Sgd, clipping_factor
+from rosec.passes.loop.arithmetic.formats import bits_of, signed_like
+from rosec.passes.loop.expand_math import ExpandMath
+from rosec.passes.nn.training.optimizers import AdamStep, Sgd, clipping_factor, rule_of
 
 _LANES = 16
 _FORMULAS: dict[Method, type[Sgd] | type[AdamStep]] = {Method.SGD: Sgd, Method.ADAM: AdamStep}
@@ -48,26 +49,24 @@ def add_step(own: Optimizer) -> None:
         with write.when(is_chosen):
             numbers = [*map(write.load, (method, steps, squares))]
             numbers += (write.load(settings, each.value) for each in Setting)
-            factors = inlined(write, partial(_factors, formula, dtype), numbers)
+            factors = Formula(write, partial(_factors, formula, dtype), numbers, [])()
             for offset, count, place in own.runs:
                 kept = (lib.Actual(moments, n * own.count + place) for n in range(formula.moments))
                 arrays = lib.Actual(gradient, offset), flat._replace(at=flat.at + offset), *kept
                 write.invoke(updates[formula], count, *factors, *arrays)
     scratch = (own.field(write, optimizer, name) for name in own.scratch)
-    write.finish(write.call(own.repack, weights, *scratch)).add_role("step")
+    (step := write.finish(write.call(own.repack, weights, *scratch))).add_role("step")
+    for function in (*updates.values(), step):
+        ExpandMath().expand(function)
 
 
 def _factors(
     formula: Method, dtype: DType, method: Tensor, count: Tensor, squares: Tensor, *settings: Tensor
 ) -> list[Tensor]:
     """What all parameters share: that of clipping, and then the formula's."""
-    rate, momentum, beta1, beta2, epsilon, decay, most = settings
+    named, most = dict(zip(Setting, settings, strict=True)), settings[Setting.MAX_NORM]
     clipping = where(most > 0, clipping_factor(apply("sqrt", squares), most), 1)
-    if formula is Method.SGD:
-        return [each.cast(dtype) for each in (clipping, *Sgd(rate, momentum, decay))]
-    is_decoupled = method.equals(Method.ADAMW)
-    decays = where(is_decoupled, 0, decay), where(is_decoupled, decay, 0)
-    return [clipping.cast(dtype), *Adam(rate, beta1, beta2, epsilon, *decays).at(count, dtype)]
+    return [clipping.cast(dtype), *rule_of(formula, named, method, count, dtype)]
 
 
 def _update(own: Optimizer, method: Method) -> lib.FuncOp:
@@ -83,8 +82,10 @@ def _update(own: Optimizer, method: Method) -> lib.FuncOp:
         gradient, parameter, *moments = others[-len(arrays) :]
         return formula(*others[: -len(arrays)]).step(parameter, gradient * clipping, *moments)
 
+    step = Formula(write, build, factors, [dtype] * len(arrays))
+
     def update(at: Dim) -> None:
-        results = inlined(write, build, [*factors, *(write.load(each, at) for each in arrays)])
+        results = step(*(write.load(each, at) for each in arrays))
         for result, array in zip(results, arrays[1:], strict=True):
             write.store(result, array, at)
 
@@ -97,9 +98,8 @@ def _update(own: Optimizer, method: Method) -> lib.FuncOp:
 
 def _headroom(value: Number) -> Number:
     """Negative for an infinity or NaN. It looks at bits, since fast-math rules those out."""
-    integer = np.dtype(f"i{value.dtype.itemsize}")
-    exponent = int(np.array(np.inf, value.dtype).view(integer))
-    return exponent - 1 - (value.bitcast(integer) & exponent)
+    exponent = bits_of(value.like(math.inf))
+    return exponent - 1 - (bits_of(value) & exponent)
 
 
 def _square(value: Number) -> Number:
@@ -109,7 +109,7 @@ def _square(value: Number) -> Number:
 def _survey(own: Optimizer) -> lib.FuncOp:
     """`(settings, gradient, squares)`"""
     module, dtype = own.module, own.layout.dtype
-    integer, purpose = np.dtype(f"i{dtype.itemsize}"), "Sets the sign if any is not finite."
+    integer, purpose = signed_like(dtype), "Sets the sign if any is not finite."
     find = write_total(module, "find_not_finite", purpose, (dtype, integer), _headroom, "or")
     add_squares = write_total(module, "add_squares", "", (dtype, FLOAT64), _square)
     write = Writer(module, "survey_gradient", "Whether it is finite; and for clipping, its norm.")

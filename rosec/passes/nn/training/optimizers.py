@@ -1,11 +1,13 @@
 """One step of each optimiser, by PyTorch's formulas. Settings are tensors of rank 0."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from rosec.building.tensor import Tensor, apply, where
 from rosec.dialects.syntax import DType
+from rosec.dialects.training import Method, Setting
 
 _CLIPPING_EPSILON = 1e-6
 
@@ -76,7 +78,15 @@ class Adam(NamedTuple):
         )
         return AdamStep(*(each.cast(dtype) for each in wide))
 
-    def step(
-        self, count: Tensor, parameter: Tensor, gradient: Tensor, mean: Tensor, square: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        return self.at(count, parameter.dtype).step(parameter, gradient, mean, square)
+
+def rule_of(
+    family: Method, settings: Mapping[Setting, Tensor], method: Tensor, count: Tensor, dtype: DType
+) -> Sgd | AdamStep:
+    """For the step of this count. Adam and AdamW are one family, in which `method` chooses."""
+    rate, decay = settings[Setting.LR], settings[Setting.WEIGHT_DECAY]
+    if family is Method.SGD:
+        return Sgd(*(each.cast(dtype) for each in (rate, settings[Setting.MOMENTUM], decay)))
+    beta1, beta2, epsilon = (settings[each] for each in (Setting.BETA1, Setting.BETA2, Setting.EPS))
+    is_decoupled = method.equals(Method.ADAMW)
+    decays = where(is_decoupled, 0, decay), where(is_decoupled, decay, 0)
+    return Adam(rate, beta1, beta2, epsilon, *decays).at(count, dtype)
