@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 from rosec.building.builder import Builder
 from rosec.building.tensor import Tensor
 from rosec.dialects import lib, loop, make_context
-from rosec.dialects.base import body_of, named
+from rosec.dialects.base import body_of
 from rosec.dialects.types import TensorType
 from rosec.passes.kernel.fold_views import FoldViews
 from rosec.passes.kernel.fuse import Fuse
@@ -26,6 +26,8 @@ from rosec.passes.loop.plan_memory import PlanMemory
 from rosec.passes.rewriting import forward
 from rosec.passes.schedule.tile_registers import TileRegisters
 
+_Build = Callable[[Tensor], Sequence[Tensor]]
+
 
 @dataclass(frozen=True)
 class Subnetworks:
@@ -34,19 +36,19 @@ class Subnetworks:
     """To vectorise them for. What runs once for each load needs none."""
 
     def add(
-        self,
-        name: str,
-        purpose: str,
-        inputs: Sequence[TensorType],
-        build: Callable[..., Sequence[Tensor]],
-        takes_scratch: bool = False,
+        self, name: str, input: TensorType, build: _Build, takes_scratch: bool = False
     ) -> lib.FuncOp:
-        """It takes a buffer for each input and result, and then any for its scratch."""
+        """It takes a buffer for the input and each result, and then any for its scratch."""
+        to_loops: list[ModulePass] = [LowerToLoops()]
+        if self.cpu is not None:
+            # Sums keep one order, so that a number is the same whichever function computes it.
+            to_loops = [TileRegisters(self.cpu, True), LowerToLoops(0, reproducible=True)]
         builder, context = Builder(), make_context()
         with builder.active():
-            results = build(*(Tensor(builder.add_input("x", each)) for each in inputs))
+            results = build(Tensor(builder.add_input("x", input)))
             network = builder.finish([each.value for each in results])
-        for step in self._passes():
+        to_kernels = LowerToKernels(), FoldViews(), SplitAxes(), Fuse(), InsertCopies()
+        for step in (*to_kernels, *to_loops, LegalizeTypes(), ExpandMath(), PlanMemory()):
             step.apply(context, network)
         part = linked({name: network})
         FormFunctions(lib.name_of(self.module)).apply(context, part)
@@ -57,18 +59,7 @@ class Subnetworks:
         retire([found])
         for op in list(part.ops):
             self.module.body.block.add_op(part.body.block.detach_op(op))
-        found.function.location = named(purpose)
         return found.function
-
-    def _passes(self) -> list[ModulePass]:
-        """Sums keep one order, so that a number is the same whichever function computes it."""
-        to_loops: list[ModulePass] = [LowerToLoops()]
-        if self.cpu is not None:
-            to_loops = [TileRegisters(self.cpu, True), LowerToLoops(0, reproducible=True)]
-        return [
-            *(LowerToKernels(), FoldViews(), SplitAxes(), Fuse(), InsertCopies(), *to_loops),
-            *(LegalizeTypes(), ExpandMath(), PlanMemory()),
-        ]
 
 
 def _take_scratch(function: lib.FuncOp) -> None:

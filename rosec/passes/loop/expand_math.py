@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from rosec.dialects import scalar
@@ -74,6 +75,10 @@ class ExpandMath(ModulePass):
     """The dot products and high products that the back end prints as instructions."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        self.expand(op)
+
+    def expand(self, op: Operation) -> None:
+        """In a module, or in one function that was written after the pass had run."""
         builder = Builder(self._expand)
         for each in [each for each in op.walk() if isinstance(each, scalar.ApplyOp)]:
             if self._formula(each.function.data, dtype_of(each.operands[-1])):

@@ -78,11 +78,6 @@ class Adam(NamedTuple):
         )
         return AdamStep(*(each.cast(dtype) for each in wide))
 
-    def step(
-        self, count: Tensor, parameter: Tensor, gradient: Tensor, mean: Tensor, square: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        return self.at(count, parameter.dtype).step(parameter, gradient, mean, square)
-
 
 def rule_of(
     family: Method, settings: Mapping[Setting, Tensor], method: Tensor, count: Tensor, dtype: DType
