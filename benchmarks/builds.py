@@ -45,7 +45,7 @@ def build(model: Path, options: Options, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     compilation, output = compile_with_cost(model, options), folder / "output"
     compilation.artifact.write(output)
-    manifest = _manifest(output)
+    manifest = manifest_in(output)
     start = time.perf_counter()
     build_for_host(manifest, output, folder, options, Checks())
     seconds = time.perf_counter() - start
@@ -57,11 +57,11 @@ def build(model: Path, options: Options, folder: Path) -> None:
 
 def load(variant: Variant, folder: Path) -> tuple[HostProgram, Cost]:
     cost = Cost(**json.loads((folder / "cost.json").read_text()))
-    manifest = _manifest(folder / "output")
+    manifest = manifest_in(folder / "output")
     command = driver_command(manifest, folder / "output", folder)
     threads = ["env", f"OMP_NUM_THREADS={variant.threads}"]
     return HostProgram(manifest, variant.folder_name, [*threads, *command]), cost
 
 
-def _manifest(output: Path) -> Manifest:
-    return Manifest.parse((output / f"{NAME}.json").read_bytes())
+def manifest_in(output: Path, function: str = "run") -> Manifest:
+    return Manifest.parse((output / f"{NAME}.json").read_bytes(), function)

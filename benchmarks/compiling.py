@@ -36,6 +36,7 @@ def _flags(options: Options) -> list[str]:
     values = {name.replace("_", "-"): getattr(options, name) for name in names}
     flags = [f"--{name}={value}" for name, value in values.items() if value]
     flags += [f"--derivatives={','.join(options.derivatives)}"] * bool(options.derivatives)
+    flags += ["--train", f"--losses={','.join(options.losses)}"] if options.train else []
     return flags + ["--parallel"] * options.parallel + ["--no-winograd"] * (not options.winograd)
 
 

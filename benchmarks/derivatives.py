@@ -1,15 +1,16 @@
-"""Time the derivatives in a batch, beside the model itself and beside `torch.func`."""
+"""Time the derivatives beside the model and `torch.func`, and Adam beside PyTorch and JAX."""
 
 import argparse
 import math
-import shutil
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchmarks import hardware
-from benchmarks.compiling import NAME, compile_with_cost
+from benchmarks import adam_steps, builds, hardware
+from benchmarks.cache import Job, build_all
+from benchmarks.compiling import compile_with_cost
 from benchmarks.contest import Contender
 from benchmarks.markdown import table
 from benchmarks.python_peers import PythonPeer
@@ -21,13 +22,13 @@ from rosec.errors import RosecError
 from rosec.harness.arrays import Array
 from rosec.harness.compare import Rule, compare
 from rosec.harness.host import HostProgram, build_for_host, driver_command
-from rosec.harness.manifest import Manifest
 from rosec.harness.program import Checks
 from rosec.harness.samples import random_inputs
-from rosec.options import FIRST_DERIVATIVES, Options
+from rosec.options import Options
 
 TARGETS = ("fortran", "llvm", "c")
-FUNCTIONS = ("run", *FIRST_DERIVATIVES)
+ADAM = "adam"
+FUNCTIONS = ("jvp", "vjp", "jacobian", "gradient", "hvp", ADAM)
 PEER = "torch.func"
 _CHECKED_SAMPLES = 33
 """More than a tile. Among thousands, float32 would put some ReLU on the other side of its kink."""
@@ -47,7 +48,10 @@ def _arguments() -> argparse.Namespace:
     add("workloads", type=Path, nargs="+", help="models of one input and output, or folders")
     add("--only", nargs="+", default=["*"], metavar="GLOB", help="of their names")
     add("--target", nargs="+", choices=TARGETS, default=TARGETS)
-    add("--no-peer", action="store_true", help=f"without {PEER}, and so without a check")
+    usual = [each for each in FUNCTIONS if each != "jacobian"]
+    add("--functions", nargs="+", choices=FUNCTIONS, default=usual, help="default: no jacobian")
+    add("--no-peer", action="store_true", help="without peers, and so without a check")
+    add("--jobs", type=positive, default=os.cpu_count() or 1, help="builds at once")
     add("--turns", type=positive, default=5, help="for each contender")
     add("--seconds", type=float, default=0.04, help="of each turn")
     add("--step", choices=("build", "time"), help="only build, or only time the last builds")
@@ -55,25 +59,31 @@ def _arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _manifests(folder: Path) -> dict[str, Manifest]:
-    text = (folder / "output" / f"{NAME}.json").read_bytes()
-    return {function: Manifest.parse(text, function) for function in FUNCTIONS}
+def _build(model: Path, options: Options, folder: Path) -> None:
+    compile_with_cost(model, options).artifact.write(output := folder / "output")
+    for function in ("run", *options.derivatives):
+        (scratch := folder / function).mkdir()
+        build_for_host(builds.manifest_in(output, function), output, scratch, options, Checks())
 
 
-def _build(model: Path, target: str, folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    options = Options(target, derivatives=FIRST_DERIVATIVES)
-    compile_with_cost(model, options).artifact.write(folder / "output")
-    for function, manifest in _manifests(folder).items():
-        (folder / function).mkdir()
-        build_for_host(manifest, folder / "output", folder / function, options, Checks())
+def _folders(workload: Workload, part: Sequence[str], args: argparse.Namespace) -> dict[str, Path]:
+    """Each target's build of some functions."""
+    return {each: args.folder / workload.name / "-".join([each, *part]) for each in args.target}
 
 
-def _programs(folder: Path) -> dict[str, HostProgram]:
-    return {
-        name: HostProgram(each, folder.name, driver_command(each, folder / "output", folder / name))
-        for name, each in _manifests(folder).items()
-    }
+def _jobs(workload: Workload, args: argparse.Namespace) -> Iterator[Job]:
+    for target, folder in _folders(workload, args.derivatives, args).items():
+        if args.derivatives:
+            options = Options(target, weights="file", derivatives=args.derivatives)
+            yield Job(_build, workload.model, options, folder)
+    for target, folder in _folders(workload, [ADAM], args).items():
+        if ADAM in args.functions:
+            yield Job(adam_steps.build, workload.model, adam_steps.options_for(target), folder)
+
+
+def _program(folder: Path, function: str) -> HostProgram:
+    manifest = builds.manifest_in(output := folder / "output", function)
+    return HostProgram(manifest, folder.name, driver_command(manifest, output, folder / function))
 
 
 def _check(name: str, contenders: Mapping[str, Contender], inputs: Sequence[Array]) -> None:
@@ -87,7 +97,10 @@ def _check(name: str, contenders: Mapping[str, Contender], inputs: Sequence[Arra
 
 
 def _measure(workload: Workload, peers: Mapping[str, PythonPeer], args: argparse.Namespace) -> Row:
-    programs = {target: _programs(args.folder / workload.name / target) for target in args.target}
+    programs = {
+        target: {function: _program(folder, function) for function in ("run", *args.derivatives)}
+        for target, folder in _folders(workload, args.derivatives, args).items()
+    }
     manifests = {name: each.manifest for name, each in programs[args.target[0]].items()}
     model = manifests["run"]
     if not model.batch or len(model.inputs) != 1 or len(model.outputs) != 1:
@@ -119,45 +132,62 @@ def _measure(workload: Workload, peers: Mapping[str, PythonPeer], args: argparse
     return row
 
 
-def _tables(rows: Sequence[Row], targets: Sequence[str]) -> Iterator[str]:
+def _tables(rows: Sequence[Row], targets: Sequence[str], functions: Sequence[str]) -> Iterator[str]:
     def time(value: float) -> str:
         return f"{value:,.{1 if value < 100 else 0}f}"
 
     def costs(row: Row) -> list[str]:
         times = row.nanoseconds
         cells = [row.workload, " / ".join(time(times["run", target]) for target in targets)]
-        for function in FIRST_DERIVATIVES:
+        for function in functions:
             ratios = (times[function, target] / times["run", target] for target in targets)
             cells.append(" / ".join(f"{ratio:,.{2 if ratio < 10 else 1}f}" for ratio in ratios))
-        return [*cells, f"{row.directions:,}"]
+        return [*cells, *[f"{row.directions:,}"] * has_directions]
 
     def gains(row: Row) -> Iterator[str]:
-        for function in FIRST_DERIVATIVES:
+        for function in functions:
             theirs = row.nanoseconds[function, PEER]
             yield time(theirs)
             yield " / ".join(f"{theirs / row.nanoseconds[function, each]:.1f}" for each in targets)
 
-    yield f"Where there are two figures, they are for {' and '.join(targets)}."
-    headings = ["Times the cost of run", "run, ns a sample", *FIRST_DERIVATIVES, "Directions"]
-    yield table(headings, map(costs, rows))
-    headings = [f"{PEER}, ns a sample", *(x for each in FIRST_DERIVATIVES for x in (each, "Gain"))]
-    yield table(headings, ([r.workload, *gains(r)] for r in rows if ("jvp", PEER) in r.nanoseconds))
+    has_directions = "jacobian" in functions
+    headings = ["Times the cost of run", "run, ns a sample", *functions]
+    yield table(headings + ["Directions"] * has_directions, map(costs, rows))
+    headings = [f"{PEER}, ns a sample", *(x for each in functions for x in (each, "Gain"))]
+    compared = (row for row in rows if (functions[0], PEER) in row.nanoseconds)
+    yield table(headings, ([row.workload, *gains(row)] for row in compared))
+
+
+def _report(workloads: Sequence[Workload], args: argparse.Namespace) -> Iterator[str]:
+    loaders = LOADERS if args.derivatives and not args.no_peer else {}
+    peers = {mode: PythonPeer("PyTorch", "torch", loader) for mode, loader in loaders.items()}
+    trainers = adam_steps.peers() if ADAM in args.functions and not args.no_peer else {}
+    described = (each.description for each in (*peers.values(), *trainers.values()))
+    yield "; ".join(dict.fromkeys([hardware.processor(), *described])) + "."
+    yield f"Where there are two figures, they are for {' and '.join(args.target)}."
+    if args.derivatives:
+        rows = [_measure(workload, peers, args) for workload in workloads]
+        yield from _tables(rows, args.target, args.derivatives)
+    steps: list[adam_steps.Row] = []
+    for workload in workloads if ADAM in args.functions else ():
+        folders = _folders(workload, [ADAM], args)
+        steps += adam_steps.measure(workload, folders, trainers, args.turns, args.seconds)
+    yield from adam_steps.tables(steps, args.target)
 
 
 def main() -> None:
     args = _arguments()
     args.folder = args.folder.resolve()
+    args.derivatives = tuple(each for each in FUNCTIONS if each in args.functions and each != ADAM)
     workloads = matching(args.workloads, args.only)
-    for workload in workloads if args.step != "time" else ():
-        print(f"building {workload.name}", file=sys.stderr)
-        for target in args.target:
-            _build(workload.model, target, args.folder / workload.name / target)
+    jobs = [job for workload in workloads for job in _jobs(workload, args)]
+    if args.step != "time":
+        build_all(jobs, args.jobs)
+    elif missing := next((job.folder for job in jobs if not job.folder.exists()), None):
+        raise RosecError(f"{missing} has not been built; leave out --step=time")
     if args.step != "build":
-        loaders = {} if args.no_peer else LOADERS
-        peers = {mode: PythonPeer("PyTorch", "torch", loader) for mode, loader in loaders.items()}
-        rows = [_measure(workload, peers, args) for workload in workloads]
-        setting = dict.fromkeys([hardware.processor(), *(p.description for p in peers.values())])
-        print(*filter(None, ["; ".join(setting) + ".", *_tables(rows, args.target)]), sep="\n\n")
+        for section in filter(None, _report(workloads, args)):
+            print(section, end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

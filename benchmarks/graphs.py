@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -46,6 +46,12 @@ class Graph:
             return tuple(values[name] for name in self.outputs)
 
         return forward
+
+    def with_parameters_as_inputs(self) -> tuple["Graph", list[NDArray[Any]]]:
+        """Its floating-point constants follow its own inputs. Also gives their values."""
+        values = {name: x for name, x in self.constants.items() if x.dtype.kind == "f"}
+        others = {name: x for name, x in self.constants.items() if name not in values}
+        return replace(self, inputs=[*self.inputs, *values], constants=others), [*values.values()]
 
     def save(self, path: Path) -> None:
         """As an .npz file: the structure in JSON, and then the arrays."""

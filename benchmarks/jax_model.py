@@ -4,6 +4,7 @@ It knows the operators of the benchmark's float networks. Constants and shapes s
 that tracing folds them. The outputs are checked before they are timed.
 """
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -32,15 +33,23 @@ _DIRECT: dict[str, Callable[..., Any]] = {
 }
 
 
+def on_one_thread() -> Any:
+    """Set JAX up, before its first computation."""
+    # XLA sizes its pool of threads by the processors that it may use.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    return jax
+
+
 def jitted_function(model: onnx.ModelProto) -> Any:
-    return jax.jit(graph_of(model).function(_apply, np.asarray))
+    return jax.jit(graph_of(model).function(apply, np.asarray))
 
 
 def _library(*arrays: Any) -> Any:
     return jnp if any(isinstance(each, jax.Array) for each in arrays) else np
 
 
-def _apply(operator: str, operands: list[Any], settings: dict[str, Any]) -> Any:
+def apply(operator: str, operands: list[Any], settings: dict[str, Any]) -> Any:
     if operator in _DIRECT:
         return _DIRECT[operator](*operands)
     padded: list[Any] = [*operands, None, None, None]
@@ -90,7 +99,7 @@ def _apply(operator: str, operands: list[Any], settings: dict[str, Any]) -> Any:
 
 def _recurrent(cell: str, operands: list[Any], way: int) -> Any:
     x, weights, recurrence, biases, _, *states = operands
-    input_bias, state_bias = np.split(biases[way], 2)
+    input_bias, state_bias = _library(biases).split(biases[way], 2)
 
     def step(state: Any, driven: Any) -> Any:
         recurrent = state[0] @ recurrence[way].T + state_bias

@@ -1,12 +1,11 @@
 """The peers that are called from Python, each in a process that may crash without harm.
 
 Only batches are timed. The time of the same call on a model that does next to nothing is
-subtracted, which also forgives them their own fixed cost.
+subtracted, which also forgives them their own fixed cost. A step of training is timed whole.
 """
 
 import math
 import multiprocessing
-import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -69,13 +68,9 @@ def load_torch(model: onnx.ModelProto, inputs: Sequence[Array]) -> tuple[Call, C
 
 
 def load_xla(model: onnx.ModelProto, inputs: Sequence[Array]) -> tuple[Call, Call]:
-    # XLA sizes its pool of threads by the processors that it may use.
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    import jax
+    from benchmarks.jax_model import jitted_function, on_one_thread
 
-    from benchmarks.jax_model import jitted_function
-
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    jax = on_one_thread()
     function, arrays = jitted_function(model), jax.device_put(inputs)
 
     def run() -> Any:
@@ -159,8 +154,10 @@ def _load_and_run(loader: Loader, model: Path, inputs: Sequence[Array]) -> Any:
     return outputs()
 
 
-def _time(loader: Loader, seconds: float) -> float:
+def _time(loader: Loader, seconds: float, forgives_calls: bool) -> float:
     nanoseconds = _best_call(_loaded[0], seconds)
+    if not forgives_calls:
+        return nanoseconds
     # In a call that short, the difference of the two would be mostly noise.
     return nanoseconds - min(_overhead(loader), nanoseconds / 2)
 
@@ -168,12 +165,14 @@ def _time(loader: Loader, seconds: float) -> float:
 class PythonPeer:
     times_single_samples = False
 
-    def __init__(self, title: str, package: str, loader: Loader) -> None:
+    def __init__(
+        self, title: str, package: str, loader: Loader, forgives_calls: bool = True
+    ) -> None:
         try:
             self.description = f"{title} {metadata.version(package)}"
         except metadata.PackageNotFoundError as error:
             raise RosecError(f"{title} is not installed; `make bench` installs it") from error
-        self._loader = loader
+        self._loader, self.forgives_calls = loader, forgives_calls
         self._worker: ProcessPoolExecutor | None = None
 
     def contender(self, model: Path, manifest: Manifest, inputs: Sequence[Array]) -> "_Contender":
@@ -200,4 +199,4 @@ class _Contender:
         return [*self.peer.ask(_load_and_run, self.model, inputs)]
 
     def time(self, inputs: Sequence[Array], seconds: float) -> float:
-        return float(self.peer.ask(_time, seconds))
+        return float(self.peer.ask(_time, seconds, self.peer.forgives_calls))

@@ -49,7 +49,7 @@ def apply(operator: str, operands: list[Any], settings: dict[str, Any]) -> Any:
         case "Softmax":
             return x.softmax(-1 if axis is None else axis)
         case "LSTM" | "GRU":
-            return _recurrent(operator, operands)
+            return recurrent(operator, operands, recurrent_parameters(operator, operands))
         case "ReduceMean":
             return x.mean(second.tolist(), keepdim=bool(settings.get("keepdims", 1)))
         case "Expand":
@@ -79,17 +79,20 @@ def apply(operator: str, operands: list[Any], settings: dict[str, Any]) -> Any:
     raise NotImplementedError(f"the benchmark has no PyTorch form of {operator}")
 
 
-def _recurrent(cell: str, operands: list[Any]) -> Any:
-    x, weights, recurrence, biases, _, *states = operands
+def recurrent_parameters(cell: str, operands: list[Any]) -> list[Any]:
+    _, weights, recurrence, biases, *_ = operands
     # ONNX's gates are i, o, f, c and z, r, h; PyTorch's are i, f, c, o and r, z, h.
     order = [0, 2, 3, 1] if cell == "LSTM" else [1, 0, 2]
-    directions = len(weights)
-    parameters = [
+    return [
         torch.cat([each.chunk(len(order))[gate] for gate in order])
-        for way in range(directions)
+        for way in range(len(weights))
         for each in (weights[way], recurrence[way], *biases[way].chunk(2))
     ]
-    one_layer_with_biases = (True, 1, 0.0, False, directions == 2, False)
+
+
+def recurrent(cell: str, operands: list[Any], parameters: list[Any]) -> Any:
+    x, weights, _, _, _, *states = operands
+    one_layer_with_biases = (True, 1, 0.0, False, len(weights) == 2, False)
     run, state = (torch.lstm, states) if cell == "LSTM" else (torch.gru, states[0])
     steps = run(x, state, parameters, *one_layer_with_biases)[0]
-    return steps.unflatten(2, (directions, -1)).transpose(1, 2)
+    return steps.unflatten(2, (len(weights), -1)).transpose(1, 2)
