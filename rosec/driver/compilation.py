@@ -101,8 +101,7 @@ def quantized(source: Source, options: Options) -> Source:
     if not options.train:
         return Quantized(source, model, quantize(model, Interface.of(module), options))
     with without_warnings():
-        plain = replace(plain, target=options.target, train=True)
-        own = trained_parameters(model, replace(plain, freeze=options.freeze))
+        own = trained_parameters(model, replace(options, quantize={}))
     trained = {own.all.names[number] for number in own.numbers}
     result = quantize(separated(model), Interface.of(module), options, trained)
     others = (name for name in parameters_of(result.model).names if name not in trained)
@@ -111,13 +110,11 @@ def quantized(source: Source, options: Options) -> Source:
 
 def trained_parameters(model: Model, options: Options) -> TrainedParameters:
     from rosec.dialects.interface import Interface
-    from rosec.passes.nn.derivatives.freezing import check_some_trained, trained_numbers
-    from rosec.trained_parameters import TrainedParameters
+    from rosec.passes.nn.derivatives.freezing import trained_part
 
     parameters = Interface.of(import_listed(model, options)).parameters
     assert parameters is not None
-    check_some_trained(parameters, options.freeze)
-    return TrainedParameters(parameters, (*trained_numbers(parameters, options.freeze),))
+    return trained_part(parameters, options.freeze)
 
 
 def _scheduled(networks: Mapping[str, ModuleOp], options: Options) -> dict[str, ModuleOp]:

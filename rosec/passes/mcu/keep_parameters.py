@@ -15,10 +15,10 @@ from rosec.building.tensor import Tensor
 from rosec.dialects import nn
 from rosec.dialects.interface import Interface
 from rosec.passes.levels import Level
-from rosec.passes.nn.derivatives.freezing import trained_numbers
+from rosec.passes.nn.derivatives.freezing import trained_part
 from rosec.passes.nn.states import add_held_state
 from rosec.passes.rewriting import building_before, forward
-from rosec.trained_parameters import MANIFEST_KEY, PARAMETERS, VALUES, TrainedParameters
+from rosec.trained_parameters import MANIFEST_KEY, PARAMETERS, VALUES
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class KeepParameters(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if (parameters := Interface.of(op).parameters) is None:
             return
-        trained = TrainedParameters(parameters, (*trained_numbers(parameters, self.frozen),))
+        trained = trained_part(parameters, self.frozen)
         flat = Tensor(add_held_state(op, PARAMETERS, VALUES, trained.first_values))
         for constant in [each for each in op.walk() if isinstance(each, nn.ConstantOp)]:
             number, type = nn.parameter_number(constant.result), constant.type

@@ -20,10 +20,10 @@ from rosec.dialects.functions import CHECKS
 from rosec.dialects.interface import Interface, entry_function
 from rosec.passes.levels import Level
 from rosec.passes.mcu.loss_factors import supply_factors
-from rosec.passes.nn.derivatives.freezing import trained_numbers
+from rosec.passes.nn.derivatives.freezing import trained_part
 from rosec.passes.nn.states import add_held_state, retype
 from rosec.passes.rewriting import building_before, first_after, remove_dead
-from rosec.trained_parameters import GRADIENT, VALUES, WEIGHT, TrainedParameters
+from rosec.trained_parameters import GRADIENT, VALUES, WEIGHT
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class SumGradient(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if (parameters := Interface.of(op).parameters) is None:
             return
-        trained = TrainedParameters(parameters, (*trained_numbers(parameters, self.frozen),))
+        trained = trained_part(parameters, self.frozen)
         weight = supply_factors(op, self.loss) if self.loss else None
         block, gradient = body_of(entry_function(op)), _take_gradient(op)
         assert block.last_op is not None

@@ -17,6 +17,7 @@ from rosec.errors import RosecError
 from rosec.passes.nn.derivatives.flow import Flow, real_carriers
 from rosec.passes.nn.derivatives.signature import positions
 from rosec.text import printable
+from rosec.trained_parameters import TrainedParameters
 
 FROZEN = "it is frozen"
 _MASKED = -1e4
@@ -27,6 +28,11 @@ _MOST_LISTED = 40
 def trained_numbers(parameters: Parameters, frozen: Sequence[str]) -> list[int]:
     """Of the parameters that have a gradient. `frozen` are names or patterns."""
     return [number for number, why in enumerate(why_untrained(parameters, frozen)) if not why]
+
+
+def trained_part(parameters: Parameters, frozen: Sequence[str]) -> TrainedParameters:
+    check_some_trained(parameters, frozen)
+    return TrainedParameters(parameters, (*trained_numbers(parameters, frozen),))
 
 
 def why_untrained(parameters: Parameters, frozen: Sequence[str]) -> list[str]:

@@ -338,6 +338,15 @@ def test_what_firmware_has_learned_goes_back_into_the_model(head, tmp_path, caps
     assert abs(y - forward(FIRST, DATA["xs"][0])[0]).max() > 0.01
 
 
+def test_the_scales_of_a_model_that_is_int8_already_are_not_trained(tmp_path):
+    options = api.Options("mcu", train=True, freeze=["body"], quantize={"x": DATA["xs"]})
+    int8 = api.quantize_model(model(NETWORK, **WEIGHTS), options).model
+    listed = json.loads((compiled(tmp_path, int8, losses=["none"]) / "net.json").read_text())
+    assert [x["name"] for x in listed["parameters"] if not x["trained"]] == ["body_scale"]
+    assert [x["name"] for x in listed["ram_parameters"]["tensors"]] == [*TRAINED]
+    assert "rosec_dense(" in (tmp_path / "net.c").read_text()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
