@@ -59,7 +59,7 @@ def _take_gradient(module: ModuleOp) -> SSAValue:
     interface, end = Interface.of(module), body_of(entry_function(module)).last_op
     assert end is not None
     results, outputs = [*end.operands], [*interface.outputs]
-    gradient = results.pop(at := -1 - len(interface.states))
+    gradient: SSAValue = results.pop(at := -1 - len(interface.states))
     del outputs[at]
     end.operands = results
     retype(module, replace(interface, outputs=(*outputs,)))
