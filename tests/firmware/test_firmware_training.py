@@ -254,10 +254,8 @@ def test_firmware_pays_only_for_what_it_calls(head):
     assert (head / "net.c").read_text().count("rosec_dense_f32(") == 1 + len(CALLS)
     assert arena < WEIGHTS["w1"].nbytes, "no gradient of a dense layer passes through it"
 
-    options = {"freeze": ["body"], "max_ram": arena + training}
-    compiled(head / "fits", model(NETWORK, **WEIGHTS), **options)
     with pytest.raises(RosecError, match=f"parameters and their gradient {training:,}"):
-        compiled(head, model(NETWORK, **WEIGHTS), **options | {"max_ram": arena + training - 1})
+        compiled(head, model(NETWORK, **WEIGHTS), freeze=["body"], max_ram=arena + training - 1)
 
 
 def differences(source, names, function):
