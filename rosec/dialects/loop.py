@@ -267,16 +267,11 @@ class LoadOp(IndexedOp):
         return cls(syntax.parse_value(parser), *syntax.parse_dims(parser))
 
 
-@irdl_op_definition
-class StoreOp(IndexedOp):
-    """`loop.store %v, %y[%i]`"""
-
-    name = "loop.store"
+class StoreLike(IndexedOp):
     value = operand_def()
     buffer = operand_def(BufferType)
     variables = var_operand_def(IndexType)
     dims = prop_def(Dims)
-    traits = traits_def(MemoryWriteEffect())
 
     def __init__(self, value: SSAValue, buffer: SSAValue, offset: Dim) -> None:
         self.setup_indexed([value, buffer], [offset])
@@ -293,6 +288,14 @@ class StoreOp(IndexedOp):
     def parse(cls, parser: Parser) -> Self:
         value, buffer = base.parse_operands(parser)
         return cls(value, buffer, *syntax.parse_dims(parser))
+
+
+@irdl_op_definition
+class StoreOp(StoreLike):
+    """`loop.store %v, %y[%i]`"""
+
+    name = "loop.store"
+    traits = traits_def(MemoryWriteEffect())
 
 
 @irdl_op_definition

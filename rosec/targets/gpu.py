@@ -89,7 +89,7 @@ class Gpu(Host):
             passes.AddBarriers(),
             passes.FormWeights(on_device=True),
             passes.ShareConstants(),
-            passes.AddGpuEntries(),
+            passes.AddGpuEntries(self.options.reproducible),
             passes.RemoveDeadCode(),
             passes.MergeFunctions(),
             passes.InferEffects(),

@@ -38,6 +38,8 @@
 
 /* One thread runs at a time, so everything is atomic. */
 inline void __threadfence() {}
+inline float atomicAdd(float *at, float value) { return std::exchange(*at, *at + value); }
+inline double atomicAdd(double *at, double value) { return std::exchange(*at, *at + value); }
 inline int atomicExch(int *at, int value) { return std::exchange(*at, value); }
 inline unsigned atomicExch(unsigned *at, unsigned value) { return std::exchange(*at, value); }
 inline int atomicCAS(int *at, int old, int value) {

@@ -126,3 +126,18 @@ def test_too_little_room_is_a_status_of_the_stream(build_model):
     with pytest.raises(StatusError) as failure:
         program.run([-x])
     assert failure.value.status == Status.ERROR_ROOM
+
+
+@pytest.mark.parametrize("reproducible", [False, True])
+def test_blocks_add_each_sample_to_a_gradient_once(reproducible):
+    source = with_weights("g (float[n, 6] x) => (float[n, 5] y) { y = MatMul(x, w) }", w=(6, 5))
+    options = api.Options("gpu", name="net", derivatives=("gradient",), reproducible=reproducible)
+    artifact, x, u, found = api.compile_model(source, options), draw(700, 6), draw(700, 5), set()
+    for order in ("forward", "reverse"):
+        checks = Checks(flags=(), thread_order=order)
+        with built(artifact, options, Place.HOST, checks, "gradient") as program:
+            (_, whole), (_, none) = program.stream([[x, u], [x[:0], u[:0]]])
+        np.testing.assert_allclose(whole, (x.T.astype(float) @ u).ravel(), rtol=1e-5, atol=1e-4)
+        assert not none.any()
+        found.add(whole.tobytes())
+    assert len(found) == (1 if reproducible else 2)

@@ -83,6 +83,9 @@ class DevicePrinter(HostPrinter):
         match op:
             case lib.BarrierOp():
                 self.line("__syncthreads();")
+            case lib.AccumulateOp():
+                element = self.element(op.buffer, op.indices[0]).text
+                self.line(f"atomicAdd(&{element}, {self.value(op.value).text});")
             case lib.AllocateOp() if op.place == lib.Place.SHARED:
                 for buffer in op.results:
                     name, size = self.name(buffer, "x"), index.maximum(1, type_of(buffer).size)

@@ -155,6 +155,12 @@ static int rosec_collect(void *stream) {
          ROSEC_API(StreamSynchronize)(queue) != ROSEC_API(Success))) return ${NAME}_ERROR_DEVICE;
     return fault;
 }"""),
+    "rosec_clear": Template("""\
+static int rosec_clear(void *target, size_t bytes, void *stream) {
+    const ROSEC_API(Error_t) error =
+        ROSEC_API(MemsetAsync)(target, 0, bytes, (ROSEC_API(Stream_t))stream);
+    return error == ROSEC_API(Success) ? ${NAME}_OK : ${NAME}_ERROR_DEVICE;
+}"""),
     "rosec_upload": Template("""\
 static int rosec_upload(${name}_weights *weights) {
     void *copy = (void *)(uintptr_t)weights->device[0];

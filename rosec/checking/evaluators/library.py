@@ -23,7 +23,10 @@ from rosec.errors import RosecError
 Object = dict[str, Array]
 """An instance of a record, by field."""
 
-_OF_DEVICE = ("rosec_upload", "rosec_release", "rosec_uploaded", "rosec_report", "rosec_collect")
+_OF_DEVICE = (
+    *("rosec_upload", "rosec_release", "rosec_uploaded"),
+    *("rosec_report", "rosec_collect", "rosec_clear"),
+)
 _THREADS = 3
 _UNKNOWN = 2**31
 
@@ -90,10 +93,12 @@ class LibraryInterpreter(LoopInterpreter):
         finally:
             self.values, self._sizes = outer
 
-    def _on_device(self, symbol: str, argument: Any) -> Any:
+    def _on_device(self, symbol: str, argument: Any, *others: Any) -> Any:
         """Here a GPU shares the host's memory, and has done its work when a launch returns."""
         if symbol == "rosec_report":
             self.fault = max(self.fault, int(argument))
+        elif symbol == "rosec_clear":
+            argument.view(np.int8)[: int(others[0])] = 0
         elif symbol == "rosec_collect":
             fault, self.fault = self.fault, Status.OK
             return np.int32(fault)

@@ -70,7 +70,7 @@ class LoopInterpreter(Points):
 
     def execute(self, op: Operation) -> None:
         match op:
-            case loop.StoreOp():
+            case loop.StoreLike():
                 self._store(op)
             case loop.ForOp():
                 self._for(op)
@@ -139,17 +139,17 @@ class LoopInterpreter(Points):
             self._arguments[op.argument.data] = part
         return Buffer.of(part)
 
-    def _address(self, op: loop.LoadOp | loop.StoreOp) -> Any:
+    def _address(self, op: loop.LoadOp | loop.StoreLike) -> Any:
         buffer, offset = self.values[op.buffer], self.index(op.indices[0])
         check_range(op, offset, buffer.size)
         return buffer.start + offset
 
-    def _store(self, op: loop.StoreOp) -> None:
+    def _store(self, op: loop.StoreLike) -> None:
         data = self.values[op.buffer].data
         if not data.flags.writeable:
             raise UndefinedBehaviorError(op, "writes to an input or a constant")
         addresses, values = self.in_program_order(self._address(op), self.values[op.value])
-        np.put(data, addresses, values)
+        (np.add.at if isinstance(op, lib.AccumulateOp) else np.put)(data, addresses, values)
 
     def _for(self, op: loop.ForOp) -> None:
         if (private := self._private_locals(op)) is not None:

@@ -9,6 +9,7 @@ from xdsl.ir import Dialect
 
 from rosec.dialects.lib.functions import (
     STATUS,
+    AccumulateOp,
     Actual,
     BarrierOp,
     CallLike,
@@ -55,6 +56,7 @@ from rosec.dialects.lib.types import HandleType, ObjectType, SizeType
 __all__ = [
     "ALIGNMENT",
     "STATUS",
+    "AccumulateOp",
     "Actual",
     "AddressOp",
     "AllocateOp",
@@ -115,7 +117,7 @@ Lib = Dialect(
     "lib",
     [
         *(FuncOp, ReturnOp, ExitOp, CheckOp, CallOp, LaunchOp, ThreadsOp, SupportsOp, HookOp),
-        *(RetypeOp, GridOp, BarrierOp),
+        *(RetypeOp, GridOp, BarrierOp, AccumulateOp),
         *(ConstantOp, GetOp, RecordOp, FieldOp, OwnOp, MemberOp, NewOp, PublishOp, DeleteOp),
         *(OverlayOp, AllocateOp, AddressOp, DistanceOp, NullOp, IsNullOp),
     ],

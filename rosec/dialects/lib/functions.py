@@ -51,6 +51,7 @@ from rosec.dialects.base import Dims, IndexedOp, Op, body_of, check
 from rosec.dialects.index import Dim
 from rosec.dialects.interface import InterfaceAttr
 from rosec.dialects.lib.types import SizeType
+from rosec.dialects.loop import StoreLike
 from rosec.dialects.status import Status
 from rosec.dialects.types import BufferType, IndexType, dtype_of
 
@@ -310,6 +311,14 @@ class BarrierOp(Op):
 
     def __init__(self) -> None:
         self.setup()
+
+
+@irdl_op_definition
+class AccumulateOp(StoreLike):
+    """`lib.accumulate %v, %y[%i]` adds to an element, and loses nothing that other threads add."""
+
+    name = "lib.accumulate"
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
 
 class Actual(NamedTuple):

@@ -13,9 +13,10 @@ from rosec.dialects.callers import C
 from rosec.dialects.status import Status
 from rosec.passes.gpu import launched
 from rosec.passes.gpu.choose_gpu_schedule import SAMPLE
+from rosec.passes.gpu.summing import share_sums
 from rosec.passes.levels import Level
 from rosec.passes.library import libc
-from rosec.passes.library.aliasing import check_overlaps
+from rosec.passes.library.aliasing import byte_count, check_overlaps
 from rosec.passes.library.exports import Run, export
 from rosec.passes.library.guards import check_sizes
 from rosec.passes.library.networks import Network, c_type_of, networks_of, retire
@@ -40,12 +41,15 @@ class AddGpuEntries(ModulePass):
     name = "add-gpu-entries"
     takes = (Level.LIBRARY,)
 
+    reproducible: bool = False
+    """Blocks add to a sum in any order, so then one block takes all the tiles."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         networks = networks_of(op)
         samples = [each for each in networks if each.kind.endswith(SAMPLE)]
         for network in (each for each in samples if not each.records):
             _export_sample(op, network)
-        entries = _Entries(op, networks)
+        entries = _Entries(op, networks, self.reproducible)
         for network in entries.whole:
             export(op, network, network.kind, _PURPOSE, partial(entries.take, network), "_device")
         write = Writer(op, f"{lib.name_of(op)}_device_status", _STATUS, is_public=True)
@@ -68,8 +72,8 @@ def _export_sample(module: ModuleOp, network: Network) -> None:
 
 
 class _Entries:
-    def __init__(self, module: ModuleOp, networks: list[Network]) -> None:
-        self._module, self._checked = module, cache(self._check)
+    def __init__(self, module: ModuleOp, networks: list[Network], reproducible: bool) -> None:
+        self._module, self._checked, self._reproducible = module, cache(self._check), reproducible
         self._forms: dict[tuple[str, frozenset[str]], Network] = {}
         self._by_threads: set[Network] = set()
         # A schedule for blocks comes first, wherever it has been kept.
@@ -95,6 +99,8 @@ class _Entries:
         module = self._module
         schedule = launched.by_threads if network in self._by_threads else launched.by_blocks
         function, blocks = schedule(module, network)
+        sums = share_sums(module, network)
+        blocks = 1 if sums and self._reproducible else blocks
         write = Writer(module, f"{network.label}_checked", "Checks a call, and launches it.")
         arrays, objects = network.take(write, C), network.take_objects(write)
         stream = write.object("stream", is_written=True)
@@ -102,6 +108,9 @@ class _Entries:
         if not index.at_most(blocks, launched.MOST_BLOCKS):
             write.exit_if(write.of(blocks) > launched.MOST_BLOCKS, Status.ERROR_SIZE)
         check_overlaps(write, arrays, len(network.interface.inputs), in_place=None)
+        for total in (arrays[at] for at in sums):
+            clear = libc.routine(module, "rosec_clear")
+            write.pass_on_failure(write.call(clear, total, byte_count(total), stream))
         passed: list[Passed] = [blocks, stream, *network.sizes, *arrays]
         if WEIGHTS in network.records:
             passed.append(write.call(libc.routine(module, "rosec_uploaded"), *objects))

@@ -31,9 +31,14 @@ def can_fail(network: Network) -> bool:
     return any(isinstance(op, lib.ExitOp) for op in network.function.walk())
 
 
-def tile_count(network: Network) -> Dim:
+def grid_loop(network: Network) -> loop.ForOp | None:
     loops = (op for op in body_of(network.function).ops if isinstance(op, loop.ForOp))
-    return next((extent_of(op.index) for op in loops if op.spread == Spread.BLOCKS), 1)
+    return next((op for op in loops if op.spread == Spread.BLOCKS), None)
+
+
+def tile_count(network: Network) -> Dim:
+    tiles = grid_loop(network)
+    return 1 if tiles is None else extent_of(tiles.index)
 
 
 def _start(module: ModuleOp, label: str, purpose: str) -> Writer:

@@ -70,7 +70,7 @@ def _stage(block: Block, batch: Batch) -> None:
     assert block.last_op is not None
     for position, value in enumerate(yielded(block)):
         assert isinstance(value.owner, Operation)
-        if 0 not in shape_of(value):
+        if 0 not in shape_of(value) and position not in batch.sums:
             copy = rewriting.insert_before(rewriting.first_after(value), copy_of(value))
             block.last_op.operands[position] = copy.at(value.owner).result
 

@@ -50,7 +50,7 @@ def _exposed_by(op: Operation, functions: Mapping[str, lib.FuncOp]) -> Iterator[
 
 
 def _written_by(op: Operation, functions: Mapping[str, lib.FuncOp]) -> Iterator[SSAValue]:
-    if isinstance(op, loop.StoreOp):
+    if isinstance(op, loop.StoreLike):
         yield op.buffer
     elif isinstance(op, loop.CallOp):
         yield from op.buffers[op.reads.data :]

@@ -15,6 +15,7 @@ _SOURCE: _Argument = _BYTES, lib.Parameter(False, "void")
 _TARGET: _Argument = _BYTES, lib.Parameter(True, "void")
 _TEXT: _Argument = _BYTES, lib.Parameter(False, "char")
 _COUNT: _Argument = i64, lib.Parameter(False, "size_t")
+_STREAM: _Argument = STREAM, lib.Parameter(True)
 _FILE: _Argument = FILE, lib.Parameter(True)
 
 _SIGNATURES: dict[str, tuple[Attribute | None, dict[str, _Argument]]] = {
@@ -31,7 +32,8 @@ _SIGNATURES: dict[str, tuple[Attribute | None, dict[str, _Argument]]] = {
     "rosec_release": (None, {"weights": (WEIGHTS, lib.Parameter(True))}),
     "rosec_uploaded": (WEIGHTS, {"weights": (WEIGHTS, lib.Parameter())}),
     "rosec_report": (None, {"status": (i32, lib.Parameter())}),
-    "rosec_collect": (i32, {"stream": (STREAM, lib.Parameter(True))}),
+    "rosec_clear": (i32, {"target": _TARGET, "bytes": _COUNT, "stream": _STREAM}),
+    "rosec_collect": (i32, {"stream": _STREAM}),
 }
 
 

@@ -22,7 +22,7 @@ from rosec.passes.rewriting import erase, forward, insert_before, replace
 
 _EFFECTS = (
     *(lib.CallLike, lib.ReturnOp, lib.ExitOp, lib.CheckOp, lib.PublishOp, lib.DeleteOp),
-    *(lib.HookOp, lib.RetypeOp, lib.BarrierOp, loop.CallOp, loop.ProbeOp, loop.StoreOp),
+    *(lib.HookOp, lib.RetypeOp, lib.BarrierOp, loop.CallOp, loop.ProbeOp, loop.StoreLike),
 )
 
 

@@ -29,6 +29,10 @@ builtin.module attributes {lib.name = "net"} {
     %e = lib.allocate slots 16 : f32[4]
     // CHECK-NEXT: lib.barrier
     lib.barrier
+    // CHECK-NEXT: %term = loop.load %d[0]
+    %term = loop.load %d[0]
+    // CHECK-NEXT: lib.accumulate %term, %e[1]
+    lib.accumulate %term, %e[1]
     // CHECK-NEXT: %w = lib.get @w : !loop.buffer<f32[2]>
     %w = lib.get @w : !loop.buffer<f32[2]>
     // CHECK-NEXT: %at = lib.address %y : !loop.buffer<f32[n]>

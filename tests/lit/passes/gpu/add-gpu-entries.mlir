@@ -31,3 +31,33 @@ func.func @run(%x: !loop.buffer<f32[n]>, %y: !loop.buffer<f32[n]>) attributes {i
 func.func @run_sample(%x: !loop.buffer<f32[4*n]>, %y: !loop.buffer<f32[n]>) attributes {interface = #nn.interface<dims [n] inputs ["x" f32[n, 4]] outputs ["y" f32[n]] batch n>} {
   func.return
 }
+
+// -----
+
+// A sum is cleared on the stream, and the blocks add to it atomically.
+// CHECK:     lib.accumulate %{{.*}}, %total[0]
+// CHECK:     lib.func private @run_layers(
+// CHECK-NOT:   @fill
+// CHECK:       loop.for blocks
+// CHECK:     lib.call @rosec_clear(%y, [4], %stream)
+// CHECK:     lib.grid @net_run_kernel(
+func.func private @fill(%y: !loop.buffer<f32[1]>) {
+  %zero = scalar.constant 0.0 : f32
+  loop.store %zero, %y[0]
+  func.return
+}
+func.func private @add(%total: !loop.buffer<f32[1]>) {
+  %one = scalar.constant 1.0 : f32
+  %old = loop.load %total[0]
+  %new = scalar.apply add(%old, %one) : f32
+  loop.store %new, %total[0]
+  func.return
+}
+func.func @run(%x: !loop.buffer<f32[n]>, %y: !loop.buffer<f32[1]>) attributes {interface = #nn.interface<dims [n] inputs ["x" f32[n]] outputs ["y" f32[1] summed] batch n>} {
+  func.call @fill(%y) : (!loop.buffer<f32[1]>) -> ()
+  loop.for blocks %tile < n {
+    func.call @add(%y) : (!loop.buffer<f32[1]>) -> ()
+    loop.yield
+  }
+  func.return
+}
