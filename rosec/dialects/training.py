@@ -1,10 +1,13 @@
-"""The optimisers and their settings, by the numbers that callers and checkpoints know them by."""
+"""The losses, the optimisers and their settings, as callers and checkpoints know them."""
 
 import math
 from enum import IntEnum
 
 OPTIMIZER = "optimizer"
 """The record."""
+WEIGHTED = "weighted_mse"
+ENTRIES = {"mse": ("mse", WEIGHTED), "cross_entropy": ("cross_entropy",)}
+"""What a caller has for each loss."""
 IGNORED_LABEL = -100
 """PyTorch's `ignore_index`."""
 

@@ -8,6 +8,7 @@ from enum import Enum
 from pathlib import Path
 
 from rosec.artifact import Artifact
+from rosec.harness import stepping
 from rosec.harness.board import TooLargeError, build_for_board
 from rosec.harness.gpu import build_for_gpu
 from rosec.harness.host import build_for_host
@@ -76,9 +77,17 @@ def built_together(
         artifact.write(folder)
         text = artifact.files[f"{artifact.name}.json"]
         yield {
-            function: _build(Manifest.parse(text, function), folder, options, place, checks)
+            function: _build(_manifest(text, function), folder, options, place, checks)
             for function in functions
         }
+
+
+def _manifest(text: bytes, function: str) -> Manifest:
+    return (
+        stepping.manifest_of(text)
+        if function == stepping.STEPPING
+        else Manifest.parse(text, function)
+    )
 
 
 def _build(

@@ -68,7 +68,7 @@ def write_binding(
     source = f"""\
 #include "{name}.h"
 #include "rosec-driver.h"
-{image}
+{image}{manifest.caller}
 int rosec_driver_open(char **arguments, void **arrays) {{
     (void)arguments, (void)arrays;
     {"".join(f"arrays[{i}] = (void *){place}; " for i, place in enumerate(places) if with_arena)}

@@ -107,6 +107,8 @@ class Manifest:
     state_bytes: int = 0
     training_bytes: int = 0
     rooms: tuple[Room, ...] = ()
+    caller: str = ""
+    """C that defines the symbol, where the library does not."""
 
     @classmethod
     def parse(cls, text: bytes, function: str = "run") -> Self:

@@ -1,7 +1,8 @@
-"""`examples/netcdf`, on a smaller field, and `examples/ensemble`. Each checks its own results."""
+"""`examples/netcdf`, on a smaller field, `ensemble` and `lorenz96`. Each checks its results."""
 
 import os
 import shutil
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -42,3 +43,16 @@ def test_an_ensemble_agrees_with_onnx_runtime_and_not_with_a_wrong_member(tmp_pa
     shutil.copy(tmp_path / "member1.weights", tmp_path / "member5.weights")
     with pytest.raises(ExecutionError, match="differs from ONNX Runtime"):
         run_tool("the example", [shutil.which("mpirun"), "-n", "1", "./ensemble"], tmp_path)
+
+
+def test_a_closure_is_tuned_inside_its_solver(tmp_path):
+    require("mpifort", "mpirun")
+    report = run_tool("the example", [EXAMPLES / "lorenz96" / "run.sh", tmp_path], timeout=300)
+    *runs, restart, agreement = report.decode().splitlines()
+    assert [int(line.split()[2]) for line in runs] == [0, 200, 0, 70, 70, 200]
+    first, last = (float(line.split()[-1]) for line in runs[:2])
+    assert last < first / 10
+    assert "same bits" in restart and agreement.startswith("ONNX Runtime agrees")
+    check = [sys.executable, EXAMPLES / "lorenz96" / "closure.py", "check", "closure.onnx"]
+    with pytest.raises(ExecutionError, match="differs from the solver"):
+        run_tool("the check", check, tmp_path)

@@ -47,6 +47,7 @@ Arrays: TypeAlias = Mapping[int, Array]
 class Check(ABC):
     functions: ClassVar[tuple[str, ...]]
     """Those that it checks. It is given a program for some of them."""
+    is_by_parameters: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -57,14 +58,15 @@ class Check(ABC):
     ) -> None:
         self._programs, self._options, self._entries = programs, options, manifest
         self._saved, self._manifest = model, next(iter(programs.values())).manifest
-        self._batch: str | None = manifest["functions"][[*programs][-1]]["batch"]
+        last = "gradient" if self.is_by_parameters else [*programs][-1]
+        self._batch: str | None = manifest["functions"][last]["batch"]
         self._exact, self._judge = cache(self._in_float64), Judge(model, options, self._manifest)
         interface = Interface.of(self._exact("run"))
         self._state = [first.array for first in interface.states]
         xs, ys = (x[: len(x) - len(self._state)] for x in (interface.inputs, interface.outputs))
         self._inputs = self._manifest.inputs[: len(xs)]
         self._outputs = self._manifest.outputs[: len(ys)]
-        self._by = [] if "gradient" in programs else positions(xs, options.derivatives_by, "input")
+        self._by = [] if self.is_by_parameters else positions(xs, options.derivatives_by, "input")
         self._of = positions(ys, options.derivatives_of, "output")
         arguments = (*self._inputs, *self._outputs)
         reals = (each.dtype for each in arguments if each.dtype.kind == "f")

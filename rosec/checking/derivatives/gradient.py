@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -18,22 +19,15 @@ from rosec.harness.compare import Comparison, worst_of
 
 
 class Gradient(Check):
-    functions = ("gradient",)
+    functions: ClassVar[tuple[str, ...]] = ("gradient",)
+    is_by_parameters = True
 
     def _check(self, xs: Sequence[Array], ys: Sequence[Array]) -> Iterator[tuple[str, Comparison]]:
         us, count = self._cotangents(ys), len(ys)
         got = self._programs["gradient"].run([*xs, *us])
         want, margins = self._expected("gradient", [*xs, *us])
         entries, exact = self._entries["parameters"], self._tensors(want[count])
-        rows = zip(
-            entries, self._tensors(got[count]), exact, self._tensors(margins[count]), strict=True
-        )
-        # A long sum may happen to cancel its few samples of noise, but not in a whole tensor.
-        found = [
-            self._matching(entry["name"], own, right, np.maximum(margin, margin.mean()))
-            for entry, own, right, margin in rows
-        ]
-        yield "gradient against float64", worst_of(found)
+        yield "gradient against float64", self._flat_matching(got[-1], want[-1], margins[-1])
 
         vs = [self._direction(values) for values in self._values]
         # What is not trained stays where it is, so any gradient by it is an error.
@@ -46,6 +40,16 @@ class Gradient(Check):
         terms = [g * v for g, v in zip(exact, vs, strict=True)]
         yield "gradient against differences", against_differences(terms, us, along)
         yield "outputs of gradient", self._same_outputs([got], ys, margins)
+
+    def _flat_matching(self, *flats: Array) -> Comparison:
+        """A gradient, what it should be, and the margins of that."""
+        rows = zip(self._entries["parameters"], *map(self._tensors, flats), strict=True)
+        # A long sum may happen to cancel its few samples of noise, but not in a whole tensor.
+        found = [
+            self._matching(entry["name"], own, right, np.maximum(margin, margin.mean()))
+            for entry, own, right, margin in rows
+        ]
+        return worst_of(found)
 
     def _tensors(self, flat: Array) -> list[Array]:
         """As `NAME.json` lays them out."""

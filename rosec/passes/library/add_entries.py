@@ -13,6 +13,7 @@ from rosec.dialects import index, lib
 from rosec.dialects.callers import REALS, C, Caller, is_real
 from rosec.dialects.index import Dim
 from rosec.dialects.interface import Argument
+from rosec.dialects.training import ENTRIES
 from rosec.errors import RosecError
 from rosec.machine import KIB, STACK_SCRATCH_LIMIT
 from rosec.passes.library.aliasing import byte_count, check_overlaps, may_be_same
@@ -21,7 +22,7 @@ from rosec.passes.library.guards import check_rooms, check_sizes
 from rosec.passes.library.networks import Network, networks_of, retire
 from rosec.passes.library.staging import Plan, Span, Staging, free_size
 from rosec.passes.library.summing import Summing
-from rosec.passes.library.training.means import KINDS, Mean, Means
+from rosec.passes.library.training.means import Mean, Means
 from rosec.passes.library.weights.exports import check_loaded
 from rosec.passes.library.writer import Passed, Writer, actual
 from rosec.passes.loop.arithmetic.builder import Number
@@ -108,7 +109,9 @@ class _Entries:
         self._checked, self._with_own_weights = cache(self._check), cache(self._load_check)
 
     def as_called(self, network: Network) -> list[Network]:
-        return [self._means.of(network, kind) for kind in KINDS.get(network.kind, ())] or [network]
+        return [self._means.of(network, kind) for kind in ENTRIES.get(network.kind, ())] or [
+            network
+        ]
 
     def for_threads(self, network: Network) -> Network:
         """What each thread runs on its samples. It advances no state."""

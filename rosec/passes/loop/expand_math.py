@@ -76,6 +76,7 @@ class ExpandMath(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         self.expand(op)
+        conceal_infinities(op)
 
     def expand(self, op: Operation) -> None:
         """In a module, or in one function that was written after the pass had run."""
@@ -85,7 +86,6 @@ class ExpandMath(ModulePass):
                 builder.anchor = each
                 builder.replace(builder.apply(each.function.data, builder.operands()))
         builder.remove_unused()
-        conceal_infinities(op)
 
     def _formula(self, name: str, dtype: DType) -> Formula | None:
         if name in dots.PRODUCTS and name not in self.kept:

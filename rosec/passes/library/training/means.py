@@ -14,16 +14,12 @@ from xdsl.ir import SSAValue
 from rosec.dialects import lib
 from rosec.dialects.callers import Caller
 from rosec.dialects.syntax import DType
-from rosec.dialects.training import IGNORED_LABEL
+from rosec.dialects.training import IGNORED_LABEL, WEIGHTED
 from rosec.dialects.types import dtype_of, type_of
 from rosec.passes.library.networks import Network
 from rosec.passes.library.training.totals import write_total
 from rosec.passes.library.writer import INT64, Writer
 from rosec.passes.loop.arithmetic.builder import Number, select
-
-WEIGHTED = "weighted_mse"
-KINDS = {"mse": ("mse", WEIGHTED), "cross_entropy": ("cross_entropy",)}
-"""The entries of each loss."""
 
 
 @dataclass(frozen=True, eq=False)

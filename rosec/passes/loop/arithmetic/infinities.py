@@ -21,7 +21,7 @@ _ARITHMETIC = ("add", "sub", "mul", "div")
 _COPIES = ("select", "neg", "cast")
 
 
-def conceal_infinities(module: Operation) -> None:
+def conceal_infinities(module: ModuleOp) -> None:
     traceable = _traceable(module)
     for op in [op for op in module.walk() if isinstance(op, scalar.ApplyOp)]:
         if op.function.data not in _ARITHMETIC:
