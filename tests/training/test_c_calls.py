@@ -1,7 +1,6 @@
 """Losses, steps and checkpoints through C, against stored results of PyTorch."""
 
 import ctypes
-import os
 from functools import cache
 
 import numpy as np
@@ -179,7 +178,7 @@ def test_a_checkpoint_that_cannot_be_written_leaves_nothing(build, tmp_path):
     (taken := tmp_path / "folder").mkdir()
     for path in (taken, tmp_path / "missing" / "run.checkpoint", None):
         assert net.status("checkpoint_save", *objects, path) == Status.ERROR_FILE
-    assert os.listdir(tmp_path) == ["folder"]
+    assert [*tmp_path.iterdir()] == [taken]
 
 
 def test_a_checkpoint_goes_back_into_onnx(build, tmp_path, capsys):

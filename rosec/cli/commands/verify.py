@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import shlex
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -73,7 +74,10 @@ def execute(args: argparse.Namespace, options: Options) -> None:
             "--data holds the float model's outputs, which int8 cannot match; give --input instead"
         )
     case = None if args.data is None else load_case(args.data)
-    checks = Checks(flags=args.flags)
+    checks, whole = Checks(flags=args.flags), options
+    if options.train and options.derivatives:
+        # The losses take longest to compile, and are built for their own checks below.
+        options = replace(options, losses=("none",))
     try:
         if case is not None:
             report = verify_case(args.model, options, case, checks=checks, finds_blind_spots=True)
@@ -98,7 +102,7 @@ def execute(args: argparse.Namespace, options: Options) -> None:
     if options.derivatives:
         from rosec.checking.derivatives import verify_derivatives
 
-        report = verify_derivatives(args.model, options, case, checks=checks)
+        report = verify_derivatives(args.model, whole, case, checks=checks)
         _print_report("derivatives", report)
         if not report.passed:
             raise RosecError(f"the derivatives fail a check: {report.worst.fault}")
