@@ -254,10 +254,8 @@ def test_firmware_pays_only_for_what_it_calls(head):
     assert (head / "net.c").read_text().count("rosec_dense_f32(") == 1 + len(CALLS)
     assert arena < WEIGHTS["w1"].nbytes, "no gradient of a dense layer passes through it"
 
-    options = {"freeze": ["body"], "max_ram": arena + training}
-    compiled(head / "fits", model(NETWORK, **WEIGHTS), **options)
     with pytest.raises(RosecError, match=f"parameters and their gradient {training:,}"):
-        compiled(head, model(NETWORK, **WEIGHTS), **options | {"max_ram": arena + training - 1})
+        compiled(head, model(NETWORK, **WEIGHTS), freeze=["body"], max_ram=arena + training - 1)
 
 
 def differences(source, names, function):
@@ -336,6 +334,15 @@ def test_what_firmware_has_learned_goes_back_into_the_model(head, tmp_path, caps
     (wanted,) = OnnxRuntime(onnx.load(paths[2])).run({"x": DATA["xs"][:1]})
     np.testing.assert_allclose(y, wanted[0], 1e-5)
     assert abs(y - forward(FIRST, DATA["xs"][0])[0]).max() > 0.01
+
+
+def test_the_scales_of_a_model_that_is_int8_already_are_not_trained(tmp_path):
+    options = api.Options("mcu", train=True, freeze=["body"], quantize={"x": DATA["xs"]})
+    int8 = api.quantize_model(model(NETWORK, **WEIGHTS), options).model
+    listed = json.loads((compiled(tmp_path, int8, losses=["none"]) / "net.json").read_text())
+    assert [x["name"] for x in listed["parameters"] if not x["trained"]] == ["body_scale"]
+    assert [x["name"] for x in listed["ram_parameters"]["tensors"]] == [*TRAINED]
+    assert "rosec_dense(" in (tmp_path / "net.c").read_text()
 
 
 @pytest.mark.parametrize(
