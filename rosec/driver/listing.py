@@ -25,10 +25,14 @@ def add_listing(module: ModuleOp, listed: ModuleOp, frozen: Sequence[str]) -> No
     entries = parameters.entries
     for number, alias in parameters.aliases:
         entries[number]["alias"] = alias
-    for entry, why in zip(entries, why_untrained(parameters, frozen), strict=True):
+    reasons = why_untrained(parameters, frozen)
+    for entry, why in zip(entries, reasons, strict=True):
         entry |= {"trained": False, "reason": why} if why else {"trained": True}
     add_extras(module, parameters=entries)
-    replace(Interface.of(listed), extras=Interface.of(module).extras).attach(listed)
+    # So that the library's passes know what is frozen, also when they resume from a dump.
+    marked = replace(parameters, unlearned=tuple(pair for pair in enumerate(reasons) if pair[1]))
+    extras = Interface.of(module).extras
+    replace(Interface.of(listed), extras=extras, parameters=marked).attach(listed)
 
 
 def _point_out_transposes(parameters: Parameters, trained: Sequence[int]) -> None:

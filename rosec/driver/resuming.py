@@ -12,7 +12,7 @@ from rosec.dialects.lib import is_library
 from rosec.driver.dumps import Dump, folder_of, spelled
 from rosec.driver.pipeline import LIBRARY, passes_for, run_passes
 from rosec.errors import RosecError, UsageError
-from rosec.options import DERIVATIVES, Options
+from rosec.options import LOSSES, Options
 from rosec.passes import FormFunctions
 from rosec.passes.library.networks import linked
 from rosec.passes.nn.columns import COLUMNS
@@ -46,10 +46,11 @@ def resume(path: Path, options: Options) -> tuple[ModuleOp, Options]:
 def _beside(path: Path, interface: Interface, options: Options) -> dict[str, Dump]:
     """The same stage of the other networks."""
     dumps = {}
-    for function in ("run", *(each for each in DERIVATIVES if each in options.derivatives)):
+    for function in ("run", *target_for(options).derivatives):
         if function != "run":
             if not (beside := folder_of(path.parent, function) / path.name).is_file():
-                raise RosecError(f"there is no {beside}; dump with --derivatives={function} too")
+                option = "--train" if function in LOSSES else f"--derivatives={function}"
+                raise RosecError(f"there is no {beside}; dump with {option} too")
             dumps[function] = Dump.read(beside)
         forms = {
             each.parent.name: Dump.read(each)

@@ -118,7 +118,7 @@ class Host(Target):
 
         if not self.options.train:
             return passes.FormWeights()
-        return passes.FormWeights(train=True, frozen=self.options.freeze, cpu=self.machine.cpu)
+        return passes.FormWeights(train=True, cpu=self.machine.cpu)
 
     def entries(self) -> ModulePass:
         from rosec import passes

@@ -49,6 +49,7 @@ class AddEntries(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         networks = networks_of(op)
         entries = _Entries(op, networks, self.offload)
+        callers = [Caller(real, self.layout) for real in REALS if self.layout]
         for network in (
             each
             for own in networks
@@ -67,8 +68,8 @@ class AddEntries(ModulePass):
                 export(op, network, way, _PURPOSE.format(threads), take)
                 has_reals = any(is_real(each.dtype) for each in network.interface.arguments)
                 # Without a real argument, nothing would tell two kinds apart.
-                for real in REALS[: 1 + has_reals] if self.layout else ():
-                    entries.serve(network, way, Caller(real, self.layout), f"{way} {real}")
+                for caller in callers[: 1 + has_reals]:
+                    entries.serve(network, way, caller, f"{way} {caller.real}")
             for real in REALS if self.rosenna and network.kind == "run" else ():
                 entries.on_own_objects(network, Caller(real, "onnx")).add_role(f"rosenna {real}")
         retire(networks)

@@ -44,8 +44,6 @@ class FormWeights(ModulePass):
 
     train: bool = False
     """Whether to add optimisers, which update a set where it lies, and checkpoints."""
-    frozen: tuple[str, ...] = ()
-    """Names or patterns of the parameters that they leave alone."""
     cpu: str = "native"
     """What the repacking in a step is vectorised for."""
 
@@ -101,7 +99,7 @@ class FormWeights(ModulePass):
             function.add_role(role)
         Exports(module, layout, messages).write_all()
         if self.train:
-            trained = trained_numbers(layout.parameters, self.frozen)
+            trained = trained_numbers(layout.parameters, ())
             repack = packing.repack(trained)
             optimizer = Optimizer(module, layout, trained, repack)
             add_settings(optimizer)

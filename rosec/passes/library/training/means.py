@@ -15,7 +15,7 @@ from rosec.dialects import lib
 from rosec.dialects.callers import Caller
 from rosec.dialects.syntax import DType
 from rosec.dialects.training import IGNORED_LABEL, WEIGHTED
-from rosec.dialects.types import dtype_of, type_of
+from rosec.dialects.types import BufferType, dtype_of, type_of
 from rosec.passes.library.networks import Network
 from rosec.passes.library.training.totals import write_total
 from rosec.passes.library.writer import INT64, Writer
@@ -57,7 +57,9 @@ class Means:
         count, inputs = _outputs_in(mean.inner), len(mean.interface.inputs)
         last, hidden = arrays[inputs - count : inputs], mean.inner.interface.inputs[-1]
         dtype, has_flag = caller.dtype_of(hidden), mean.inner.kind == "mse"
-        factors = write.local("factors", dtype, count + has_flag)
+        (factors,) = write.allocate(
+            {"factors": BufferType.of(dtype, [count + has_flag])}, on_heap=False
+        )
         for at, array in enumerate(last):
             total = self._total(write, mean.kind, array).cast(np.float64)
             # A mean of nothing is 0, so that an empty call adds nothing to a sum over ranks.
