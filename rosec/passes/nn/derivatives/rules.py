@@ -3,6 +3,7 @@
 A rule applies to tangents only what `transposition` can run backwards, and only linearly.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +16,8 @@ from rosec.dialects.nn.base import integers
 from rosec.passes.nn.derivatives.coordinates import passing_axes
 from rosec.passes.nn.derivatives.elementwise import Tangent, tangent_of_map, total
 from rosec.passes.nn.derivatives.replay import applied, zeros_like
+
+_LONGEST_CHAIN = 9
 
 _REDUCERS = ("mul", "add", "add")
 
@@ -96,8 +99,22 @@ def _pool(op: nn.PoolOp, x: Tensor, y: Tensor, t: Tensor) -> Tensor:
     # The first of equal elements takes it all.
     window = [extent if axis in taps else 1 for axis, extent in enumerate(seen.shape)]
     places = flat_positions(tuple(window)).cast(np.result_type(x.dtype, np.float32))
-    found = where(_attains(seen, y.unsqueeze(*taps)), places, np.inf)
-    return where(places.equals(found.reduce("min", taps, True)), tangents, 0).reduce("add", taps)
+    first = _first_place(seen, y.unsqueeze(*taps), places, taps)
+    return where(places.equals(first), tangents, 0).reduce("add", taps)
+
+
+def _first_place(seen: Tensor, y: Tensor, places: Tensor, taps: Sequence[int]) -> Tensor:
+    """A small window is a chain of selects, which every compiler vectorises."""
+    sizes = [n for n in (seen.shape[axis] for axis in taps) if isinstance(n, int)]
+    if not 0 < math.prod(sizes) <= _LONGEST_CHAIN:
+        return where(_attains(seen, y), places, np.inf).reduce("min", taps, True)
+    first = scalar(math.prod(sizes) - 1, places.dtype)
+    for place, tap in reversed([*enumerate(np.ndindex(*sizes))][:-1]):
+        element = seen
+        for axis, at in zip(taps, tap, strict=True):
+            element = element.slice(axis, at, 1)
+        first = where(_attains(element, y), place, first)
+    return first
 
 
 def _windows(op: nn.PoolOp, x: Tensor) -> tuple[Tensor, Sequence[int]]:
