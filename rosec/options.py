@@ -79,7 +79,9 @@ class Options:
         _check_choice("layout", self.layout, LAYOUTS)
         for derivative in self.derivatives:
             _check_choice("derivative", derivative, DERIVATIVES)
-        if (self.derivatives_of or self.derivatives_by) and not self.derivatives:
+        if (
+            self.derivatives_by or (self.derivatives_of and not self.train)
+        ) and not self.derivatives:
             raise UsageError("--derivatives-of and --derivatives-by need --derivatives")
         if self.freeze and not self.needs_gradient:
             raise UsageError("--freeze needs --derivatives=gradient or --train")
@@ -110,10 +112,12 @@ class Options:
             _check_choice("loss", loss, (*LOSSES, "none"))
         if self.losses and not self.train:
             raise UsageError("--losses needs --train")
-        if self.train and "gradient" not in self.derivatives:
+        # Firmware keeps what it trains in RAM and the rest where it was, and sums its gradients.
+        if not self.train or self.target == "mcu":
+            return
+        if "gradient" not in self.derivatives:
             object.__setattr__(self, "derivatives", (*self.derivatives, "gradient"))
-        # Firmware keeps what it trains in RAM, and the rest where it was.
-        if self.train and self.weights == "auto" and self.target != "mcu":
+        if self.weights == "auto":
             object.__setattr__(self, "weights", "file")
 
     def _check_types(self) -> None:

@@ -21,11 +21,14 @@ class Quantized:
     """What the user gave, which the code is named after and says that it came from."""
     float_model: ModelProto
     quantization: Quantization
+    frozen: tuple[str, ...] = ()
+    """What `--freeze` comes to in the int8 model, whose tensors have other names."""
 
     def unwrapped(self, options: Options) -> tuple[ModelProto, Options]:
         """The int8 model, and the options still to act: bound inputs are weights by now."""
         shapes = {name: shape for name, shape in options.shapes.items() if name not in options.bind}
-        return self.quantization.model, replace(options, quantize={}, bind={}, shapes=shapes)
+        options = replace(options, quantize={}, bind={}, shapes=shapes, freeze=self.frozen)
+        return self.quantization.model, options
 
 
 Source: TypeAlias = "Path | Model | Quantized"

@@ -105,7 +105,10 @@ class Manifest:
     reset: str | None = None
     """The symbol that clears the state, if there is one."""
     state_bytes: int = 0
+    training_bytes: int = 0
     rooms: tuple[Room, ...] = ()
+    caller: str = ""
+    """C that defines the symbol, where the library does not."""
 
     @classmethod
     def parse(cls, text: bytes, function: str = "run") -> Self:
@@ -129,6 +132,7 @@ class Manifest:
             function=function,
             reset=fields.get("reset"),
             state_bytes=fields.get("state_bytes", 0),
+            training_bytes=fields.get("training_bytes", 0),
             rooms=tuple(Room(e["room"], e["ample"], e["axes"]) for e in run.get("used", ())),
         )
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 import onnx
 
+from rosec.frontend.onnx.loading import all_nodes
 from rosec.quantizing.folding import readers_of
 
 LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
@@ -23,8 +24,9 @@ _ELEMENTWISE = {
 }
 
 
-def chosen_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """Of a graph in topological order."""
+def chosen_nodes(graph: onnx.GraphProto, trained: Iterable[str] = ()) -> list[onnx.NodeProto]:
+    """Of a graph in topological order. No gradient could pass a rounding after the `trained`."""
+    learning = _following(graph, trained)
     constants, reals = {each.name for each in graph.initializer}, _float32_tensors(graph)
     inner, readers = _leading_to(graph, LAYERS | _POOLS), readers_of(graph)
     chosen = []
@@ -35,7 +37,7 @@ def chosen_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     for node in graph.node:
         kind, computed = node.op_type, [x for x in node.input if x and x not in constants]
         sources = {origins.get(name, name) for name in computed}
-        if node.domain or not computed or node.output[0] not in reals:
+        if node.domain or not computed or node.output[0] not in reals or node.output[0] in learning:
             continue
         if kind in LAYERS:
             is_chosen = True
@@ -86,4 +88,13 @@ def _leading_to(graph: onnx.GraphProto, kinds: set[str]) -> set[str]:
     for node in reversed(graph.node):
         if node.op_type in kinds or tensors.intersection(node.output):
             tensors.update(filter(None, node.input))
+    return tensors
+
+
+def _following(graph: onnx.GraphProto, sources: Iterable[str]) -> set[str]:
+    """These tensors, and all that depend on them."""
+    tensors = set(sources)
+    for node in graph.node:
+        if any(tensors.intersection(each.input) for each in all_nodes([node])):
+            tensors.update(filter(None, node.output))
     return tensors

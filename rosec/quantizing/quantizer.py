@@ -6,7 +6,7 @@ import math
 import tempfile
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +21,7 @@ from rosec.frontend import Model
 from rosec.frontend.onnx.loading import all_nodes
 from rosec.options import Options
 from rosec.quantizing import choosing, weights
-from rosec.quantizing.folding import folded
+from rosec.quantizing.folding import folded, make_constants
 from rosec.quantizing.measuring import layer_errors, output_errors
 from rosec.quantizing.report import Quantization
 from rosec.quantizing.running import Runner, next_state
@@ -65,11 +65,16 @@ def checked(model: Model) -> onnx.ModelProto:
     return model
 
 
-def quantize(model: onnx.ModelProto, interface: Interface, options: Options) -> Quantization:
-    """`interface` is the float model's, as the options bind and shape it."""
+def quantize(
+    model: onnx.ModelProto, interface: Interface, options: Options, trained: Collection[str] = ()
+) -> Quantization:
+    """`interface` is the float model's, as the options bind and shape it.
+
+    The `trained` tensors stay as they are, and all that follows from them stays float.
+    """
     try:
         with tempfile.TemporaryDirectory(prefix="rosec-") as folder:
-            result = _quantize(model, interface, options, Path(folder))
+            result = _quantize(model, interface, options, trained, Path(folder))
     except RosecError as error:
         raise RosecError(f"--quantize: {error}") from error
     if result.calibration_samples + result.held_out_samples < _FEW_SAMPLES:
@@ -82,16 +87,22 @@ def quantize(model: onnx.ModelProto, interface: Interface, options: Options) -> 
 
 
 def _quantize(
-    model: onnx.ModelProto, interface: Interface, options: Options, folder: Path
+    model: onnx.ModelProto,
+    interface: Interface,
+    options: Options,
+    trained: Collection[str],
+    folder: Path,
 ) -> Quantization:
     calibration, held_out = split(interface, options.quantize)
     carriers = interface.inputs[len(interface.inputs) - len(interface.states) :]
     state = {x.name: first.array for x, first in zip(carriers, interface.states, strict=True)}
     progress.report("calibrating")
-    real = folded(model, options.bind, calibration.calls[0] | state, folder)
-    if not (chosen := choosing.chosen_nodes(real.graph)):
+    real = folded(model, options.bind, trained, calibration.calls[0] | state, folder)
+    make_constants(real.graph, {})
+    if not (chosen := choosing.chosen_nodes(real.graph, trained)):
         raise RosecError(
             "the model has no float32 Conv, ConvTranspose, Gemm or MatMul to make int8"
+            + " before the first that is trained; --freeze the first layers" * bool(trained)
         )
     constants = {each.name for each in real.graph.initializer}
     tensors = (name for node in chosen for name in (*node.input, *node.output))

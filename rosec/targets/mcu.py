@@ -6,12 +6,21 @@ from typing import TYPE_CHECKING
 
 from rosec.errors import UsageError
 from rosec.machine import MICROCONTROLLERS
+from rosec.options import LOSSES, Options
 from rosec.targets.base import Target
 
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass
 
     from rosec.backends.library import Library
+
+_LEARNING = {
+    "mse": "mse",
+    "weighted_mse": "mse",
+    "cross_entropy": "cross_entropy",
+    "backward": "gradient",
+}
+"""The calls that add to the sum of gradients, each with the hosts' network that it starts as."""
 
 
 class Mcu(Target):
@@ -28,6 +37,26 @@ class Mcu(Target):
             )
         if self.options.precision == "bf16":
             raise UsageError("--precision=bf16 is for hosts: no microcontroller has its products")
+        if self.options.train and self.options.weights == "file":
+            raise UsageError(
+                "--train does not combine with a weights image (--weights=file), which would hold "
+                "the frozen layers once more for each loss"
+            )
+
+    @property
+    def derivatives(self) -> tuple[str, ...]:
+        wanted = ("gradient", *self.options.chosen_losses) if self.options.train else ()
+        return *super().derivatives, *(call for call, each in _LEARNING.items() if each in wanted)
+
+    def differentiation(self, function: str) -> ModulePass:
+        from rosec import passes
+
+        if (function := _LEARNING.get(function, function)) not in LOSSES:
+            return super().differentiation(function)
+        return passes.DifferentiateLoss(function, self.options.derivatives_of, self.options.freeze)
+
+    def for_network(self, function: str) -> Target:
+        return _Learning(self.options, function) if function in _LEARNING else self
 
     @property
     def dot_products(self) -> tuple[str, ...]:
@@ -38,6 +67,7 @@ class Mcu(Target):
 
         cpu = self.machine.cpu
         return (
+            *[passes.KeepParameters(self.options.freeze)] * self.options.train,
             passes.StackTwins(),
             passes.UseIntegers(),
             passes.ExposeLayers(),
@@ -77,12 +107,14 @@ class Mcu(Target):
         return (
             passes.FormFunctions(options.name or "net"),
             passes.AllocateScratch(arena=True),
+            *[passes.FormParameters()] * options.train,
             passes.FormState(options.stateless),
             passes.FormImage(),
             passes.ShareConstants(),
             passes.AddLayerHooks(),
             passes.AddFirmwareEntries(options.max_ram),
             passes.AddImageEntries(),
+            *[passes.AddFirmwareOptimizers()] * options.train,
             *[passes.AddSelfTest()] * options.self_test,
             passes.RemoveDeadCode(),
             passes.MergeFunctions(),
@@ -109,3 +141,14 @@ class Mcu(Target):
         from rosec.backends.c.firmware_builds import build_files
 
         return build_files(library)
+
+
+class _Learning(Mcu):
+    def __init__(self, options: Options, call: str) -> None:
+        super().__init__(options)
+        self._loss = call if _LEARNING[call] in LOSSES else ""
+
+    def network_passes(self) -> tuple[ModulePass, ...]:
+        from rosec import passes
+
+        return passes.SumGradient(self._loss, self.options.freeze), *super().network_passes()

@@ -12,7 +12,6 @@ from rosec.backends.header import WIDTH, c_comment, c_type, object_type, structu
 from rosec.backends.library import Library, constants_read, purpose_of
 from rosec.dialects import lib, scalar
 from rosec.dialects.arrays import Array
-from rosec.dialects.training import OPTIMIZER
 from rosec.dialects.types import dtype_of
 
 _AGAINST_A_GCC_BUG = """\
@@ -52,7 +51,6 @@ AS_CPP = """\
 #pragma GCC diagnostic ignored "-Wpedantic"
 #endif
 #endif"""
-_UNPLACED = ("loading", OPTIMIZER)
 HEADERS = {"stdio": ("fopen",), "stdlib": ("malloc",)}
 """Beside those that every file has, each with the routines that tell that it is needed."""
 
@@ -117,7 +115,7 @@ def _has_floats(function: lib.FuncOp) -> bool:
 
 def _placement(library: Library, style: Style) -> str:
     """Macros that the user may define, and the alignment that vectors or microkernels need."""
-    parts = dict.fromkeys(["weights", *(x for x in library.records if x not in _UNPLACED)])
+    parts = ["weights", *(each for each in library.records if _is_placed(library, each))]
     macros = (f"{library.name.upper()}_{part.upper()}_PLACEMENT" for part in parts)
     alignment = lib.ALIGNMENT if style.has_vectors else "sizeof(int32_t)"
     return "".join(f"#ifndef {macro}\n#define {macro}\n#endif\n" for macro in macros) + (
@@ -126,12 +124,17 @@ def _placement(library: Library, style: Style) -> str:
     )
 
 
+def _is_placed(library: Library, record: str) -> bool:
+    """Whether the user may say where the library's own instance lies."""
+    return record in ("arena", "state", *library.training_records) and library.has_own(record)
+
+
 def objects(library: Library) -> Iterator[str]:
     for name, record in library.records.items():
         type, own = object_type(library, name), OWN.get(name, f"own_{name}")
         macro = f"{library.name.upper()}_{name.upper()}"
-        # The header has the state's.
-        lines = [] if name == "state" else [structure(type.split()[-1], record)]
+        is_in_header = name in ("state", *library.training_records)
+        lines = [] if is_in_header else [structure(type.split()[-1], record)]
         if not library.has_own(name):
             yield "\n".join(lines)
             continue
@@ -139,7 +142,7 @@ def objects(library: Library) -> Iterator[str]:
             yield "\n".join([*lines, f"static const {type} *{own};"])
             continue
         firsts = [field.first.array for field in record.fields.values() if field.first]
-        placement, content = f" {macro}_PLACEMENT" * (name in ("arena", "state")), ""
+        placement, content = f" {macro}_PLACEMENT" * _is_placed(library, name), ""
         if any(any(first.tobytes()) for first in firsts):
             content = " = {{\n{}\n}}".format(
                 "\n".join(f"{{\n{_rows(first)}\n}}," for first in firsts)

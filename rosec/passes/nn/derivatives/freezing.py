@@ -14,9 +14,10 @@ from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.parameters import Parameters
 from rosec.errors import RosecError
-from rosec.passes.nn.derivatives.flow import Flow, carriers
+from rosec.passes.nn.derivatives.flow import Flow, real_carriers
 from rosec.passes.nn.derivatives.signature import positions
 from rosec.text import printable
+from rosec.trained_parameters import TrainedParameters
 
 FROZEN = "it is frozen"
 _MASKED = -1e4
@@ -27,6 +28,11 @@ _MOST_LISTED = 40
 def trained_numbers(parameters: Parameters, frozen: Sequence[str]) -> list[int]:
     """Of the parameters that have a gradient. `frozen` are names or patterns."""
     return [number for number, why in enumerate(why_untrained(parameters, frozen)) if not why]
+
+
+def trained_part(parameters: Parameters, frozen: Sequence[str]) -> TrainedParameters:
+    check_some_trained(parameters, frozen)
+    return TrainedParameters(parameters, (*trained_numbers(parameters, frozen),))
 
 
 def why_untrained(parameters: Parameters, frozen: Sequence[str]) -> list[str]:
@@ -72,7 +78,8 @@ def mark_unlearned(module: ModuleOp, of: Sequence[str]) -> None:
     assert parameters is not None
     outputs = interface.outputs[: len(interface.outputs) - len(interface.states)]
     wanted = (yielded(block)[at] for at in positions(outputs, of, "output"))
-    reaching = {nn.parameter_number(value) for value in Flow(block, carriers).before(wanted)}
+    # None passes a rounding, so the scales of quantised layers stay as they are.
+    reaching = {nn.parameter_number(value) for value in Flow(block, real_carriers).before(wanted)}
     powers = (op for op in block.walk() if isinstance(op, nn.MapOp) and op.function.data == "pow")
     exponents = {nn.parameter_number(_unconverted(op.operands[1])) for op in powers}
 
