@@ -33,6 +33,42 @@ def test_a_square_jacobian_over_a_field_that_batch_adds(tmp_path, layout):
     call(tmp_path, "gfortran", body)
 
 
+PAIR = """g (float[n, 2] a, float[n, 2] b) => (float[n, 2] y) <float[2, 2] w = {1, 2, 3, 4}>
+    { h = MatMul(a, w)  y = Mul(h, b) }"""
+
+
+@pytest.mark.parametrize("layout", ["reversed", pytest.param("onnx", marks=pytest.mark.thorough)])
+def test_second_derivatives_and_the_gradient_in_the_other_kind(tmp_path, layout):
+    """y(o) = b(o) * sum(a(i) * w(i, o)), so each order of a block's indices gives other values."""
+    options = {"layout": layout, "derivatives": ("gradient", "hvp", "hessian")}
+    library(tmp_path, model(PAIR), "gfortran", **options)
+
+    def at(indices, cell):
+        return f"{cell}, {indices}" if layout == "onnx" else f"{indices}, {cell}"
+
+    body = f"""
+        real(real64), dimension({at(2, "3, 5")}) :: a = 1, b = 2, u = 1, y, by_a, by_b
+        real(real64), dimension({at("2, 2, 2", "3, 5")}) :: aa, ab, ba, bb
+        real(real64) :: gradient(NET_PARAMETERS)
+        real :: one(2) = [1, 2], result(2), blocks(2, 2, 2, 4)
+        integer :: i
+        call net_hessian(a, b, y, aa, ab, ba, bb)
+        call check(all(aa == 0) .and. all(bb == 0), "linear in each input")
+        call check(all(ab({at("1, 2, 1", ":, :")}) == 3), "d2y(1)/da(2)db(1)")
+        call check(all(ba({at("2, 2, 1", ":, :")}) == 2), "d2y(2)/db(2)da(1)")
+        call check(count(ab /= 0) == 4 * 15, "nothing else")
+        do concurrent (i = 1:1)  ! Only pure procedures may be called here.
+          call net_hessian(one, one, result, blocks(:, :, :, 1), blocks(:, :, :, 2), &
+                           blocks(:, :, :, 3), blocks(:, :, :, 4))
+          call net_hvp(a, b, u, a, b, y, by_a, by_b)
+          call net_gradient(a, b, u, y, gradient)
+        end do
+        call check(blocks(1, 2, 1, 2) == 3, "one sample")
+        call check(all(by_a({at(2, ":, :")}) == 14) .and. all(by_b({at(1, ":, :")}) == 4), "hvp")
+        call check(all(gradient == 30), "summed over the field")"""
+    call(tmp_path, "gfortran", body)
+
+
 WIDE = """
 g (float[n, 2] x) => (float[n, 2] y)
     <int64[1] second = {1}, float one = {1}, float many = {9000}> {

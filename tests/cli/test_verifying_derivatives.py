@@ -5,9 +5,11 @@ import pytest
 
 from rosec.checking.derivatives import verify_derivatives
 from rosec.harness.build import Place
+from rosec.harness.jit import JitProgram
 from rosec.harness.tools import find_tool
 from rosec.options import Options
-from rosec.passes.nn.derivatives import elementwise, jacobian, linear
+from rosec.passes.nn import differentiate
+from rosec.passes.nn.derivatives import elementwise, jacobian, linear, parameters
 
 MODEL = onnx.parser.parse_model("""
 <ir_version: 8, opset_import: ["" : 17]>
@@ -48,3 +50,44 @@ def test_planted_faults(monkeypatch, function, owner, name, spoil, check):
     report = verify_derivatives(MODEL, Options("llvm", derivatives=(function,)), place=Place.JIT)
     failed = [label for label, comparison in report.comparisons.items() if not comparison.passed]
     assert failed and all(label.endswith(check) for label in failed)
+
+
+def failed_checks(*functions):
+    report = verify_derivatives(MODEL, Options("llvm", derivatives=functions), place=Place.JIT)
+    return {label.split(", ")[1] for label, each in report.comparisons.items() if not each.passed}
+
+
+def test_a_gradient_in_the_wrong_order(monkeypatch):
+    right = parameters.concat
+    monkeypatch.setattr(parameters, "concat", lambda *given: right(*given).flip(0))
+    assert failed_checks("gradient") == {"gradient against differences"}
+
+
+def test_a_parameter_that_is_left_out(monkeypatch):
+    monkeypatch.setattr(differentiate, "trained_numbers", lambda *_: [])
+    assert failed_checks("gradient") == {"gradient against differences"}
+
+
+def test_a_right_slope_whose_own_slope_is_wrong(monkeypatch):
+    def slope(x, y):
+        held = elementwise.apply("floor", x * 2.0**60) * 2.0**-60
+        return 1 - y * y + 1e-4 * (x - held)
+
+    monkeypatch.setitem(elementwise._SLOPES, "tanh", slope)
+    wanted = {"hvp against differences", "hessian against differences"}
+    assert failed_checks("gradient", "hvp", "hessian") == wanted
+
+
+def test_one_wrong_element_from_the_generated_code(monkeypatch):
+    right = JitProgram.run
+
+    def run(program, inputs):
+        results = right(program, inputs)
+        results[-1].flat[1] *= 1 + 1e-6
+        return results
+
+    monkeypatch.setattr(JitProgram, "run", run)
+    assert failed_checks("gradient", "hvp", "hessian") == {
+        *(f"{each} against float64" for each in ("gradient", "hvp", "hessian")),
+        "hessian against its transpose",
+    }

@@ -55,7 +55,8 @@ class Differentiate(ModulePass):
         # A derivative is that of one call's outputs, at a state that it leaves as it is.
         before, model, interface = drop_next_state(op), entry_function(op), Interface.of(op)
         inputs = before.inputs[: len(before.inputs) - len(before.states)]
-        by = [] if self.function == "gradient" else positions(inputs, self.by, "input")
+        needs_inputs = self.function != "gradient" or self.by
+        by = positions(inputs, self.by, "input") if needs_inputs else []
         of = positions(interface.outputs, self.of, "output")
         if self.function in ("jacobian", "hessian", "gradient"):
             interface = replace(interface, batch=batch_of(ctx, op))

@@ -54,7 +54,7 @@ def check_products(name, functions, tolerance, dtype=np.float64):
         assert np.isfinite(found).all()
         if function == "hessian":
             # Where the batch is fixed, the block spans all samples.
-            rows = len(x) if found.size < y.size * x.size**2 or len(x) == 1 else 1
+            rows = len(x) if found.size < y.size * x.size**2 else 1
             us, vs = u.reshape(rows, -1), v.reshape(rows, -1)
             blocks = found.reshape(*us.shape, vs.shape[1], vs.shape[1])
             found = np.einsum("noij,no,nj->ni", blocks, us, vs).reshape(x.shape)
@@ -81,7 +81,9 @@ def check_gradient(name, flat, stored, tolerance):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in STORED.glob("*.onnx")))
 def test_gradients_and_second_derivatives(name):
-    names = ["hvp", "hessian", *["gradient"] * (name not in ("kinks", "ties"))]
+    names = ["hvp", *["gradient"] * (name not in ("kinks", "ties"))]
+    # The interpreter would take seconds over these.
+    names += ["hessian"] * (name not in ("image", "recurrent"))
     functions = {each: interpreted(STORED / f"{name}.onnx", each) for each in names}
     check_products(name, functions, 1e-7 if name == "kinks" else 1e-12)
 
@@ -91,10 +93,10 @@ def test_gradients_and_second_derivatives(name):
     [
         ("forces", "c", "f64", "gradient"),
         ("messages", "mcu", "f32", "gradient"),
-        ("ties", "jit", "f32", "hessian"),
         *(
             pytest.param(*each, marks=pytest.mark.thorough)
             for each in [
+                ("ties", "jit", "f32", "hessian"),
                 ("recurrent", "fortran", "f64", "gradient"),
                 ("image", "llvm", "f32", "gradient"),
                 ("attention", "mcu", "f32", "hvp"),

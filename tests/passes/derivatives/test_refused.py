@@ -56,6 +56,7 @@ def test_a_table_has_the_slope_of_its_cell():
         cell = Cast <to = 7> (x)  slope = Gather(slopes, cell)  y = Mul(slope, x) }"""
     _, tangent = interpreted(parse(text), "jvp")([np.float32([0.5, 2.5]), np.ones(2, np.float32)])
     np.testing.assert_array_equal(tangent, [2, 5])
+    assert not interpreted(parse(text), "hessian")([np.float32([0.5, 2.5])])[1].any()
 
 
 def test_wrong_names():
