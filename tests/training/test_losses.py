@@ -5,6 +5,7 @@ import pytest
 from trainers import model
 
 from rosec import api
+from rosec.dialects.interface import Interface
 from rosec.dialects.interpreter import interpret
 from rosec.driver.compilation import import_function
 from rosec.errors import UsageError
@@ -64,6 +65,16 @@ def test_each_output_has_a_target_a_weight_and_a_factor():
     given = 0 * z + 1, np.nan * z, [1.0, 0]
     loss, _ = evaluated(body, "mse", *given, outputs="z, y", derivatives_of=("y",))
     np.testing.assert_allclose(loss, np.sum((z + 1) ** 2))
+
+
+@pytest.mark.parametrize("function", ["gradient", "mse"])
+@pytest.mark.parametrize(("of", "is_summed"), [((), False), (("y",), True)])
+def test_an_output_that_samples_share_is_not_counted_for_each_tile(function, of, is_summed):
+    source = model("g (double[n, 2] x) => (y, q) { y = MatMul(x, w)  q = Tanh(w) }", w=W)
+    options = api.Options("llvm", train=True, derivatives_of=of)
+    assert (
+        Interface.of(import_function(source, options, function)).outputs[-1].is_summed == is_summed
+    )
 
 
 @pytest.mark.parametrize(

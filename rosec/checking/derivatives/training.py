@@ -80,7 +80,7 @@ class Losses(Gradient):
     def _classes(self) -> list[tuple[int, bool]]:
         """For each output in the loss, their axis, and whether it holds their probabilities."""
         block, builder = body_of(entry_function(self._exact("run"))), Builder()
-        batch = index.size(self._batch) if self._batch else None
+        batch = index.size(name) if (name := self._entries["functions"]["run"]["batch"]) else None
         with builder.active():
             inputs = [Tensor(builder.add_input("x", each)) for each in types_of(block.args)]
             ys = Replay().run(block, inputs)

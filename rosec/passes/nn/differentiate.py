@@ -60,9 +60,9 @@ class Differentiate(ModulePass):
         of = positions(interface.outputs, self.of, "output")
         if self.function in ("jacobian", "hessian", "gradient"):
             interface = replace(interface, batch=batch_of(ctx, op))
-        is_summed = self.function == "gradient" and (
-            bool(interface.batch) or has_fixed_batch(ctx, op)
-        )
+        is_summed = self.function == "gradient" and _adds_up(ctx, op, interface, of)
+        if self.function == "gradient" and not is_summed:
+            interface = replace(interface, batch=None)
         GuardOperands(for_slopes=True).apply(ctx, op)
         builder = Builder()
         builder.requirements = interface.requirements
@@ -120,3 +120,11 @@ class Differentiate(ModulePass):
             block = Jacobian(block, batch, most_bytes, is_second=True).function(by, first)
             block, sides = without(block, first), [ys, xs, xs]
         return block, extended(interface, (), (block_of(batch, *x) for x in product(*sides)))
+
+
+def _adds_up(context: Context, module: ModuleOp, interface: Interface, of: Sequence[int]) -> bool:
+    """Whether the gradient is the samples' sum. An output that they share would count for each."""
+    if not interface.batch and not has_fixed_batch(context, module):
+        return False
+    samples = index.size(interface.batch) if interface.batch else interface.inputs[0].shape[0]
+    return all(samples in interface.outputs[at].shape for at in of)

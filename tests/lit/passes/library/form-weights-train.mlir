@@ -13,8 +13,8 @@ func.func @run() attributes {interface = #nn.interface<dims [] inputs [] outputs
 
 // A step repacks only what it has changed, and what is frozen has no moments.
 // CHECK:      lib.func private @repack_weights(
-// CHECK-NOT:    lib.call
-// CHECK:        lib.call @pack_2
+// CHECK:        %start = scalar.to_index
+// CHECK-NEXT:   lib.call @pack_2{{.*}}[%start + 16])
 // CHECK-NOT:    lib.call
 // CHECK:      lib.record @optimizer {
 // CHECK:        lib.field moments : f32[4]

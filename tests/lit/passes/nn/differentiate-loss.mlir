@@ -15,6 +15,6 @@
 // REFUSED: the loss 'huber' is not supported
 func.func @run(%x: !nn.tensor<f32[n, 2]>) -> !nn.tensor<f32[n, 3]> attributes {interface = #nn.interface<dims [n] inputs ["x" f32[n, 2]] outputs ["y" f32[n, 3]] parameters ["w" [1.0, 2.0, 3.0, 4.0, 5.0, 6.0] : f32[2, 3]] [0] 42 []>} {
   %w = nn.constant [1.0, 2.0, 3.0, 4.0, 5.0, 6.0] : f32[2, 3] from <given 0 : f32[2, 3]>
-  %y = nn.contract "nk,km->nm" %x, %w : f32[n, 3]
+  %y = nn.contract %x, %w equation "nk,km->nm" : f32[n, 3]
   func.return %y : !nn.tensor<f32[n, 3]>
 }
