@@ -50,7 +50,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m scripts.export_training", description=__doc__)
     parser.add_argument("path", type=Path, nargs="?", default=STORED)
     random = np.random.default_rng(0)
-    arrays = {name: 0.5 * random.standard_normal(shape) for name, shape in SHAPES.items()}
+    arrays: dict[str, Any] = {
+        name: 0.5 * random.standard_normal(shape) for name, shape in SHAPES.items()
+    }
     x = random.standard_normal((SAMPLES, SHAPES["w1"][1]))
     target = np.sin(x[:, :3] + x[:, 3:])
     labels = np.where(np.arange(SAMPLES) % 7 == 3, -100, target.argmax(1))

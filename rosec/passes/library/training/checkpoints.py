@@ -44,7 +44,7 @@ def add_checkpoints(own: Optimizer, reading: Reading, saving: Saving, messages: 
 
 
 def _fixed_words(own: Optimizer) -> dict[Header, int]:
-    runs = [(run.offset, run.count) for run in own.runs]
+    runs = [(run.offset, run.length) for run in own.runs]
     return {
         Header.MAGIC: MAGIC,
         Header.VERSION: VERSION,

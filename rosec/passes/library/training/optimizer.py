@@ -21,7 +21,7 @@ class Run(NamedTuple):
     """Trained parameters that follow each other in the flat vector."""
 
     offset: int
-    count: int
+    length: int
     place: int
     """Among those that are trained."""
 
@@ -35,8 +35,8 @@ class Optimizer:
         self.runs, self.count = list[Run](), 0
         for number in trained:
             first, end = layout.parameters.offsets[number : number + 2]
-            if self.runs and (last := self.runs[-1]).offset + last.count == first:
-                self.runs[-1] = last._replace(count=end - last.offset)
+            if self.runs and (last := self.runs[-1]).offset + last.length == first:
+                self.runs[-1] = last._replace(length=end - last.offset)
             else:
                 self.runs.append(Run(first, end - first, self.count))
             self.count += end - first

@@ -119,10 +119,10 @@ def _survey(own: Optimizer) -> lib.FuncOp:
     for total in (squares, found):
         write.store(0, total)
     for run in own.runs:
-        write.invoke(find, run.count, lib.Actual(gradient, run.offset), found)
+        write.invoke(find, run.length, lib.Actual(gradient, run.offset), found)
     write.exit_if(write.load(found) < 0, Status.ERROR_NOT_FINITE)
     with write.when(write.load(settings, Setting.MAX_NORM.value) > 0):
         for run in own.runs:
-            write.invoke(add_squares, run.count, lib.Actual(gradient, run.offset), squares)
+            write.invoke(add_squares, run.length, lib.Actual(gradient, run.offset), squares)
         write.exit_if(_headroom(write.load(squares)) < 0, Status.ERROR_NOT_FINITE)
     return write.finish()

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from rosec.dialects import loop, scalar
 from rosec.dialects.base import body_of
@@ -37,7 +37,7 @@ def _is_zero(value: SSAValue) -> bool:
     return isinstance(value.owner, scalar.ConstantOp) and value.owner.value == 0
 
 
-def _traceable(module: Operation) -> set[SSAValue]:
+def _traceable(module: ModuleOp) -> set[SSAValue]:
     """The numbers and buffers that may hold a copy of a constant that is not finite."""
     copies = defaultdict(list)
     for source, copy in _flows(module):
