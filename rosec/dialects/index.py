@@ -440,7 +440,9 @@ def _divide(numerator: Dim, divisor: Dim) -> Dim:
     if rest == 0 or (nonnegative(rest) and at_most(rest + 1, divisor)):
         return quotient
     if isinstance(divisor, Expr):
-        return quotient + of(Quotient(rest, divisor))
+        # As where a row is read from its end.
+        is_one_less = at_most(rest, -1) and nonnegative(rest + divisor)
+        return quotient + (-1 if is_one_less else of(Quotient(rest, divisor)))
     if isinstance(rest, int):
         return quotient + rest // divisor
     # (g*a + b) // (g*d) is a // d when b lies in range(g).
