@@ -84,8 +84,8 @@ def _import(whole: LiteModel, options: ImportOptions) -> tuple[ModuleOp, Walk]:
     parameters = None
     if options.replaceable:
         parameters, numbers = parameters_of(whole)
-        names = enumerate(parameters.names)
-        statistics = tuple((n, STATISTIC) for n, name in names if is_named_as_statistic(name))
+        own = enumerate(parameters.names)
+        statistics = tuple((n, STATISTIC) for n, name in own if is_named_as_statistic(name))
         parameters = replace(parameters, precision=options.float_type, unlearned=statistics)
         builder.parameter_numbers = dict(numbers.items())
     walk.model = model = in_int8(model)
