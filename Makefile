@@ -6,7 +6,7 @@
 #   make lint          ruff, the direction of imports, and mypy
 #   make bench         speed beside other runtimes, on the .onnx files in WORKLOADS
 #   make bench-mcu     instructions, RAM and code on an emulated Cortex-M, for MODELS/mcu and MODELS/layers
-#   make bench-derivatives   the cost of derivatives, beside torch.func
+#   make bench-derivatives   the cost of derivatives and of a step of Adam, beside PyTorch and JAX
 #   make gpu-check     writes build/gpu-check, which checks and times WORKLOADS where there is a GPU
 #   make gpu-assembly  registers, spills and multiply-adds of WORKLOADS, by nvcc and hipcc; no GPU
 #   make scale         how compile time and memory grow with the model

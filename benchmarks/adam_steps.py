@@ -61,7 +61,7 @@ def _program(folder: Path) -> HostProgram:
     return HostProgram(manifest, folder.name, driver_command(manifest, folder / "output", folder))
 
 
-def _fault(got: Sequence[Array], wanted: Sequence[Array]) -> str | None:
+def fault_in(got: Sequence[Array], wanted: Sequence[Array]) -> str | None:
     """In the first step's results, or in what the steps have done to the output."""
     ours, theirs = (each[2].astype(float) - each[0] for each in (got, wanted))
     error = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
@@ -87,7 +87,7 @@ def measure(
             contenders[name] = peer.contender(workload.model, manifest, inputs)
             wanted = contenders[name].run(inputs)
             for target, results in steps.items():
-                if fault := _fault(first_and_last(results), wanted):
+                if fault := fault_in(first_and_last(results), wanted):
                     raise RosecError(f"{workload.name}: {target} differs from {name}: {fault}")
         yield Row(workload.name, batch, contest.best_times(contenders, inputs, turns, seconds))
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -48,10 +48,20 @@ class Graph:
         return forward
 
     def with_parameters_as_inputs(self) -> tuple["Graph", list[NDArray[Any]]]:
-        """Its floating-point constants follow its own inputs. Also gives their values."""
-        values = {name: x for name, x in self.constants.items() if x.dtype.kind == "f"}
-        others = {name: x for name, x in self.constants.items() if name not in values}
-        return replace(self, inputs=[*self.inputs, *values], constants=others), [*values.values()]
+        """Its floating-point constants follow its inputs, in the order of use. Gives their values.
+
+        An exporter stores equal parameters once, and gives the others their names by `Identity`.
+        """
+        constants, steps = dict(self.constants), []
+        for step in self.steps:
+            if step.operator == "Identity" and step.inputs[0] in constants:
+                constants[step.outputs[0]] = constants[step.inputs[0]]
+            else:
+                steps.append(step)
+        used = (name for step in steps for name in step.inputs if name in constants)
+        values = {name: x for name in used if (x := constants[name]).dtype.kind == "f"}
+        others = {name: x for name, x in constants.items() if name not in values}
+        return Graph([*self.inputs, *values], self.outputs, others, steps), [*values.values()]
 
     def save(self, path: Path) -> None:
         """As an .npz file: the structure in JSON, and then the arrays."""

@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
-from benchmarks import networks, tables
+from benchmarks import adam_steps, networks, tables
 from benchmarks.results import Results, Row
 from benchmarks.workloads import flops_of
 from rosec.harness.tools import find_tool
@@ -63,3 +64,25 @@ def test_means_are_geometric_and_leave_out_the_extra_models():
     report = " ".join(report.split())
     assert "llvm over ONNX Runtime | 4.00× | 2.00×, a |" in report
     assert "llvm over the fastest peer | 1.00× | 0.50×, b |" in report
+
+
+def test_a_step_that_moves_the_output_otherwise_is_a_fault():
+    y, loss = np.arange(6, dtype=np.float32), np.array(2, np.float32)
+    steps = [y, loss, y + 0.01, loss]
+    assert adam_steps.fault_in(steps, steps) is None
+    assert "change" in adam_steps.fault_in([y, loss, y + 0.0103, loss], steps)
+    assert adam_steps.fault_in([y, loss + 1, y + 0.01, loss], steps)
+
+
+@pytest.mark.thorough
+def test_derivatives_and_steps_are_built_once(tmp_path):
+    find_tool("cc")
+    model = tmp_path / "net.onnx"
+    model.write_bytes(networks.dense([3, 4, 2]).SerializeToString())
+    command = [sys.executable, "-m", "benchmarks.derivatives", model, "--folder", tmp_path]
+    command += ["--no-peer", "--turns=1", "--seconds=0.001", "--target=llvm"]
+    command += ["--functions", "gradient", "adam"]
+    for builds in (2, 0):
+        result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+        assert result.stderr.count("building") == builds
+        assert all(word in result.stdout for word in ("gradient", "Adam on 32", "Adam on 256"))

@@ -26,7 +26,7 @@ _MIDDLE_SIZES, _MIDDLE_GAIN = (2, 4), 1.3
 _LARGEST_SIZE = 128
 _LARGEST_SUMMING_SIZE, _MIDDLE_SUMMING_SIZES = 32, (4, 8)
 """A tile reads and writes every sum once. The largest still fits a usual batch of training."""
-_BLOCK_WORK, _BLOCK_WORK_A_SUM = 2**21, 256
+_BLOCK_WORK, _BLOCK_WORK_A_SUM = 2**21, 512
 """Trips of reductions in a block: enough to wake a thread for, and to pass over the sums again."""
 _MOST_TILES_IN_BLOCK = 256
 """Each is added to the block's sum, and rounds it."""

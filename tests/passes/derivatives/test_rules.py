@@ -86,6 +86,7 @@ def test_slices_pads_and_joins():
         ("MatMul", [(2, 1, 2, 3), (2, 3, 2)]),
         ('Einsum <equation = "iij,kl->jk">', [(2, 2, 3), (2, 3)]),
         ("Conv <group = 2, strides = [2], dilations = [2], pads = [1, 0]>", [(1, 4, 7), (2, 2, 2)]),
+        ("Conv <group = 2, dilations = [2], pads = [2, 1]>", [(1, 4, 4), (2, 2, 2)]),
         ("ConvTranspose <strides = [2, 1], pads = [1, 0, 0, 1]>", [(1, 2, 2, 3), (2, 1, 3, 2)]),
         ("LayerNormalization", [(2, 3), (3,), (3,)]),
         ("GridSample", [(1, 1, 3, 3), (1, 2, 1, 2)]),

@@ -96,3 +96,38 @@ func.func @counter_restarts(%x: !nn.tensor<f32[n]>, %go: !nn.tensor<i1[]>) -> !n
   }
   func.return %y : !nn.tensor<f32[n]>
 }
+
+// -----
+
+// Each tile adds to its places in a summed output, in float32. What stays 0 is only filled once.
+// CHECK-LABEL: @summed
+// CHECK-SAME:  batch n summed_block 4096>
+// CHECK:       %[[ZEROS:.*]] = kernel.generic (%i < 5) : f32[5]
+// CHECK:       %[[WIDE:.*]] = kernel.loop %tile < floordiv(n, 16) carry(%[[SUM:.*]] = %[[ZEROS]]) {
+// CHECK-NEXT:    %first = scalar.let [16*%tile]
+// CHECK-NOT:     f64
+// CHECK:           kernel.reduce add (%k < 16)
+// CHECK-NOT:     f64
+// CHECK:         kernel.generic (%[[J:.*]] < 3) into %[[SUM]]
+// CHECK:           kernel.store add {{.*}} at [%[[J]] + 2]
+// CHECK-NEXT:    }
+// CHECK-NEXT:    kernel.yield
+// CHECK:       kernel.loop %tile_1 < n - 16*floordiv(n, 16) carry({{.*}} = %[[WIDE]]) {
+func.func @summed(%x: !nn.tensor<f32[n, 3]>) -> !nn.tensor<f32[5]> attributes {interface = #nn.interface<dims [n] inputs ["x" f32[n, 3]] outputs ["y" f32[5] summed] batch n>} {
+  %sum = nn.reduce add %x axes [0] : f32[3]
+  %none = nn.constant [0.0] : f32[]
+  %frozen = nn.broadcast %none : f32[2]
+  %y = nn.concat %frozen, %sum axis 0 : f32[5]
+  func.return %y : !nn.tensor<f32[5]>
+}
+
+// -----
+
+// CHECK-LABEL: @sum_given_back
+// CHECK-NOT:   kernel.loop
+func.func @sum_given_back(%x: !nn.tensor<f32[n, 3]>) -> !nn.tensor<f32[3]> attributes {interface = #nn.interface<dims [n] inputs ["x" f32[n, 3]] outputs ["y" f32[3] summed]>} {
+  %sum = nn.reduce add %x axes [0] : f32[3]
+  %scaled = nn.map mul %x, %sum : f32[n, 3]
+  %y = nn.reduce add %scaled axes [0] : f32[3]
+  func.return %y : !nn.tensor<f32[3]>
+}
