@@ -30,6 +30,8 @@ class SameNoise:
     def __init__(self, model: onnx.ModelProto, module: ModuleOp) -> None:
         self._interface, self._body = Interface.of(module), body_of(entry_function(module))
         self._draws: dict[str, SSAValue] = {}
+        self._places: dict[str, SSAValue] = {}
+        """With one seed, noise is given in a row: the IR holds a selection's among padding."""
         self.model = pruned(model, [each.name for each in self._interface.outputs])
         if sources := {source_name(op) for op in module.walk() if _is_generator(op)}:
             self._replace_nodes(sources)
@@ -37,16 +39,19 @@ class SameNoise:
     def _replace_nodes(self, sources: set[str]) -> None:
         graph, nodes = self.model.graph, list[NodeProto]()
         last = {source_name(op): op.results[0] for op in self._body.ops if op.results}
-        inferred = onnx.shape_inference.infer_shapes(self.model).graph
-        values = (*inferred.value_info, *inferred.output)
-        types = {each.name: each.type.tensor_type.elem_type for each in values}
+        places = {source_name(op): op.operands[2] for op in self._body.ops if _is_generator(op)}
+        seed = next(x for x in self._interface.inputs if x.name == seed_name(self._interface))
+        types = _element_types(self.model)
         for node in in_order(graph.node):
             if (source := source_of_noise(label(node))) in sources and node.op_type in FORMULAS:
                 sources.remove(source)
-                formula = Formula(node, types)
-                self._draws[formula.noise] = last[source]
+                is_in_a_row = bool(node.input) and not seed.shape
+                formula = Formula(node, types, is_in_a_row)
+                self._draws[formula.input] = last[source]
+                if is_in_a_row:
+                    self._places[formula.input] = places[source]
                 graph.input.append(
-                    helper.make_tensor_value_info(formula.noise, TensorProto.DOUBLE, None)
+                    helper.make_tensor_value_info(formula.input, TensorProto.DOUBLE, None)
                 )
                 nodes += formula.nodes
             else:
@@ -68,7 +73,30 @@ class SameNoise:
             interpreter.run_block(self._body, arguments)
             for name, value in self._draws.items():
                 given[name] = np.asarray(interpreter.values[value], np.float64)
+            for name, value in self._places.items():
+                given[name] = _in_a_row(given[name], interpreter.values[value])
         return given
+
+
+def _element_types(model: onnx.ModelProto) -> dict[str, int]:
+    """ONNX knows none of ONNX Runtime's own operators. As a rule they keep their first's type."""
+    plain, shape = onnx.ModelProto(), "any shape"
+    plain.CopyFrom(model)
+    plain.graph.input.append(helper.make_tensor_value_info(shape, TensorProto.INT64, [None]))
+    for node in plain.graph.node:
+        if node.domain == "com.microsoft":
+            node.CopyFrom(helper.make_node("Reshape", [node.input[0], shape], node.output[:1]))
+    inferred = onnx.shape_inference.infer_shapes(plain).graph
+    values = (*inferred.value_info, *inferred.output)
+    return {each.name: each.type.tensor_type.elem_type for each in values}
+
+
+def _in_a_row(numbers: Array, places: Array) -> Array:
+    """Padding that has the place of an element also has its number."""
+    places, row = places.ravel(), np.zeros(numbers.size)
+    is_inside = (places >= 0) & (places < numbers.size)
+    row[places[is_inside]] = numbers.ravel()[is_inside]
+    return row
 
 
 def noisy_outputs(module: ModuleOp) -> list[bool]:
@@ -87,16 +115,27 @@ def _is_generator(op: object) -> bool:
 class Formula:
     """A random node as plain nodes in float64, written apart from the importer's definition."""
 
-    def __init__(self, node: NodeProto, types: Mapping[str, int]) -> None:
+    def __init__(
+        self, node: NodeProto, types: Mapping[str, int], is_in_a_row: bool = False
+    ) -> None:
         self._node, self._types = node, types
         self._stem = f"{label(node)} (same noise)"
         self._given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-        self.noise = self._stem
+        self.input = self._stem
         """The name of its standard uniform or normal numbers."""
         self.nodes: list[NodeProto] = []
+        self.noise = self._shaped() if is_in_a_row else self.input
         for name, value in zip(node.output, FORMULAS[node.op_type](self), strict=False):
             if name:
                 self._define(name, value)
+
+    def _shaped(self) -> str:
+        start, shape = self._constant([0]), self._add("Shape", self._node.input[0])
+        if self._node.op_type == "Multinomial":
+            count = self._constant([self._given.get("sample_size", 1)])
+            shape = self._add("Concat", self._add("Gather", shape, start), count, axis=0)
+        size = self._add("ReduceProd", self._add("Concat", shape, self._constant([1]), axis=0))
+        return self._add("Reshape", self._add("Slice", self.input, start, size), shape)
 
     def _define(self, name: str, value: str) -> None:
         if not (code := self._types.get(name)):

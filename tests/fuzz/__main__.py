@@ -1,6 +1,7 @@
 """`make fuzz`: run numbered random graphs on all three targets, and shrink those that fail.
 
-Each result is a line of FOLDER/log.jsonl, and a run goes on from where that ends.
+Each result is a line of FOLDER/log.jsonl, and a run goes on from where that ends. Processes
+that split the numbers with --first may share it; other --themes or another --way need another.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 
 from tests.fuzz import saving
-from tests.fuzz.cases import numbered, shrunken
+from tests.fuzz.cases import THEMES, numbered, shrunken
 from tests.fuzz.trials import UNCHECKED, WAYS, Bench, Trial, trials_of
 
 _GRAPHS_A_LIBRARY = 10
@@ -27,6 +28,8 @@ def main():
     parser.add_argument("--folder", type=Path, default=Path("build/fuzz"))
     parser.add_argument("--again", action="store_true", help="rerun those that did not pass")
     parser.add_argument("--shrink", type=int, nargs="+", metavar="N", help="save these, shrunken")
+    parser.add_argument("--way", choices=WAYS, help="run each graph only so, and evaluate no IR")
+    parser.add_argument("--themes", choices=THEMES, nargs="+", default=[*THEMES])
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     log = arguments.folder / "log.jsonl"
@@ -36,7 +39,7 @@ def main():
     with Bench() as bench:
         if arguments.shrink:
             for number in arguments.shrink:
-                shrink(bench, number, arguments.folder)
+                shrink(bench, number, arguments)
             return 0
         done = read_log(log)
         if arguments.again:
@@ -44,16 +47,21 @@ def main():
         else:
             wanted = range(arguments.first, arguments.first + arguments.graphs)
             numbers = [number for number in wanted if number not in done]
-        run(bench, iter(numbers), log)
+        run(bench, iter(numbers), log, arguments)
     done = read_log(log)
     report(done)
     if failed := [number for number, results in done.items() if not has_no_fault(results)]:
-        print("To shrink what did not pass: make fuzz ARGS='--shrink", *failed[:10], end="'\n")
+        print("To shrink what did not pass, add: --shrink", *failed[:10])
     return int(bool(failed))
 
 
-def run(bench, numbers, log):
-    while batch := {n: trials_of(n, numbered(n)) for n in islice(numbers, _GRAPHS_A_LIBRARY)}:
+def chosen_trials(number, arguments):
+    case = numbered(number, arguments.themes)
+    return [Trial(case, arguments.way)] if arguments.way else trials_of(number, case)
+
+
+def run(bench, numbers, log, arguments):
+    while batch := {n: chosen_trials(n, arguments) for n in islice(numbers, _GRAPHS_A_LIBRARY)}:
         bench.run([trial for trials in batch.values() for trial in trials])
         with log.open("a") as file:
             for number, trials in batch.items():
@@ -84,8 +92,8 @@ def report(done):
     print(f"  evaluated after every pass: {depths['all']}; up to the loops: {depths['tensors']}")
 
 
-def shrink(bench, number, folder):
-    trials = bench.run(trials_of(number, numbered(number)))
+def shrink(bench, number, arguments):
+    trials = bench.run(chosen_trials(number, arguments))
     first = next((trial for trial in trials if trial.verdict != "passed"), None)
     if first is None:
         print(f"graph {number} passes")
@@ -98,8 +106,11 @@ def shrink(bench, number, folder):
             (tried[key],) = bench.run([Trial(case, first.way, first.evaluation)])
         return tried.get(key)
 
-    case = shrunken(number, lambda case: (trial := trial_of(case)) and trial.kind == first.kind)
-    path = folder / f"graph-{number}.onnxtxt"
+    def fails(case):
+        return (trial := trial_of(case)) and trial.kind == first.kind
+
+    case = shrunken(number, fails, arguments.themes)
+    path = arguments.folder / f"graph-{number}.onnxtxt"
     path.write_text(saving.to_text(case))
     print(f"{path}, {trial_of(case)}\n{saving.summary(case)}")
 

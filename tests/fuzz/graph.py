@@ -20,7 +20,7 @@ MOST_ELEMENTS = 60_000
 _TOLERANCE = RELATIVE_TOLERANCE["float32"]
 _ROUNDING = _TOLERANCE / 50
 _EXACT_BITS = 19
-_TAKE_EMPTY = ("Abs", "Neg", "ReduceSum", "Concat")
+_TAKE_EMPTY = ("Abs", "Neg", "ReduceSum", "Concat", "ConcatFromSequence")
 
 
 class UnsuitableError(Exception):
@@ -78,6 +78,9 @@ class Value:
             for array, error in zip(self.arrays, self.errors, strict=True)
         )
 
+    def exact(self):
+        return Value(self.name, self.arrays)
+
     def declared(self, shape=None):
         element = helper.np_dtype_to_tensor_dtype(self.dtype)
         return helper.make_tensor_value_info(self.name, element, shape)
@@ -92,6 +95,9 @@ class Graph:
         """What later steps may use."""
         self.dequantized = {}
         """The values that are 8-bit tensors times a scale, each with its scale."""
+        self.seeds = []
+        """For random operators: in each set of inputs, one for each sample or one for all."""
+        self.largest_extent = 0
         self._names = itertools.count()
 
     def inner(self):
@@ -158,13 +164,19 @@ class Graph:
             domain=domain or None,
             **attributes,
         )
-        read = [*dict.fromkeys([*filter(None, values), *captured])]
+        results = self.chain([node], [*dict.fromkeys([*filter(None, values), *captured])], rounds)
+        return results[0] if outputs == 1 else results
+
+    def chain(self, nodes, read, rounds=False):
+        """The results of the last node. What passes between the others need not be tensors."""
         try:
-            results = self._evaluate(node, read, rounds)
+            results = self._evaluate(nodes, read, rounds)
         except NoReferenceError as error:
             raise UnsuitableError(str(error)) from error
-        self.nodes.append(node)
-        return results[0] if outputs == 1 else results
+        self.nodes += nodes
+        extents = (n for value in results for array in value.arrays for n in array.shape)
+        self.largest_extent = max([self.largest_extent, *extents])
+        return results
 
     def model(self, graph):
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
@@ -188,11 +200,12 @@ class Graph:
         )
         return self.model(graph), inputs
 
-    def _evaluate(self, node, read, rounds):
+    def _evaluate(self, nodes, read, rounds):
+        node = nodes[-1]
         # ONNX Runtime is not to be trusted with other operators on no elements.
         require(node.op_type in _TAKE_EMPTY or all(0 not in x.least_shape for x in read))
         results = [helper.make_empty_tensor_value_info(name) for name in node.output]
-        graph = helper.make_graph([node], "node", [value.declared() for value in read], results)
+        graph = helper.make_graph(nodes, "node", [value.declared() for value in read], results)
         reference = OnnxRuntime(self.model(graph))
         runs = [reference.run({x.name: x.arrays[k] for x in read}) for k in range(self.feeds)]
         arrays = [array for run in runs for array in run]

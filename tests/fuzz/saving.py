@@ -13,7 +13,8 @@ def to_text(case):
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
     feeds = [{name: array.tolist() for name, array in feed.items()} for feed in case.feeds]
-    fields = {"feeds": feeds, "host_options": case.host_options, "mcu_options": case.mcu_options}
+    fields = {name: value for name, value in vars(case).items() if name != "model"}
+    fields["feeds"] = feeds
     helper.set_model_props(model, {key: json.dumps(value) for key, value in fields.items()})
     return printer.to_text(model) + "\n"
 
@@ -26,7 +27,8 @@ def load(path):
         for value in model.graph.input
     }
     feeds = [
-        {name: np.array(feed[name], types[name]) for name in types} for feed in fields["feeds"]
+        {name: np.array(values, types.get(name, np.int64)) for name, values in feed.items()}
+        for feed in fields["feeds"]
     ]
     return Case(model, **fields | {"feeds": feeds})
 

@@ -1,26 +1,34 @@
 """One case, compiled and run in one way, against ONNX Runtime."""
 
 import itertools
+import re
 import signal
 import tempfile
 import traceback
 from collections import defaultdict
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from rosec import api
 from rosec.checking.evaluators import evaluate
+from rosec.checking.expectations import in_rooms
 from rosec.checking.reference import NoReferenceError
+from rosec.checking.same_noise import SameNoise
+from rosec.dialects import index
+from rosec.dialects.interface import Interface
+from rosec.dialects.interpreter import Interpreter, sizes_of
 from rosec.driver import pipeline
+from rosec.driver.compilation import import_module
 from rosec.errors import RosecError
 from rosec.harness.build import Place, built
 from rosec.harness.compare import Rule, compare
 from rosec.harness.program import Checks, ExecutionError
 from rosec.harness.tools import MissingToolError
 from rosec.onnx_runtime import OnnxRuntime
+from tests.fuzz.cases import SEED
 from tests.fuzz.libraries import Caller, build_library
 
 
@@ -103,14 +111,13 @@ class Trial:
     def compile(self, name):
         way, feeds = WAYS[self.way], self.case.feeds
         if way.target == "mcu":
-            shapes = {name: array.shape for name, array in feeds[0].items()}
+            shapes = {name: array.shape for name, array in feeds[0].items() if name != SEED}
             options = {**self.case.mcu_options, "shapes": shapes}
-            feeds = [f for f in feeds if all(f[name].shape == shapes[name] for name in f)]
+            feeds = [f for f in feeds if all(f[name].shape == shapes[name] for name in shapes)]
         else:
             options = {**self.case.host_options, "weights": "embed"}
         self.options = api.Options(way.target, name, **options | way.options)
-        reference = OnnxRuntime(self.case.model)
-        self.calls = [([*feed.values()], reference.run(feed)) for feed in feeds]
+        self.calls = self._expected(feeds)
         if self.options.batch:
             self.calls = [tuple(map(_batched, zip(*self.calls, strict=True)))]
         if self.options.precision == "f64":
@@ -119,11 +126,54 @@ class Trial:
         with pipeline.observing(self._observe), _time_limit():
             self.artifact = api.compile_model(self.case.model, self.options)
 
+    def _expected(self, feeds):
+        """The inputs and outputs of each call. What the model gains shows only in an import."""
+        model = self.case.model
+        if self.case.largest_extent is None:
+            reference = OnnxRuntime(model)
+            return [([*feed.values()], reference.run(feed)) for feed in feeds]
+        module, calls = self._imported(), []
+        interface, noise = Interface.of(module), SameNoise(model, module)
+        reference = OnnxRuntime(noise.model)
+        for feed in feeds:
+            inputs = [feed[each.name] for each in interface.inputs]
+            if inputs[-1].ndim != len(interface.inputs[-1].shape):
+                continue
+            given = {each.name: feed[each.name] for each in interface.inputs}
+            typed = [x.astype(each.dtype) for x, each in zip(inputs, interface.inputs, strict=True)]
+            outputs = in_rooms(interface, typed, reference.run(noise.feed(given, typed)))
+            calls.append((inputs, outputs))
+            sizes = Interpreter(sizes_of(interface, typed))
+            for room, used in zip(interface.rooms, outputs[-1].flat, strict=False):
+                # Without a bound, the harness gives only the room of a first try.
+                if used > sizes.number(room.extent) and not isinstance(room.extent, int):
+                    self._bound(index.render(room.extent))
+                    return self._expected(feeds)
+        assert calls, "no set of inputs has the seed that the model takes"
+        if interface.rooms:
+            self.options = replace(self.options, batch=False)
+        return calls
+
+    def _imported(self):
+        """With the bounds that refusals ask for."""
+        while True:
+            try:
+                return import_module(self.case.model, replace(self.options, batch=False))
+            except RosecError as error:
+                asked = re.search(r"--dim (\w+)=N", str(error))
+                if not asked or asked[1] in self.options.dims:
+                    raise
+                self._bound(asked[1])
+
+    def _bound(self, name):
+        dims = {**self.options.dims, name: self.case.largest_extent}
+        self.options = replace(self.options, dims=dims)
+
     def check(self, results):
-        names = [output.name for output in self.case.model.graph.output]
+        names = [*(output.name for output in self.case.model.graph.output), "used"]
         rule = Rule(floats_may_change_type=self.options.precision is not None)
         for got, (inputs, expected) in zip(results, self.calls, strict=False):
-            if fault := compare(names, got, expected, rule).fault:
+            if fault := compare(names[: len(expected)], got, expected, rule).fault:
                 raise WrongError(f"{fault}, for inputs of {[array.shape for array in inputs]}")
 
     @property

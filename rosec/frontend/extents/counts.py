@@ -22,6 +22,7 @@ _DEPTH_COMPARED = 6
 _LARGEST_BOUND = 2**16
 """A fixed bound beyond this is only the limit of a type."""
 _SHAPE_ARITHMETIC = (nn.MapOp, nn.ReshapeOp, nn.ConcatOp, nn.SliceOp, nn.BroadcastOp)
+_SUMMARIES = (nn.ReduceOp, nn.GatherOp, nn.ScatterOp, nn.ContractOp, nn.ScanOp)
 
 
 def _count(key: Hashable, bound: Dim | None) -> Dim:
@@ -132,7 +133,7 @@ def _summaries(value: SSAValue) -> Iterator[Operation]:
         op = (value := pending.pop()).owner
         if not isinstance(op, Operation) or not current().inputs_behind(value):
             continue
-        if isinstance(op, nn.ReduceOp | nn.GatherOp) or not all(map(_is_small, op.operands)):
+        if isinstance(op, _SUMMARIES) or not all(map(_is_small, op.operands)):
             yield op
         else:
             pending += (more := [each for each in op.operands if each not in seen])
