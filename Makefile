@@ -2,7 +2,8 @@
 #
 #   make demo          compile, run, check and time the example for fortran, llvm and mcu
 #   make test          pytest and lit
-#   make exporters     install PyTorch and scikit-learn, so that make test runs their examples
+#   make test-exporting   the manual's examples for PyTorch and scikit-learn, which it installs apart
+#   make exporters     install those for make test, which then also tests rosec convert
 #   make lint          ruff, the direction of imports, and mypy
 #   make bench         speed beside other runtimes, on the .onnx files in WORKLOADS
 #   make bench-mcu     instructions, RAM and code on an emulated Cortex-M, for MODELS/mcu and MODELS/layers
@@ -30,6 +31,7 @@ PUBLIC := qlknn_7_11 ecmwf_orographic_drag ecmwf_cyclone_unet
 unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(VENV)/bin
+EXPORTING := $(VENV)/exporting
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 OPTIONS = $(if $(ONLY),--only $(foreach glob,$(ONLY),'$(glob)')) $(ARGS)
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
@@ -44,8 +46,8 @@ TEST_TOOLS := $(TARGET_TOOLS) $(RISCV_TOOLS) $(AARCH64_TOOLS) g++ clang-19 flang
 NEWER_TOOLS := flang-22 clang-22 llvm-22-linker-tools
 CONDA_COMPILERS := gfortran-16 $(if $(filter x86_64,$(shell uname -m)),ifx)
 
-.PHONY: demo exporters test-tools test lint bench bench-mcu bench-derivatives gpu-check gpu-assembly scale \
-	models fuzz compilers conformance
+.PHONY: demo exporters exporting-tools lint-tools test-tools test test-exporting lint bench bench-mcu \
+	bench-derivatives gpu-check gpu-assembly scale models fuzz compilers conformance
 
 demo: $(VENV)/extra-verify
 	@scripts/system-tools.sh $(TARGET_TOOLS)
@@ -60,7 +62,17 @@ test: $(VENV)/extra-test test-tools
 	$(BIN)/lit -sv tests/lit
 	$(BIN)/pytest -q -n auto --dist worksteal -rs $(ARGS)
 
-lint: $(VENV)/extra-lint $(VENV)/extra-test
+exporting-tools: $(EXPORTING)/installed
+
+# One process, since importing the exporters takes longer than the examples do.
+test-exporting: exporting-tools
+	@scripts/system-tools.sh $(TARGET_TOOLS)
+	$(EXPORTING)/bin/python -c 'import sys, pytest, onnxscript, skl2onnx, torch; sys.exit(pytest.main())' \
+		-q -p no:cacheprovider tests/manual/test_manual.py -k 'exporting-torch or exporting-skl2onnx'
+
+lint-tools: $(VENV)/extra-lint $(VENV)/extra-test
+
+lint: lint-tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports --no-cache --no-logo
@@ -136,6 +148,16 @@ WITH_TORCH = $(INSTALL) --editable '.[$(1)]' 2>/dev/null || \
 
 $(VENV)/exporters: pyproject.toml | $(BIN)/pip
 	$(call WITH_TORCH,exporters)
+	@touch $@
+
+# An environment on top of the main one, which can be in use while this is filled. pip prefers
+# PyTorch's CPU build where the index has it, and compiling every module would take most of the time.
+SITE = -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+$(EXPORTING)/installed: $(VENV)/extra-test
+	$(BIN)/python -m venv --without-pip $(@D)
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" > "$$($(@D)/bin/python $(SITE))/main.pth"
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		torch==2.13.0 onnxscript skl2onnx
 	@touch $@
 
 # OpenVINO's dependencies include telemetry.
