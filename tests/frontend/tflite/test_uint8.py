@@ -63,6 +63,31 @@ def test_where_the_kernels_of_int8_would_differ():
     assert_interpreted(file.main.give(*outputs).model())
 
 
+@pytest.mark.parametrize(
+    "way", ["jit", *(pytest.param(x, marks=pytest.mark.thorough) for x in ("c", "fortran", "mcu"))]
+)
+def test_resizing_rounds_ties_as_litert_does(build_model, way):
+    file, m = maker(40)
+    image = m.input(5, 7, 2)
+    outputs = [
+        m.g.node(
+            "RESIZE_BILINEAR",
+            [image, size],
+            m.g.like(image, (40, *size, 2)),
+            "ResizeBilinear",
+            **how,
+        )
+        for size, how in [
+            ([6, 10], {}),
+            ([7, 11], {"align_corners": True}),
+            ([15, 5], {"half_pixel_centers": True}),
+        ]
+    ]
+    model = file.main.give(*outputs).model()
+    inputs = random_inputs(model, np.random.default_rng(0))
+    assert_equal(model, inputs, build_model(model, way).run(inputs))
+
+
 def classifier():
     """As a MobileNet, with a result that an operator reads as uint8."""
     file, m = maker(1)

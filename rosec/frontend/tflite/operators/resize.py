@@ -1,5 +1,9 @@
 """Resizing images. Each axis gets tables of positions, computed now in the runtime's arithmetic."""
 
+from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple, TypeAlias
+
 import numpy as np
 
 from rosec.building import limits
@@ -7,12 +11,14 @@ from rosec.building.builder import check
 from rosec.building.tensor import Tensor, constant, where
 from rosec.dialects.arrays import Array
 from rosec.frontend import known
+from rosec.frontend.formulas import maximum
 from rosec.frontend.tflite.integers import round_away
 from rosec.frontend.tflite.table import FLOAT, QUANTIZED, operator
 from rosec.frontend.tflite.values import Input
 
 _UNIT = 2**10
 """Of a position in an image of integers."""
+_BELOW_ANY_TERM = -1024.0
 
 
 def _extents(x: Input, size: Input) -> list[tuple[int, int, int]]:
@@ -43,6 +49,23 @@ def _picked(x: Tensor, axis: int, positions: Array) -> Tensor:
     return x.take(axis, constant(inside))
 
 
+class _Side(NamedTuple):
+    """Along one axis, the pixel on one side of each new one."""
+
+    axis: int
+    positions: Array
+    shares: Array
+
+    def picked(self, x: Tensor) -> Tensor:
+        return _picked(x, self.axis, self.positions)
+
+    def weights(self, x: Tensor) -> Tensor:
+        return constant(self.shares, x.dtype).along(self.axis, 4)
+
+
+_Sides: TypeAlias = tuple[_Side, _Side]
+
+
 @operator("RESIZE_NEAREST_NEIGHBOR", on=(*FLOAT, *QUANTIZED))
 def nearest(
     x: Input, size: Input, *, align_corners: bool = False, half_pixel_centers: bool = False
@@ -59,27 +82,46 @@ def bilinear(
     x: Input, size: Input, *, align_corners: bool = False, half_pixel_centers: bool = False
 ) -> Tensor:
     check(not (align_corners and half_pixel_centers), "it aligns both corners and centres")
-    if x.declared.was_unsigned:  # LiteRT interpolates these as floats.
-        real = Input(x.cast(np.float32) + 128, x.declared)
-        rounded = (_blended(real, size, align_corners, half_pixel_centers) + 0.5).cast(np.int32)
-        return (rounded - 128).cast(np.int8)
-    return _blended(x, size, align_corners, half_pixel_centers)
-
-
-def _blended(x: Input, size: Input, align_corners: bool, half_pixel_centers: bool) -> Tensor:
+    if x.declared.was_unsigned:
+        sides = _neighbours(x, size, align_corners, half_pixel_centers, 1)
+        return (_blended_as_floats(x.cast(np.float32) + 128, *sides) - 128).cast(np.int8)
     y = x.cast(np.int32 if x.dtype == np.int8 else np.int64) if x.is_quantized else x
-    unit, offset = _UNIT if x.is_quantized else 1, 0.5 * half_pixel_centers
+    unit = _UNIT if x.is_quantized else 1
+    for below, above in _neighbours(x, size, align_corners, half_pixel_centers, unit):
+        y = below.picked(y) * below.weights(y) + above.picked(y) * above.weights(y)
+    if not x.is_quantized:
+        return y
+    return (where(y > 0, y + unit**2 // 2, y - unit**2 // 2) / unit**2).cast(x.dtype)
+
+
+def _blended_as_floats(x: Tensor, rows: _Sides, columns: _Sides) -> Tensor:
+    """As LiteRT does for uint8. Many sums lie at a tie, which the order of rounding decides."""
+
+    def rounded(y: Tensor) -> Tensor:
+        """A bound that never acts, but keeps compilers from fusing or regrouping across it."""
+        return maximum(y, _BELOW_ANY_TERM)
+
+    terms = (
+        rounded(column.picked(rounded(row.picked(x) * row.weights(x))) * column.weights(x))
+        for column in columns
+        for row in rows
+    )
+    return (reduce(lambda total, term: rounded(total + term), terms) + 0.5).cast(np.int32)
+
+
+def _neighbours(
+    x: Input, size: Input, align_corners: bool, half_pixel_centers: bool, unit: int
+) -> Iterator[_Sides]:
+    """For the rows and then the columns. Positions are floats if `unit` is 1."""
+    offset = 0.5 * half_pixel_centers
     for axis, old, new in _extents(x, size):
         points: Array
-        if x.is_quantized:
+        if unit != 1:
             source, result = _spans(old, new, align_corners)
             step = (_UNIT * source + result // 2) // result
             points = np.arange(new) * step + (step // 2 - _UNIT // 2) * half_pixel_centers
         else:
             points = _points(old, new, align_corners, offset) - np.float32(offset)
         below, above = np.maximum(points // unit, 0), -(-points // unit)
-        weight = constant(points - below * unit, y.dtype).along(axis, 4)
-        y = _picked(y, axis, below) * (unit - weight) + _picked(y, axis, above) * weight
-    if not x.is_quantized:
-        return y
-    return (where(y > 0, y + unit**2 // 2, y - unit**2 // 2) / unit**2).cast(x.dtype)
+        share = points - below * unit
+        yield _Side(axis, below, unit - share), _Side(axis, above, share)
