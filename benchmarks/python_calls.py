@@ -2,7 +2,7 @@
 
 import argparse
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +15,14 @@ _EXAMPLE = Path(__file__).parents[1] / "examples" / "chemistry.onnx"
 _TURNS, _CALLS = 9, 1000
 
 
-def _calls(model: Path) -> dict[str, Callable[[], object]]:
-    function, settings = rosec.jit(model), onnxruntime.SessionOptions()
+def one_thread_session(model: Path | bytes) -> onnxruntime.InferenceSession:
+    settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = settings.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
+
+
+def _calls(model: Path) -> dict[str, Callable[[], object]]:
+    function, session = rosec.jit(model), one_thread_session(model)
     generator = np.random.default_rng(0)
     feed = {
         x.name: generator.random([n if isinstance(n, int) else 1 for n in x.shape]).astype(x.dtype)
@@ -34,10 +38,10 @@ def _calls(model: Path) -> dict[str, Callable[[], object]]:
     }
 
 
-def _microseconds(calls: dict[str, Callable[[], object]]) -> list[float]:
+def microseconds(calls: Collection[Callable[[], object]], number: int = _CALLS) -> list[float]:
     """They take turns, so that a disturbance on the machine does not fall on one alone."""
-    turns = [[timeit.timeit(call, number=_CALLS) for call in calls.values()] for _ in range(_TURNS)]
-    return [1e6 * min(seconds) / _CALLS for seconds in zip(*turns, strict=True)]
+    turns = [[timeit.timeit(call, number=number) for call in calls] for _ in range(_TURNS)]
+    return [1e6 * min(seconds) / number for seconds in zip(*turns, strict=True)]
 
 
 def main() -> None:
@@ -47,7 +51,7 @@ def main() -> None:
     print("| µs a call | ONNX Runtime | By position | Gain | By name | Gain |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, model in models:
-        peer, *own = _microseconds(_calls(model))
+        peer, *own = microseconds(_calls(model).values())
         cells = [name, f"{peer:.2f}", *(f"{time:.2f} | {peer / time:.2f}×" for time in own)]
         print(f"| {' | '.join(cells)} |")
 

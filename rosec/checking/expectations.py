@@ -78,9 +78,8 @@ def in_rooms(
 ) -> list[Array]:
     """A runtime's outputs as the compiled function gives them: with zeros, and then `used`."""
     padded, used = [*outputs], []
-    if not interface.rooms or [y.ndim for y in outputs] != [
-        len(y.shape) for y in interface.outputs[:-1]
-    ]:
+    ranks = [len(y.shape) for y in interface.models_outputs]
+    if not interface.rooms or [y.ndim for y in outputs] != ranks:
         return padded
     sizes = Interpreter(sizes_of(interface, inputs))
     for room in interface.rooms:
@@ -89,7 +88,8 @@ def in_rooms(
             spare = max(sizes.number(room.extent) - extent, 0)
             padded[position] = np.pad(y, [(0, spare * (at == axis)) for at in range(y.ndim)])
         used.append(extent)
-    return [*padded, np.array(used, np.int64)]
+    padded.insert(len(padded) - len(interface.states), np.array(used, np.int64))
+    return padded
 
 
 def _from_onnx(
@@ -102,7 +102,7 @@ def _from_onnx(
     def call(inputs: Sequence[Array]) -> list[Array]:
         feed = noise.feed(feed_of(model, options, alone, inputs), inputs)
         outputs = dict(zip(names, runtime.run(feed), strict=True))
-        own = [outputs[each.name] for each in alone.outputs[: -1 if alone.rooms else None]]
+        own = [outputs[each.name] for each in alone.models_outputs]
         return in_rooms(alone, inputs, reference.with_indices(own, alone))
 
     def run(streams: Sequence[Stream]) -> list[Stream]:

@@ -14,7 +14,7 @@ from rosec.dialects import nn, threefry
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, source_name, values_read, yielded
 from rosec.dialects.interface import Interface, entry_function
-from rosec.dialects.interpreter import Interpreter, sizes_of
+from rosec.dialects.interpreter import after_running
 from rosec.driver.seeding import seed_name
 from rosec.frontend.noise import source_of_noise
 from rosec.frontend.onnx.order import in_order, label
@@ -29,6 +29,7 @@ class SameNoise:
 
     def __init__(self, model: onnx.ModelProto, module: ModuleOp) -> None:
         self._interface, self._body = Interface.of(module), body_of(entry_function(module))
+        self._module = module
         self._draws: dict[str, SSAValue] = {}
         self._places: dict[str, SSAValue] = {}
         """With one seed, noise is given in a row: the IR holds a selection's among padding."""
@@ -69,8 +70,7 @@ class SameNoise:
         if self._draws:
             pairs = zip(self._interface.inputs, arguments, strict=True)
             arguments = [np.asarray(x, each.dtype) for each, x in pairs]
-            interpreter = Interpreter(sizes_of(self._interface, arguments))
-            interpreter.run_block(self._body, arguments)
+            interpreter = after_running(self._module, arguments)
             for name, value in self._draws.items():
                 given[name] = np.asarray(interpreter.values[value], np.float64)
             for name, value in self._places.items():

@@ -62,14 +62,21 @@ CHECKS = {
     "checked_index": Status.ERROR_INDEX,
     "checked_extent": Status.ERROR_SHAPE,
     "checked_room": Status.ERROR_MEMORY,
+    "checked_growing_room": Status.ERROR_ROOM,
 }
 """The functions that pass a value on if it lies in a range, and otherwise end the call."""
+
+
+class FailedCheckError(RosecError):
+    def __init__(self, status: Status) -> None:
+        super().__init__(status.meaning)
+        self.status = status
 
 
 def _check(status: Status) -> ScalarFunction:
     def compute(index: Array, lowest: Array, extent: Array) -> Array:
         if np.any((index < lowest) | (index >= extent)):
-            raise RosecError(status.meaning)
+            raise FailedCheckError(status)
         return index
 
     return ScalarFunction(3, "i", compute)

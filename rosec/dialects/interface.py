@@ -83,10 +83,21 @@ class Interface:
     cpu: str | None = None
     """The one that it is scheduled for, in a library for several."""
     rooms: tuple[Room, ...] = ()
+    growing: tuple[str, Dim] | None = None
+    """A size that the caller does not see, and its first try: the room for unbounded extents.
+
+    The network ends with `ERROR_ROOM` where it is too small.
+    """
 
     @property
     def arguments(self) -> tuple[Argument, ...]:
         return (*self.inputs, *self.outputs)
+
+    @property
+    def models_outputs(self) -> tuple[Argument, ...]:
+        """All but `used`, which comes last but for the next state."""
+        at = len(self.outputs) - len(self.states) - 1
+        return (*self.outputs[:at], *self.outputs[at + 1 :]) if self.rooms else self.outputs
 
     def label(self, position: int, function: str = "run") -> str:
         """`input_0`, `output_2`, or `vjp_input_1`."""
@@ -173,6 +184,9 @@ class InterfaceAttr(Data[Interface]):
             if self.data.rooms:
                 lists = [(r.extent, r.ample, *chain(*r.axes)) for r in self.data.rooms]
                 section(" rooms", [*map(syntax.format_dims, lists)], printer.print_string)
+            if self.data.growing:
+                name, first = self.data.growing
+                printer.print_string(f" growing [{name} = {syntax.format_dim(first)}]")
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Interface:
@@ -215,4 +229,5 @@ class InterfaceAttr(Data[Interface]):
                 section("derived", definition),
                 text() if parser.parse_optional_keyword("cpu") else None,
                 section("rooms", room),
+                next(iter(section("growing", definition)), None),
             )

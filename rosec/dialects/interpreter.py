@@ -1,7 +1,7 @@
 """The meaning of `nn`, in numpy: the constant folder, and a reference for compiled code."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,18 +14,49 @@ from rosec.dialects.base import body_of, yielded
 from rosec.dialects.index import Dim, Size, Symbol
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.nn.base import integers
+from rosec.dialects.status import Status
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import dtype_of, extent_of, shape_of
 from rosec.errors import RosecError
 
+T = TypeVar("T")
+
+_MOST_ROOM = 2**24
+
 
 def interpret(module: ModuleOp, inputs: Sequence[Array]) -> list[Array]:
     """Run a module of `nn` operations."""
-    sizes = sizes_of(Interface.of(module), inputs)
-    return Interpreter(sizes).run_block(body_of(entry_function(module)), inputs)
+    values = after_running(module, inputs).values
+    return [values[value] for value in yielded(body_of(entry_function(module)))]
 
 
-def sizes_of(interface: Interface, inputs: Sequence[Array]) -> dict[str, int]:
+def after_running(module: ModuleOp, inputs: Sequence[Array]) -> "Interpreter":
+    """With the sizes of the call, and all its values."""
+
+    def run(sizes: dict[str, int]) -> Interpreter:
+        (interpreter := Interpreter(sizes)).run_block(body_of(entry_function(module)), inputs)
+        return interpreter
+
+    return with_sizes(Interface.of(module), inputs, run)
+
+
+def with_sizes(
+    interface: Interface, inputs: Sequence[Array], run: Callable[[dict[str, int]], T]
+) -> T:
+    """As generated code does, it runs again while the growing room is too small."""
+    sizes = sizes_of(interface, inputs)
+    while True:
+        try:
+            return run(sizes)
+        except functions.FailedCheckError as error:
+            if error.status != Status.ERROR_ROOM or interface.growing is None:
+                raise
+        if (room := 2 * sizes[interface.growing[0]]) > _MOST_ROOM:
+            raise functions.FailedCheckError(Status.ERROR_MEMORY)
+        sizes = sizes_of(interface, inputs, room)
+
+
+def sizes_of(interface: Interface, inputs: Sequence[Array], grown: int = 0) -> dict[str, int]:
     """The symbolic dimensions of a call, which is refused if the model does not take it."""
     sizes = {
         atom.name: extent
@@ -43,6 +74,9 @@ def sizes_of(interface: Interface, inputs: Sequence[Array]) -> dict[str, int]:
     for room in interface.rooms:
         if isinstance(atom := index.as_atom(room.extent), Size):
             interpreter.sizes[atom.name] = sizes[atom.name] = interpreter.number(room.ample)
+    if interface.growing:
+        name, first = interface.growing
+        interpreter.sizes[name] = sizes[name] = grown or interpreter.number(first)
     for requirement in interface.requirements:
         if interpreter.number(requirement.margin) < 0:
             raise RosecError(f"the model does not take these sizes: {requirement.reason}")

@@ -209,7 +209,7 @@ def without_warnings() -> Iterator[None]:
 def _check_rooms(module: ModuleOp, options: Options) -> None:
     from rosec.dialects.interface import Interface
 
-    interface, names = Interface.of(module), ("batch", "state", "derivatives", "compat")
+    interface, names = Interface.of(module), ("batch", "derivatives", "compat")
     if interface.rooms and (name := next((n for n in names if getattr(options, n)), None)):
         output = interface.outputs[interface.rooms[0].axes[0][0]].name
         raise RosecError(
@@ -272,6 +272,7 @@ def import_module(source: Source, options: Options) -> ModuleOp:
         bind=options.bind,
         precision=options.precision,
         fixed_shapes=not is_open,
+        allocates=target.allocates,
         replaceable=is_apart and not target.has_images,
         retrainable=is_apart and target.has_images,
         stateless=options.stateless,

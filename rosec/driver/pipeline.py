@@ -28,7 +28,7 @@ REQUIRED = frozenset(
         *("add-entries", "add-firmware-entries", "add-self-test", "infer-effects"),
         *("form-image", "add-image-entries", "dispatch-by-cpu", "join-overlaps"),
         *("tile-threads", "choose-gpu-schedule", "place-block-scratch", "add-barriers"),
-        "add-gpu-entries",
+        *("add-gpu-entries", "grow-rooms"),
     }
 )
 """The passes that cannot be switched off. Without any other, the code is slower but still right."""

@@ -28,7 +28,7 @@ def import_seeded(source: Path | Model, options: ImportOptions) -> ModuleOp:
     if seed_name(Interface.of(module)) is None:
         return module
     with without_warnings():
-        on_a_host = replace(options, fixed_shapes=False)
+        on_a_host = replace(options, fixed_shapes=False, allocates=True)
         for loose in (replace(on_a_host, dims={}, shapes={}), on_a_host, options):
             with suppress(RosecError):
                 interface = Interface.of(module if loose == options else import_model(model, loose))

@@ -25,6 +25,8 @@ class ImportOptions:
     """The type that every floating-point tensor gets. Under `bf16` that is float32."""
     fixed_shapes: bool = False
     """An open batch becomes 1, and other open dimensions are refused."""
+    allocates: bool = True
+    """With open shapes, whether the room for an inner extent that has no bound may grow."""
     stateless: bool = False
     """Variables start afresh at each call."""
     replaceable: bool = False

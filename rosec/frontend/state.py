@@ -5,7 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.ir import Block
 
+from rosec.building.builder import Builder
+from rosec.building.tensor import Tensor, vector, where
 from rosec.dialects.arrays import Blob
 from rosec.dialects.base import body_of
 from rosec.dialects.interface import Argument, Interface, entry_function
@@ -23,6 +26,8 @@ def add_state(module: ModuleOp, pairs: Mapping[str, str]) -> None:
         _zeros(interface.inputs[old], interface.outputs[new])
         for old, new in zip(inputs, outputs, strict=True)
     ]
+    if interface.rooms:
+        _keep_without_room(block, interface, dict(zip(outputs, inputs, strict=True)))
     input_order = [at for at in range(len(interface.inputs)) if at not in inputs] + inputs
     output_order = [at for at in range(len(interface.outputs)) if at not in outputs]
     if len(output_order) == own:
@@ -44,7 +49,28 @@ def add_state(module: ModuleOp, pairs: Mapping[str, str]) -> None:
         inputs=tuple(interface.inputs[at] for at in input_order),
         outputs=tuple(interface.outputs[at] for at in output_order),
         states=(*interface.states, *firsts),
+        rooms=tuple(
+            replace(room, axes=tuple((output_order.index(at), axis) for at, axis in room.axes))
+            for room in interface.rooms
+        ),
     ).attach(module)
+
+
+def _keep_without_room(block: Block, interface: Interface, fed_back: Mapping[int, int]) -> None:
+    """A call with too little room leaves the state as it was, so that it can be repeated."""
+    counted = {at for room in interface.rooms for at, _ in room.axes} | {len(interface.outputs) - 1}
+    for at in counted.intersection(fed_back):
+        name = interface.outputs[at].name
+        raise RosecError(f"state has a fixed size, and values decide that of '{name}'")
+    end, builder, added = block.last_op, Builder(), Block()
+    assert end is not None
+    with builder.active(), builder.inside(added):
+        rooms = vector([room.extent for room in interface.rooms], np.dtype(np.int64))
+        fits = (Tensor(end.operands[-1]) <= rooms).reduce("and", [0])
+        for new, old in fed_back.items():
+            chosen = where(fits, Tensor(end.operands[new]), Tensor(block.args[old]))
+            end.operands[new] = chosen.value
+    block.insert_ops_before([*map(added.detach_op, [*added.ops])], end)
 
 
 def _position(arguments: Sequence[Argument], states: int, name: str, role: str) -> int:

@@ -32,6 +32,7 @@ from rosec.passes.library.form_functions import FormFunctions as FormFunctions
 from rosec.passes.library.form_image import FormImage as FormImage
 from rosec.passes.library.form_state import FormState as FormState
 from rosec.passes.library.form_weights import FormWeights as FormWeights
+from rosec.passes.library.grow_rooms import GrowRooms as GrowRooms
 from rosec.passes.library.infer_effects import InferEffects as InferEffects
 from rosec.passes.library.merge_functions import MergeFunctions as MergeFunctions
 from rosec.passes.library.remove_dead_code import RemoveDeadCode as RemoveDeadCode
@@ -65,6 +66,7 @@ from rosec.passes.nn.guard_operands import GuardOperands as GuardOperands
 from rosec.passes.nn.multiply_before_gather import MultiplyBeforeGather as MultiplyBeforeGather
 from rosec.passes.nn.remove_dead_channels import RemoveDeadChannels as RemoveDeadChannels
 from rosec.passes.nn.shorten_requantize import ShortenRequantize as ShortenRequantize
+from rosec.passes.nn.skip_unselected import SkipUnselected as SkipUnselected
 from rosec.passes.nn.stack_twins import StackTwins as StackTwins
 from rosec.passes.nn.sum_in_floats import SumInFloats as SumInFloats
 from rosec.passes.nn.tile_fields import TileFields as TileFields

@@ -110,6 +110,15 @@ def tensor_ops(block: Block) -> Iterator[Operation]:
         yield op
 
 
+def values_of(op: Operation) -> list[SSAValue]:
+    """All that it defines, at any depth."""
+    return [
+        value
+        for inner in op.walk()
+        for value in (*inner.results, *(x for region in inner.regions for x in region.block.args))
+    ]
+
+
 def kernels(block: Block) -> list[kernel.GenericOp]:
     return [op for op in tensor_ops(block) if isinstance(op, kernel.GenericOp)]
 

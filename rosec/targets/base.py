@@ -56,6 +56,11 @@ class Target(ABC):
         return self.machine
 
     @property
+    def allocates(self) -> bool:
+        """Whether a call can take as much memory as its values turn out to need."""
+        return False
+
+    @property
     def reads_columns(self) -> bool:
         """Whether its callers hold arrays in which the batch varies fastest."""
         return False

@@ -27,6 +27,10 @@ class Gpu(Host):
     # nvcc parses every number, twice.
     most_embedded = 2**19
 
+    @property
+    def allocates(self) -> bool:
+        return False
+
     def check_processor(self) -> None:
         if self.machine != GPU:
             raise UsageError("the gpu target takes no --cpu; `make ARCH=...` names the GPU")
@@ -69,8 +73,9 @@ class Gpu(Host):
     def network_passes(self) -> tuple[ModulePass, ...]:
         from rosec import passes
 
-        # Winograd's form is blocked for a processor's caches.
-        *others, last = (x for x in super().network_passes() if not isinstance(x, passes.Winograd))
+        # Winograd's form is blocked for a processor's caches, and a block's tile is not packed.
+        left_out = passes.Winograd | passes.SkipUnselected
+        *others, last = (x for x in super().network_passes() if not isinstance(x, left_out))
         return *others, passes.GuardTails(), last
 
     def library_passes(self) -> tuple[ModulePass, ...]:

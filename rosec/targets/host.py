@@ -36,6 +36,10 @@ class Host(Target):
         return GPU_THREAD if self.options.offload else self.machine
 
     @property
+    def allocates(self) -> bool:
+        return not self.options.offload
+
+    @property
     @abstractmethod
     def loops_in_lanes(self) -> int:
         """How many its compiler vectorises around. See `LowerToLoops`."""
@@ -59,6 +63,7 @@ class Host(Target):
             passes.MultiplyBeforeGather(),
             passes.GuardOperands(),
             self.cropping(is_bf16),
+            passes.SkipUnselected(),
             passes.LowerToKernels(is_bf16),
             passes.FoldViews(),
             passes.SplitAxes(),
@@ -91,6 +96,7 @@ class Host(Target):
             passes.FormState(options.stateless),
             passes.FormWeights(),
             passes.ShareConstants(),
+            passes.GrowRooms(),
             self.entries(),
             *[passes.AddSelfTest()] * options.self_test,
             *self.last_passes(),

@@ -1,6 +1,7 @@
 """Extents that values decide, against ONNX Runtime, with nothing, something and all selected."""
 
 import json
+import platform
 import subprocess
 
 import numpy as np
@@ -21,13 +22,19 @@ from small_models import (
 
 from rosec import api
 from rosec.checking.expectations import in_rooms
+from rosec.cli.main import main
 from rosec.dialects.interface import Interface
 from rosec.dialects.interpreter import interpret
 from rosec.dialects.status import Status
+from rosec.driver.probing.draws import Source, Style
+from rosec.driver.probing.subject import Subject
 from rosec.errors import RosecError
 from rosec.harness.compare import Rule, compare
+from rosec.harness.function import Function
 from rosec.harness.program import StatusError
 from rosec.harness.tools import find_command
+from tests.fuzz.cases import Case
+from tests.fuzz.trials import Bench, Trial
 
 CONSTANTS = """<
     float zero = {0}, float one = {1}, int64 i0 = {0}, int64 i1 = {1},
@@ -204,17 +211,58 @@ def test_firmware_needs_a_bound(build_model):
     assert error.value.status == Status.ERROR_ROOM
 
 
-def test_an_inner_extent_without_a_bound():
+@pytest.mark.parametrize("way", ["jit", "c", "fortran"])
+def test_hosts_allocate_for_an_inner_extent_without_a_bound(build_model, way):
+    model, x = parse(POOLED.format("Gather(sums, graph)")), floats(1, 2, 4)
+    calls = [[x, np.array([last, 0, last])] for last in (2, 3, 9, 100_000)]
+    module = assert_agrees(model, calls, build_model(model, way).run)
+    assert interpret(module, calls[-1])[0].tolist() == [5, 2, 5]
+
+
+def test_a_growing_room_combines_with_options():
+    cpus = "x86-64,x86-64-v3" if platform.machine() == "x86_64" else "native"
+    options = api.Options("llvm", cpu=cpus, derivatives=("vjp",), dims={"nodes": 3})
+    model, x = parse(POOLED.format("Gather(sums, graph)")), floats(1, 2, 4)
+    y, gradient = Function(api.compile_model(model, options)).vjp(
+        x, [50, 0, 50], floats(1, 10, 100)
+    )
+    assert (y.tolist(), gradient.tolist()) == ([5, 2, 5], [101, 10, 101])
+
+
+def test_a_try_with_too_little_room_leaves_the_state_alone():
+    text = POOLED.format("Gather(sums, graph) f = Cast <to = 1> (one) z = Add(x, f)")
+    options = api.Options("llvm", dims={"nodes": 3}, state={"x": "z"}, weights="file")
+    counting = api.jit(parse(text.replace(" y)", " y, float[3] z)", 1)), options)
+    assert [counting([70, 0, 70]).tolist() for _ in range(3)] == [[0] * 3, [2, 1, 2], [4, 2, 4]]
+
+
+SCALED = """g (float[n] x, int64[n] times) => (float y) <int64 i0 = {0}, int64 i1 = {1}> {
+    sum = ReduceSum <keepdims = 0> (times)  total = Mul(sum, sum)  own = Range(i0, total, i1)
+    real = Cast <to = 1> (own)  first = Gather(x, i0)  angles = Mul(real, first)  t = Tanh(angles)
+    y = ReduceSum <keepdims = 0> (t) }"""
+
+
+def test_every_stage_and_verify_grow_the_room(tmp_path):
+    feed = {"x": floats(0.01, 2), "times": np.array([9, 8])}
+    with Bench() as bench:
+        (trial,) = bench.run([Trial(Case(parse(SCALED), [feed], {}, {}), "llvm", "all")])
+    assert trial.verdict == "passed", trial
+    onnx.save(parse(SCALED), path := tmp_path / "scaled.onnx")
+    assert main(["verify", str(path), "--target=llvm", "--dim", "n=40"]) == 0
+
+
+def test_an_inner_extent_that_is_too_large_or_has_a_given_bound():
     model, x = parse(POOLED.format("Gather(sums, graph)")), floats(1, 2, 4)
     function = api.jit(model)
-    assert function(x, [2, 0, 2]).tolist() == [5, 2, 5]
-    for graph, status in (([9, 0, 9], Status.ERROR_MEMORY), ([-3, -3, -3], Status.ERROR_SHAPE)):
+    for last, status in ((2**39, Status.ERROR_MEMORY), (-3, Status.ERROR_SHAPE)):
         with pytest.raises(StatusError) as error:
-            function(x, graph)
+            function(x, [last] * 3)
         assert error.value.status == status
     name = "extent_ConstantOfShape_zeros"
     assert f"--dim {name}=N" in refusal(model, dims={"nodes": 3}, fixed_shapes=True)
-    assert_agrees(model, [[x, np.array([9, 0, 9])]], dims={name: 10})
+    module = assert_agrees(model, [[x, np.array([9, 0, 9])]], dims={name: 10})
+    with pytest.raises(RosecError, match="not enough memory"):
+        interpret(module, [x, np.array([10, 0, 9])])
     assert "no symbolic dimension 'extent_other'" in refusal(model, dims={"extent_other": 10})
 
 
@@ -262,6 +310,27 @@ def test_repeat_interleave(dims):
     for wrong in (call(2, 0, 1, 1), call(2, 2, 1, 1), call(6, -1, 0, 0)):
         with pytest.raises(RosecError, match="shapes do not suit"):
             interpret(module, wrong)
+
+
+def test_drawn_repeats_add_up():
+    source = Source(Subject(imported(model := parse(REPEATED))))
+    for graphs, nodes in ((1, 9), (5, 2), (70, 11)):
+        (inputs,) = source.of_sizes(Style(), {"graphs": graphs, "nodes": nodes})
+        assert reference(model, inputs)[0].shape == (inputs[1].sum(), 2) == (nodes, 2)
+
+
+@pytest.mark.thorough
+def test_verify_draws_repeats_that_add_up(tmp_path, capsys):
+    onnx.save(parse(REPEATED), path := tmp_path / "repeated.onnx")
+    assert main(["verify", str(path), "--target=llvm"]) == 0
+    assert "graphs=512" in capsys.readouterr().out
+
+
+def test_a_running_sum_is_drawn_from_data():
+    model = parse("""g (int64[4] times) => (int64[total] y)
+        <int64 i0 = {0}, int64 i1 = {1}, int64 last = {-1}> {
+        ends = CumSum(times, i0)  total = Gather(ends, last)  y = Range(i0, total, i1) }""")
+    assert_agrees(model, [[np.array([2, 0, 1, 3])]])
 
 
 @pytest.mark.parametrize(("diagonal", "pairs"), [(-1, 45), (0, 55), (-5, None)])
@@ -348,6 +417,25 @@ def test_refusals_give_one_cause(body, cause):
     assert cause in message
     assert len(message.splitlines()) == 2
     assert "--bind" not in message
+
+
+RECORDING = """g (float[4] x, float[4] sum) => (float[4] next, float[found] y) <float limit = {2}> {
+    next = Add(sum, x)  over = Greater(next, limit)  y = Compress(next, over) }"""
+
+
+def test_a_call_with_too_little_room_leaves_the_state_alone(build_model):
+    program = build_model(parse(RECORDING), state={"sum": "next"}, dims={"found": 2})
+    assert [y.tolist() for y in program.step([floats(3, 0, 1, 0)])] == [[3, 0], [1]]
+    with pytest.raises(StatusError, match="too little room"):
+        program.step([floats(9, 9, 9, 9)])
+    assert [y.tolist() for y in program.step([floats(1, 0, 2, 0)])] == [[4, 3], [2]]
+    with pytest.raises(RosecError, match="values decide that of 'y'"):
+        build_model(parse(RECORDING), state={"sum": "y"}, dims={"found": 4})
+
+
+def test_verify_takes_a_state_beside_a_room(tmp_path):
+    onnx.save(parse(RECORDING), path := tmp_path / "recording.onnx")
+    assert main(["verify", str(path), "--target=llvm", "--state", "sum=next"]) == 0
 
 
 def test_options_that_need_shapes_from_sizes():

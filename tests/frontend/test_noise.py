@@ -5,6 +5,7 @@ import json
 import math
 
 import numpy as np
+import onnx.parser
 import pytest
 from onnx.reference import ReferenceEvaluator
 from small_models import Input, normal, one_node, parse, refusal
@@ -285,6 +286,26 @@ def test_verify_gives_its_reference_the_same_noise():
     report = verified("mcu")
     assert report.reference.endswith("given the same noise")
     assert report.passed, report.worst.fault
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "m = Greater(lead, zero)  r = Compress <axis = 0> (x, m)",
+        "r = com.microsoft.Gelu(x)",
+    ],
+)
+def test_the_same_noise_on_selected_rows_and_after_a_fused_operator(nodes):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["" : 17, "com.microsoft" : 1]>
+        g (float[n, 3] x) => (float[3] y)
+            <float zero = {{0}}, int64 i = {{0}}, int64[1] a = {{0}}> {{
+            lead = Gather <axis = 1> (x, i)  {nodes}  z = RandomNormalLike(r)
+            p = Mul(r, z)  y = ReduceSum <keepdims = 0> (p, a) }}""")
+    module, feed = module_of(model), {"x": normal(9, 3), "seed": np.array(5)}
+    noise, arguments = SameNoise(model, module), [*feed.values()]
+    wanted = OnnxRuntime(noise.model).run(noise.feed(feed, arguments))
+    np.testing.assert_allclose(interpret(module, arguments), wanted, atol=1e-5)
 
 
 def test_verify_finds_a_wrong_random_operator(monkeypatch):

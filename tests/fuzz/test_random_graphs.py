@@ -7,10 +7,11 @@ import numpy as np
 import onnx
 import pytest
 
+from rosec.checking.same_noise import FORMULAS
 from rosec.dialects import nn
 from rosec.passes.nn.canonicalize import Canonicalize
 from tests.fuzz import saving
-from tests.fuzz.cases import Case, numbered, shrunken
+from tests.fuzz.cases import OPENINGS, Case, numbered, shrunken
 from tests.fuzz.trials import Bench, Trial, trials_of
 
 SHRUNKEN = sorted((Path(__file__).parent / "shrunken").glob("*.onnxtxt"))
@@ -41,6 +42,13 @@ def test_random_graph(bench, number):
     assert not faults(bench.run(trials_of(number, case))), saving.summary(case)
 
 
+@pytest.mark.parametrize("theme", OPENINGS)
+def test_most_graphs_of_a_theme_hold_its_operators(theme):
+    own = {"NonZero", "Compress", "Unique", "NonMaxSuppression", "ConcatFromSequence", "Range"}
+    own = {*FORMULAS} if theme == "noise" else own | {"ScatterND"}
+    assert sum(not own.isdisjoint(operators(numbered(n, [theme]))) for n in range(12)) >= 8
+
+
 @pytest.mark.parametrize("path", SHRUNKEN, ids=lambda path: path.stem)
 def test_graph_that_once_failed(bench, path):
     case = saving.load(path)
@@ -53,9 +61,11 @@ def test_a_number_always_gives_the_same_case():
 
 
 def test_shrinking_keeps_little_but_the_cause():
-    cases = ((number, operators(numbered(number))) for number in range(200))
+    themes = ["views"]  # where a Transpose is a step of its own
+    cases = ((number, operators(numbered(number, themes))) for number in range(200))
     number = next(number for number, names in cases if "Transpose" in names and len(names) > 8)
-    assert len(operators(shrunken(number, lambda case: "Transpose" in operators(case)))) <= 2
+    small = shrunken(number, lambda case: "Transpose" in operators(case), themes)
+    assert len(operators(small)) <= 2
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from rosec.checking.same_noise import SameNoise
 from rosec.dialects import index
 from rosec.dialects.interface import Interface
 from rosec.dialects.interpreter import Interpreter, sizes_of
+from rosec.dialects.lib import is_library
 from rosec.driver import pipeline
 from rosec.driver.compilation import import_module
 from rosec.errors import RosecError
@@ -181,6 +182,10 @@ class Trial:
         return [inputs for inputs, _ in self.calls]
 
     def _observe(self, stage):
+        if not is_library(stage.module) and Interface.of(stage.module).empty:
+            # It is the form for empty calls, or ends with that.
+            self.stage = f"{stage.function}, after {stage.name}"
+            return
         if stage.name == "lower-to-loops" and self.evaluation != "all":
             self._evaluates = False
         if self._evaluates and (contents := _contents(stage.module)) != self._evaluated:

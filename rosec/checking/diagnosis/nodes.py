@@ -13,7 +13,7 @@ from rosec.checking.diagnosis import graphs
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, source_name, yielded
 from rosec.dialects.interface import Interface, entry_function
-from rosec.dialects.interpreter import Interpreter, sizes_of
+from rosec.dialects.interpreter import Interpreter, after_running, sizes_of
 from rosec.driver.probing.probe import Probe
 from rosec.driver.probing.subject import Subject
 from rosec.harness.compare import Comparison, Rule, compare
@@ -61,7 +61,12 @@ class NodeComparison:
     def _departures(
         self, isolates: bool, ties: bool = False
     ) -> Iterator[tuple[SSAValue, Departure]]:
-        interpreter = Interpreter(sizes_of(Interface.of(self._module), self._inputs))
+        interface = Interface.of(self._module)
+        interpreter = Interpreter(
+            after_running(self._module, self._inputs).sizes
+            if interface.growing
+            else sizes_of(interface, self._inputs)
+        )
         values, wanted = interpreter.values, self._wanted
         values.update(zip(body_of(entry_function(self._module)).args, self._inputs, strict=True))
         operands: dict[str, list[Array]] = defaultdict(list)

@@ -4,6 +4,7 @@ No pass, no back end and no compiler takes part.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -15,7 +16,7 @@ from rosec.checking.evaluators.points import UndefinedBehaviorError
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interface import Interface, entry_function
-from rosec.dialects.interpreter import sizes_of
+from rosec.dialects.interpreter import with_sizes
 from rosec.dialects.lib import is_library
 
 __all__ = ["UndefinedBehaviorError", "evaluate"]
@@ -32,13 +33,15 @@ def evaluate(
         return run_library(module, [*earlier, inputs])
     interface, body = Interface.of(module), body_of(entry_function(module))
     states, variables = [each.array for each in interface.states], dict[Operation, Array]()
+
+    def run(arguments: list[Array], sizes: dict[str, int]) -> list[Array]:
+        if yielded(body):
+            return KernelInterpreter(sizes).run_block(body, arguments)
+        return LoopInterpreter(module, sizes, variables).run(arguments)
+
     for call in (*earlier, inputs):
         arguments = [*call, *states]
-        sizes = sizes_of(interface, arguments)
-        if yielded(body):
-            outputs = KernelInterpreter(sizes).run_block(body, arguments)
-        else:
-            outputs = LoopInterpreter(module, sizes, variables).run(arguments)
+        outputs = with_sizes(interface, arguments, partial(run, arguments))
         count = len(outputs) - len(states)
         outputs, states = outputs[:count], outputs[count:]
     return outputs

@@ -10,9 +10,9 @@ from rosec.checking.evaluators.points import Points, check_range, unwritten
 from rosec.dialects import functions, kernel, scalar
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, yielded
+from rosec.dialects.functions import FailedCheckError
 from rosec.dialects.interpreter import Interpreter, ufunc_of
 from rosec.dialects.types import dtype_of, extent_of, shape_of
-from rosec.errors import RosecError
 
 
 class KernelInterpreter(Interpreter):
@@ -35,7 +35,7 @@ class KernelInterpreter(Interpreter):
                 return results
             case kernel.RequireOp():
                 if not operands[0].all():
-                    raise RosecError(op.status.meaning)
+                    raise FailedCheckError(op.status)
                 return []
             case scalar.LetOp():
                 return [Points(self.sizes, self.values).compute(op)]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -15,10 +16,10 @@ from rosec.checking.evaluators.points import UndefinedBehaviorError, unwritten
 from rosec.dialects import lib, loop
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of
-from rosec.dialects.interpreter import Interpreter, sizes_of
+from rosec.dialects.functions import FailedCheckError
+from rosec.dialects.interpreter import Interpreter, with_sizes
 from rosec.dialects.status import Status
 from rosec.dialects.types import BufferType, dtype_of
-from rosec.errors import RosecError
 
 Object = dict[str, Array]
 """An instance of a record, by field."""
@@ -283,14 +284,17 @@ def run_library(module: ModuleOp, calls: Sequence[Sequence[Array]]) -> list[Arra
     if interface.parameters and "get" in roles:
         flat = interface.parameters.flat(dtype_of(roles["get"].args[1]))
         _succeed(library.call(f"{lib.name_of(module)}_weights_set", None, flat))
-    for inputs in calls:
-        sizes = Interpreter(sizes_of(interface, inputs))
+
+    def run(inputs: Sequence[Array], known: dict[str, int]) -> list[Array]:
+        sizes = Interpreter(known)
         outputs = [unwritten(sizes.numbers(each.shape), each.dtype) for each in interface.outputs]
         arrays = [read_only(each.flatten()) for each in inputs] + [y.reshape(-1) for y in outputs]
         _succeed(library.call_network(function, sizes.sizes, arrays) or library.fault)
-    return outputs
+        return outputs
+
+    return [with_sizes(interface, inputs, partial(run, inputs)) for inputs in calls][-1]
 
 
 def _succeed(status: int) -> None:
     if status != Status.OK:
-        raise RosecError(Status(status).meaning)
+        raise FailedCheckError(Status(status))

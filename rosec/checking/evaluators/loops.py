@@ -20,9 +20,9 @@ from rosec.checking.evaluators.points import Points, UndefinedBehaviorError, che
 from rosec.dialects import lib, loop
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, yielded
+from rosec.dialects.functions import FailedCheckError
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.types import dtype_of, type_of
-from rosec.errors import RosecError
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class LoopInterpreter(Points):
                 self._run((op.then if self._holds(op.flag) else op.otherwise).block)
             case loop.RequireOp():
                 if not self.values[op.flags].data[: self._size(op.flags)].all():
-                    raise RosecError(op.status.meaning)
+                    raise FailedCheckError(op.status)
             case func.CallOp():
                 self._call(op)
             case loop.CallOp():

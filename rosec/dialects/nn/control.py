@@ -97,6 +97,9 @@ class IfOp(Op):
 
     With `versioned`, the first branch is a faster way to the second's results, and the condition
     says that no element of the data rules it out. It nearly always holds.
+
+    With `sparse`, the condition says that some row is selected, and nothing needs the results'
+    other rows.
     """
 
     name = "nn.if"
@@ -105,13 +108,19 @@ class IfOp(Op):
     then = region_def("single_block")
     otherwise = region_def("single_block")
     versioned = opt_prop_def(UnitAttr)
+    sparse = opt_prop_def(UnitAttr)
     traits = traits_def(RecursiveMemoryEffect())
 
     def __init__(
-        self, condition: SSAValue, then: Block, otherwise: Block, versioned: bool = False
+        self,
+        condition: SSAValue,
+        then: Block,
+        otherwise: Block,
+        versioned: bool = False,
+        sparse: bool = False,
     ) -> None:
-        mark = UnitAttr() if versioned else None
-        self.setup([condition], _types(yielded(then)), [then, otherwise], versioned=mark)
+        self.setup([condition], _types(yielded(then)), [then, otherwise])
+        self.versioned, self.sparse = (UnitAttr() if x else None for x in (versioned, sparse))
 
     def verify_(self) -> None:
         for region in self.regions:
@@ -122,6 +131,8 @@ class IfOp(Op):
         base.print_operands(printer, self.operands)
         if self.versioned is not None:
             printer.print_string(" versioned")
+        if self.sparse is not None:
+            printer.print_string(" sparse")
         base.print_block(printer, self.then.block)
         printer.print_string(" else")
         base.print_block(printer, self.otherwise.block)
@@ -130,6 +141,7 @@ class IfOp(Op):
     def parse(cls, parser: Parser) -> Self:
         condition = syntax.parse_value(parser)
         versioned = parser.parse_optional_keyword("versioned") is not None
+        sparse = parser.parse_optional_keyword("sparse") is not None
         then = base.parse_block(parser)
         parser.parse_keyword("else")
-        return cls(condition, then, base.parse_block(parser), versioned)
+        return cls(condition, then, base.parse_block(parser), versioned, sparse)

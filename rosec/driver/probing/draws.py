@@ -15,6 +15,7 @@ from rosec.dialects.types import shape_of
 from rosec.driver.probing.ranges import MOST_TRIPS, Ranges
 from rosec.driver.probing.sizes import modest_sizes, sizes_near
 from rosec.driver.probing.subject import Stream, Subject
+from rosec.driver.probing.totals import with_fitting_totals
 
 _CALLS_IN_A_ROW, _CALLS_WITH_PATCHES = 16, 128
 """For a model that keeps state. One that listens for a word needs time to hear one."""
@@ -121,7 +122,8 @@ class Source:
         stream = []
         for call in range(calls if self.subject.next_state else 1):
             shapes, pattern = (np.random.default_rng([seed, n]) for n in (1, 2 + call // held))
-            stream.append(draw(partial(style.deviates, noise, shapes, pattern)))
+            inputs = draw(partial(style.deviates, noise, shapes, pattern))
+            stream.append(with_fitting_totals(self.subject, inputs))
         return stream
 
 
@@ -160,4 +162,4 @@ def _joined(
                     [*range(have), *generator.integers(0, have, extent)][:extent], axis
                 )
         joined.append(array)
-    return joined
+    return with_fitting_totals(subject, joined)

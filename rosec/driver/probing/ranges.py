@@ -117,6 +117,9 @@ class Ranges:
         self._tape: list[_Step] = []
 
         def hook(op: Operation, operands: list[Array], compute: Compute) -> list[Array]:
+            if self._subject.sizes != self._interpreter.sizes:
+                # The call has begun again, with more room.
+                self._tape, self._interpreter = [], Interpreter({**self._subject.sizes})
             step = _Step(op, operands, compute(operands))
             if isinstance(op, nn.TensorOp) and not self._depths.keys().isdisjoint(op.operands):
                 self._tape.append(step)

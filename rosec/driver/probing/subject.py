@@ -14,7 +14,7 @@ from rosec.dialects import index, nn
 from rosec.dialects.arrays import Array
 from rosec.dialects.base import body_of, yielded
 from rosec.dialects.interface import Interface, entry_function
-from rosec.dialects.interpreter import Interpreter, sizes_of
+from rosec.dialects.interpreter import Interpreter, with_sizes
 from rosec.dialects.types import shape_of
 from rosec.errors import RosecError
 
@@ -34,6 +34,7 @@ class Call:
     outputs: list[Array]
     values: dict[SSAValue, Array]
     """All that was computed; but nothing where the model keeps state, and calls are many."""
+    sizes: dict[str, int]
 
 
 class Subject:
@@ -73,16 +74,20 @@ class Subject:
         self, stream: Stream, hook: Hook | None = None, most_trips: float = math.inf
     ) -> Iterator[Call]:
         state = [first.array for first in self.interface.states]
-        for inputs in stream:
-            arguments = [*inputs, *state]
-            sizes = sizes_of(self.interface, arguments)
+
+        def run(arguments: list[Array], sizes: dict[str, int]) -> Interpreter:
             interpreter = _Hooked(self, sizes, hook, most_trips)
             interpreter.values.update(self._constants_for(sizes))
             interpreter.values.update(zip(self.body.args, arguments, strict=True))
             interpreter.run_all(op for op, _ in self._steps if op.results[0] in self.varying)
+            return interpreter
+
+        for inputs in stream:
+            arguments = [*inputs, *state]
+            interpreter = with_sizes(self.interface, arguments, partial(run, arguments))
             state = [interpreter.values[value] for value in self.next_state]
             outputs = [interpreter.values[value] for value in self.outputs]
-            yield Call(arguments, outputs, {} if state else interpreter.values)
+            yield Call(arguments, outputs, {} if state else interpreter.values, interpreter.sizes)
 
     def damaged(
         self, calls: Sequence[Call], site: SSAValue, damage: Callable[[Array], Array]
@@ -105,10 +110,15 @@ class Subject:
                 changed.update(op.results)
                 ops.append(op)
         for call, inputs in zip(calls, stream, strict=True):
-            interpreter = _Hooked(self, sizes_of(self.interface, inputs), hook, self.most_trips)
+            interpreter = _Hooked(self, call.sizes, hook, self.most_trips)
             interpreter.values = call.values | dict(zip(self.inputs, inputs, strict=True))
             interpreter.run_all(ops)
             yield [interpreter.values[value] for value in self.outputs]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """Of the run that is under way, with its rooms."""
+        return self._constants[0] or {}
 
     @property
     def most_trips(self) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from xdsl.ir import SSAValue
 
@@ -9,13 +10,15 @@ from rosec.building.builder import Builder, check
 from rosec.building.tensor import Tensor, stack
 from rosec.dialects import index
 from rosec.dialects.index import Count, Dim
-from rosec.dialects.interface import Argument, Room
+from rosec.dialects.interface import Argument, Room, sizes_in
 from rosec.dialects.types import tensor_type_of
 from rosec.frontend.extents.layouts import Extents, Held, guarded, packed
 from rosec.frontend.extents.resolving import Resolver, required_rooms
+from rosec.frontend.options import ImportOptions
 
 _FIRST_ROOM = 1024
 """Where the model hints at no bound."""
+_GROWING = "inner_room"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Resolved:
     rooms: tuple[Room, ...]
     names: list[str]
     """All that `--dim` may have named."""
+    growing: tuple[str, Dim] | None = None
 
 
 def resolved(
@@ -34,11 +38,12 @@ def resolved(
     outputs: Sequence[Tensor],
     name_of: Callable[[int, int], str],
     given: Mapping[str, int],
-    is_open: bool,
+    options: ImportOptions,
 ) -> Resolved:
     """`name_of` names an axis of an output. Unless sizes are open, its room is its bound."""
     if not counted.counts:
         return Resolved(counted, [*outputs], (), [])
+    is_open = not options.fixed_shapes
     axes: dict[Dim, list[tuple[int, int]]] = {}
     for position, y in enumerate(outputs):
         for axis, extent in enumerate(y.shape):
@@ -51,7 +56,15 @@ def resolved(
         if is_open or name in given
     }
     required = required_rooms(counted.block)
-    resolver = Resolver(_rooms_of_unbounded(names, chosen, required) | required, given, is_open)
+    growing = _GROWING
+    while growing in (*sizes_in(inputs), *names.values()):
+        growing += "_"
+    resolver = Resolver(
+        _rooms_of_unbounded(names, chosen, required) | required,
+        given,
+        is_open,
+        growing if is_open and options.allocates else None,
+    )
     extents, rooms = resolver.extents, list[Room]()
 
     def finish(results: list[Held]) -> list[Tensor]:
@@ -75,7 +88,9 @@ def resolved(
         }
         tensors = resolver.run(counted.block, arguments, [y.value for y in outputs], finish)
     unbounded = (each.name for each in counted.counts.values() if each.bound is None)
-    return Resolved(builder, tensors, tuple(rooms), [*names.values(), *unbounded])
+    tries: list[Dim] = [1, *resolver.first_tries]
+    first = (growing, reduce(index.maximum, tries)) if resolver.first_tries else None
+    return Resolved(builder, tensors, tuple(rooms), [*names.values(), *unbounded], first)
 
 
 def _rooms_of_unbounded(

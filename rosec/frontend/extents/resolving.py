@@ -23,6 +23,8 @@ from rosec.frontend.extents.rules import on_slots
 
 _LARGEST_COUNT = 2**40
 """Sums of counts then stay within an int64."""
+_FIRST_TRY = 64
+"""Of the growing room, where the model hints at no bound."""
 
 
 def required_rooms(block: Block) -> dict[Count, Dim]:
@@ -55,12 +57,21 @@ class Resolver:
     """It appends to the active builder."""
 
     def __init__(
-        self, rooms: Mapping[Count, Dim], given: Mapping[str, int], may_guess: bool
+        self,
+        rooms: Mapping[Count, Dim],
+        given: Mapping[str, int],
+        may_guess: bool,
+        growing: str | None,
     ) -> None:
-        """`given` is from `--dim`, for counts that have neither a bound nor one of `rooms`."""
+        """`given` is from `--dim`, for counts that have neither a bound nor one of `rooms`.
+
+        The rest share the size `growing`, if the target can allocate.
+        """
         self.extents = Extents(self._unbounded, rooms)
         self.likely: dict[Count, Dim] = {}
-        self._given, self._may_guess = given, may_guess
+        self.first_tries: list[Dim] = []
+        """One for each count that has the growing room."""
+        self._given, self._may_guess, self._growing = given, may_guess, growing
         self._held: dict[SSAValue, Held] = {}
         self._counters: dict[index.Variable, Dim] = {}
         self._checks: list[Tensor] = []
@@ -97,8 +108,13 @@ class Resolver:
         self._checks.append(apply(function, value, 0, end))
 
     def _unbounded(self, count: Count) -> Dim:
+        function = "checked_room"
         if count.name in self._given:
             room: Dim = self._given[count.name]
+        elif self._growing:
+            function, room = "checked_growing_room", index.size(self._growing)
+            first = self.extents.room(self.likely.get(count, _FIRST_TRY))
+            self.first_tries.append(index.substitute(first, {index.Size(self._growing): 1}))
         elif count in self.likely and self._may_guess:
             room = self.extents.room(self.likely[count])
         else:
@@ -106,7 +122,7 @@ class Resolver:
                 "values decide one of its extents, and nothing in the model bounds that; "
                 f"give the most that it can be with --dim {count.name}=N"
             )
-        self._check("checked_room", self.extents.numbers[count], room + 1)
+        self._check(function, self.extents.numbers[count], room + 1)
         return room
 
     def _results(self, op: Operation | Layers) -> list[Held]:

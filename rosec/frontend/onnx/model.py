@@ -133,7 +133,7 @@ def _import(
     def name_of(position: int, axis: int) -> str:
         return names.of_output(kept[position], axis)
 
-    final = resolved(builder, inputs, tensors, name_of, names.given, not options.fixed_shapes)
+    final = resolved(builder, inputs, tensors, name_of, names.given, options)
     signature.check_names("--dim", "symbolic dimension", names.given, [*names.own, *final.names])
     pairs = zip([*titles, *[names.of_used] * bool(final.rooms)], final.outputs, strict=True)
     outputs = [Argument(str(title), y.dtype, y.shape) for title, y in pairs]
@@ -149,6 +149,7 @@ def _import(
         parameters=parameters,
         is_retrainable=options.retrainable,
         rooms=final.rooms,
+        growing=final.growing,
     ).attach(module)
     nn.fix_parameters(module, builder.relied_on)
     return module

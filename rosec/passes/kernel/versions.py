@@ -26,6 +26,10 @@ def is_versioned(op: Operation | None) -> bool:
     return isinstance(op, nn.IfOp) and op.versioned is not None
 
 
+def is_sparse(op: Operation | None) -> bool:
+    return isinstance(op, nn.IfOp) and op.sparse is not None
+
+
 def in_fallback(op: Operation) -> bool:
     """Whether `op` seldom runs, so that estimates should leave it out."""
     parent = op.parent_op()
@@ -35,8 +39,12 @@ def in_fallback(op: Operation) -> bool:
 
 
 def in_guard(op: Operation) -> bool:
-    """Whether `op` is, or is part of, a kernel that does nothing but choose a version."""
+    """Whether `op` is, or is part of, a kernel that does nothing but choose a version.
+
+    A sparse branch counts as one: either side gives all that is needed of it.
+    """
     if isinstance(op, kernel.GenericOp):
-        return is_versioned(op.result.get_user_of_unique_use())
+        user = op.result.get_user_of_unique_use()
+        return is_versioned(user) or is_sparse(user)
     parent = op.parent_op()
     return isinstance(parent, kernel.GenericOp | kernel.ReduceOp) and in_guard(parent)

@@ -72,6 +72,8 @@ def _on_state(module: ModuleOp, take: Callable[[Writer], Run]) -> lib.FuncOp:
 def _scratch_bytes(module: ModuleOp, network: Network) -> Dim:
     if arena := lib.records_of(module).get(ARENA):
         return arena.bytes
+    if network.function.scratch is not None:
+        return network.function.scratch.data[0]
     return index.total(map(byte_count, network.scratch))
 
 

@@ -77,7 +77,8 @@ def _check_lowered(function: func.FuncOp, interface: Interface) -> None:
 def _convert(
     old: func.FuncOp, symbol: str, interface: Interface, symbols: dict[str, str], is_network: bool
 ) -> lib.FuncOp:
-    names = [*interface.dims, *(name for name, _ in interface.derived)]
+    given = [*interface.dims, *(interface.growing or ())[:1]]
+    names = [*given, *(name for name, _ in interface.derived)]
     for op in [each for each in old.walk() if isinstance(each, func.CallOp | loop.RequireOp)]:
         if isinstance(op, func.CallOp):
             sizes = [lib.Actual(None, index.size(name)) for name in names]
@@ -88,7 +89,7 @@ def _convert(
     block = body_of(old)
     if is_network and interface.derived:
         _spell_out(block, {index.Size(name): dim for name, dim in interface.derived})
-    for position, name in enumerate(interface.dims if is_network else names):
+    for position, name in enumerate(given if is_network else names):
         block.insert_arg(lib.SizeType(name), position).name_hint = name
     end: Operation | None = block.last_op
     assert end is not None

@@ -44,7 +44,7 @@ def check_sizes(
             write.exit_if(sizes[name] < 1, Status.OK)
         else:
             write.exit_if(sizes[name] < 1, Status.ERROR_SHAPE)
-    for name, room in _limits(network):
+    for name, room in size_limits(network, interface.dims):
         write.exit_if(write.of(room) < sizes[name], Status.ERROR_SIZE)
     for requirement in interface.requirements:
         constant = index.terms(requirement.margin).get(index.ONE, 0)
@@ -67,12 +67,12 @@ def empties_outputs(interface: Interface, size: str) -> bool:
     return all(any(map(vanishes, output.shape)) for output in interface.outputs)
 
 
-def _limits(network: Network) -> Iterator[tuple[str, Dim]]:
+def size_limits(network: Network, sizes: Sequence[str]) -> Iterator[tuple[str, Dim]]:
     """Keep every term of every array's byte count within `LARGEST_SIZE`."""
     interface = network.interface
     amounts = [*map(byte_count, [*network.buffers, *network.scratch])]
     amounts += (requirement.margin for requirement in interface.requirements)
-    limits: dict[tuple[str, ...], int] = {(name,): LARGEST_SIZE for name in interface.dims}
+    limits: dict[tuple[str, ...], int] = {(name,): LARGEST_SIZE for name in sizes}
     for amount in amounts:
         for monomial, factor in index.terms(_magnitude(amount)).items():
             names = sorted(a.name for a, n in monomial for _ in range(n) if isinstance(a, Size))

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import Rewriter
 
 from rosec.dialects import index, kernel, nn
 from rosec.dialects.base import IndexedOp, yielded
 from rosec.dialects.index import Dim, Shape
-from rosec.dialects.types import IndexType, TensorType, extent_of, shape_of, variable
+from rosec.dialects.types import IndexType, TensorType, dtype_of, extent_of, shape_of, variable
 from rosec.passes.kernel.versions import in_guard
 from rosec.passes.remarks import remark
 
@@ -20,6 +21,18 @@ class Batch:
     def axis(self, value: SSAValue) -> int | None:
         shape = _extents(value)
         return shape.index(self.extent) if self.extent in shape else None
+
+    def shape_for(self, tensor: SSAValue, size: int) -> Shape:
+        return tuple(size if dim == self.extent else dim for dim in shape_of(tensor))
+
+    def resized(self, value: SSAValue, size: int) -> SSAValue:
+        """Gives a tensor or an index the type that it has in a tile, and replaces it."""
+        if self.axis(value) is None:
+            return value
+        if isinstance(value.type, IndexType):
+            return Rewriter.replace_value_with_new_type(value, IndexType(size))
+        type = TensorType.of(dtype_of(value), self.shape_for(value, size))
+        return Rewriter.replace_value_with_new_type(value, type)
 
     def per_sample_ops(self, block: Block) -> list[Operation] | None:
         """The operations that run for each sample, or None if any of them mixes samples."""

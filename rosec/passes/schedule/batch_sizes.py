@@ -12,7 +12,7 @@ from rosec.dialects.types import TensorType, dtype_of, extent_of, type_of
 from rosec.machine import STACK_SCRATCH_LIMIT, Machine
 from rosec.passes import rewriting
 from rosec.passes.kernel.footprint import nominal, weight_bytes
-from rosec.passes.kernel.versions import in_fallback
+from rosec.passes.kernel.versions import in_fallback, is_sparse
 from rosec.passes.schedule.batch import Batch
 from rosec.passes.schedule.layouts import CALL_CYCLES, Network, Search, trip_count
 
@@ -23,6 +23,8 @@ _ALLOCATION_COST = 1.1
 _MIDDLE_SIZES, _MIDDLE_GAIN = (2, 4), 1.3
 """Each size is another copy of the network, so one for the remainders has to gain more."""
 _LARGEST_SIZE = 128
+_TILES_TO_PACK_FROM = (64, 8)
+"""In the mean, packing the selected rows of so many tiles leaves half of one empty."""
 _L2_BYTES_PER_CYCLE, _MEMORY_BYTES_PER_CYCLE = 40, 9
 """Bandwidths of one core."""
 
@@ -31,6 +33,8 @@ class TileSize(NamedTuple):
     samples: int
     fewest: int
     """With this many samples left, one more tile is faster than the next size."""
+    packed: int | None = None
+    """The size of the tiles in which its selected rows go through a sparse branch."""
 
 
 def choose_sizes(
@@ -57,6 +61,17 @@ def choose_sizes(
         return [TileSize(size, size) for size in dict.fromkeys([best, *sizes])]
     # A tile costs `best * cycles[best]` however few of its samples are new: the break-even count.
     return [TileSize(best, math.ceil(best * cycles[best] / cycles[1])), TileSize(1, 1)]
+
+
+def packing_sizes(
+    batch: Batch, ops: list[Operation], best: TileSize, machine: Machine
+) -> list[TileSize]:
+    """Larger tiles, whose selected rows go through a sparse branch in tiles of the best size."""
+    most = machine.l2_bytes // 2 // max(1, _scratch_per_sample(batch, ops, is_packed=True))
+    most = 1 << max(1, most).bit_length() - 1
+    most = min(most, batch.extent) if isinstance(batch.extent, int) else most
+    sizes = dict.fromkeys(min(best.samples * tiles, most) for tiles in _TILES_TO_PACK_FROM)
+    return [TileSize(size, size, best.samples) for size in sizes if 1 < best.samples < size]
 
 
 class _Estimate:
@@ -110,7 +125,7 @@ class _Estimate:
         return 1 / (_L2_BYTES_PER_CYCLE if is_in_l2 else _MEMORY_BYTES_PER_CYCLE)
 
 
-def _scratch_per_sample(batch: Batch, ops: list[Operation]) -> int:
+def _scratch_per_sample(batch: Batch, ops: list[Operation], is_packed: bool = False) -> int:
     """The peak of live bytes among these operations, from each tensor's live range."""
     last_use = {
         value: position
@@ -120,7 +135,7 @@ def _scratch_per_sample(batch: Batch, ops: list[Operation]) -> int:
     }
     changes = [0] * (len(ops) + 1)
     for position, op in enumerate(ops):
-        if not isinstance(op, kernel.GenericOp):
+        if not isinstance(op, kernel.GenericOp) and not (is_packed and is_sparse(op)):
             bodies = (list(region.block.ops)[:-1] for region in op.regions)
             inside = max((_scratch_per_sample(batch, body) for body in bodies), default=0)
             changes[position] += inside

@@ -11,16 +11,12 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
 
 from rosec.dialects import index, kernel, nn, scalar
 from rosec.dialects.base import Spread, body_of, index_block, yielded
 from rosec.dialects.index import Dim, Shape
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.types import (
-    IndexType,
-    TensorType,
-    dtype_of,
     expression,
     shape_of,
     tensor_type_of,
@@ -33,8 +29,9 @@ from rosec.passes.kernel.footprint import nominal
 from rosec.passes.kernel.rebuild import Rebuilder
 from rosec.passes.remarks import remark
 from rosec.passes.schedule.batch import Batch
-from rosec.passes.schedule.batch_sizes import TileSize, choose_sizes
+from rosec.passes.schedule.batch_sizes import TileSize, choose_sizes, packing_sizes
 from rosec.passes.schedule.layouts import tensors
+from rosec.passes.schedule.selected_rows import pack_rows, selects_samples
 
 _LARGE = 2**20
 """Elements of an output."""
@@ -65,7 +62,9 @@ class TileBatch(ModulePass):
             plan = [TileSize(size, (size + 1) // 2) for size in (*self.sizes, 1)]
             if not self.sizes:
                 plan = choose_sizes(block, batch, per_sample, machine_for(self.cpu))
-            if not index.at_most(batch.extent, plan[0].samples):
+            if any(selects_samples(each, batch) for each in per_sample):
+                plan = [*packing_sizes(batch, per_sample, plan[0], machine_for(self.cpu)), *plan]
+            if not index.at_most(batch.extent, plan[0].samples) or plan[0].packed:
                 if plan[0].samples == 1 and not self.sizes:
                     remark(None, "one sample at a time: larger tiles are estimated to gain little")
                 tile_network(block, batch, per_sample, plan)
@@ -99,7 +98,7 @@ def tile_network(
     outputs: list[SSAValue] = [rewriting.insert_before(end, op).result for op in empties]
     total: Dim = batch.extent
     done: Dim = 0
-    for size, fewest in plan:
+    for size, fewest, packed in plan:
         overlaps = fewest < size and not on_grid
         # The whole tiles, and one more if at least `fewest` samples are then left.
         count = (total - done + size - fewest) // size
@@ -109,7 +108,7 @@ def tile_network(
             body = index_block([count], ["tile"])
             first = done + size * expression(body.args[0])
             first = index.minimum(first, total - size) if overlaps else first
-            _Tile(batch, size, body, first, on_grid).fill(ops, tiles)
+            _Tile(batch, size, body, first, on_grid).fill(ops, tiles, packed)
             loop = kernel.LoopOp(outputs, body).spread_over(Spread.BLOCKS if on_grid else None)
             outputs = list(rewriting.insert_before(end, loop).results)
             done += count * size
@@ -174,15 +173,19 @@ class _Tile(Rebuilder):
         self._whole: set[SSAValue] = set()
         self._in_place: set[SSAValue] = set()
 
-    def fill(self, ops: list[Operation], outputs: list[SSAValue]) -> None:
+    def fill(self, ops: list[Operation], outputs: list[SSAValue], packed: int | None) -> None:
         copies: dict[SSAValue, SSAValue] = {}
         clones = [op.clone(copies) for op in ops]
         self._block.add_ops(clones)
         in_place = {y: [copies[form] for form in _filled_in_loop(y)] for y in outputs}
         self._in_place = {form for forms in in_place.values() for form in forms}
-        copies = {value: self._shrunk(copy) for value, copy in copies.items()}
+        for op in clones:
+            if packed and isinstance(op, nn.IfOp) and selects_samples(op, self._batch):
+                pack_rows(op, self._batch, packed)
+        own = {x: self._shrunk(x) for op in clones for x in rewriting.values_of(op)}
+        copies = {y: own[copies[y]] for y in outputs}
         self._whole = {load.tensor for op in clones for load in rewriting.loads(op)}
-        self._whole -= set(copies.values())
+        self._whole -= set(own.values())
         for output in outputs:
             whole = self._block.insert_arg(output.type, len(self._block.args))
             owner = (in_place[output] or [copies[output]])[0].owner
@@ -196,12 +199,7 @@ class _Tile(Rebuilder):
             rewriting.replace(op, self.build(op, self._outputs.get(op)))
 
     def _shrunk(self, value: SSAValue) -> SSAValue:
-        if self._batch.axis(value) is None or value in self._in_place:
-            return value
-        if isinstance(value.type, IndexType):
-            return Rewriter.replace_value_with_new_type(value, IndexType(self._size))
-        shape = [self._size if dim == self._batch.extent else dim for dim in shape_of(value)]
-        return Rewriter.replace_value_with_new_type(value, TensorType.of(dtype_of(value), shape))
+        return value if value in self._in_place else self._batch.resized(value, self._size)
 
     def _shifted(self, whole: SSAValue, indices: Shape) -> Shape:
         """From a tile's space, whose samples count from 0, to that of the caller's array."""

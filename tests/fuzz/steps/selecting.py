@@ -68,7 +68,7 @@ def coordinates(g, x):
 
 
 def wide_layers(g, x):
-    """For `skip-unselected` and `pack-selected`."""
+    """For `skip-unselected`."""
     last = layers.fixed(x, -1)
     for width in (g.pick(48, 64, 67), g.pick(64, 70), last):
         depth = layers.fixed(x, -1)
@@ -109,14 +109,15 @@ def distinct(g, x):
 
 
 def suppression(g, x):
-    require(x.errors is None and all(array.size % 4 == 0 for array in x.arrays))
-    require(all(array.size <= 1000 for array in x.arrays))
-    boxes = g.node("Reshape", as_float(g, x), [1, -1, 4])
+    require(x.errors is None)
+    count = g.number(2, min(40, *(array.size // 4 for array in x.arrays)))
+    corners = g.node("Slice", g.node("Reshape", as_float(g, x), [-1]), [0], [4 * count])
+    boxes = g.node("Reshape", corners, [1, -1, 4])
     is_centred = g.pick(0, 1)
     boxes = g.node("Abs", boxes) if is_centred else boxes
     scores = g.node("Slice", boxes, [0], [g.number(1, 3)], [2])
     scores = g.node("Transpose", scores, perm=[0, 2, 1])
-    limits = [g.pick(3, 8, 50)], np.float32([g.pick(0.0137, 0.3137)]), np.float32([0.01])
+    limits = [g.pick(5, 50, 50)], np.float32([g.pick(0.0137, 0.3137)]), np.float32([0.01])
     kept = g.node("NonMaxSuppression", boxes, scores, *limits, center_point_box=is_centred)
     counted(kept, 0)
     return g.pick(kept, g.node("Gather", boxes, g.node("Gather", kept, 2, axis=1), axis=1))

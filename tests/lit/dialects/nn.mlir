@@ -61,6 +61,12 @@ func.func @run(%x: !nn.tensor<f32[n, 4, 9]>) -> !nn.tensor<f32[n, 4, 9]> attribu
   } else {
     nn.yield %final
   }
+  // CHECK: nn.if %stop sparse {
+  %some = nn.if %stop sparse {
+    nn.yield %x
+  } else {
+    nn.yield %x
+  }
   // CHECK: nn.if %stop versioned {
   %same = nn.if %stop versioned {
     nn.yield %x
