@@ -96,10 +96,21 @@ class Interface:
     rooms: tuple[Room, ...] = ()
     summed_block: int = 0
     """So many samples of a summed output are added up by themselves, once tiles are chosen."""
+    growing: tuple[str, Dim] | None = None
+    """A size that the caller does not see, and its first try: the room for unbounded extents.
+
+    The network ends with `ERROR_ROOM` where it is too small.
+    """
 
     @property
     def arguments(self) -> tuple[Argument, ...]:
         return (*self.inputs, *self.outputs)
+
+    @property
+    def models_outputs(self) -> tuple[Argument, ...]:
+        """All but `used`, which comes last but for the next state."""
+        at = len(self.outputs) - len(self.states) - 1
+        return (*self.outputs[:at], *self.outputs[at + 1 :]) if self.rooms else self.outputs
 
     def label(self, position: int, function: str = "run") -> str:
         """`input_0`, `output_2`, or `vjp_input_1`."""
@@ -192,6 +203,9 @@ class InterfaceAttr(Data[Interface]):
                 section(" rooms", [*map(syntax.format_dims, lists)], printer.print_string)
             if self.data.summed_block:
                 printer.print_string(f" summed_block {self.data.summed_block}")
+            if self.data.growing:
+                name, first = self.data.growing
+                printer.print_string(f" growing [{name} = {syntax.format_dim(first)}]")
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Interface:
@@ -237,4 +251,5 @@ class InterfaceAttr(Data[Interface]):
                 text() if parser.parse_optional_keyword("cpu") else None,
                 section("rooms", room),
                 parser.parse_integer() if parser.parse_optional_keyword("summed_block") else 0,
+                next(iter(section("growing", definition)), None),
             )

@@ -13,7 +13,7 @@ from rosec.dialects.types import TensorType, dtype_of, extent_of, type_of
 from rosec.machine import STACK_SCRATCH_LIMIT, Machine
 from rosec.passes import rewriting
 from rosec.passes.kernel.footprint import nominal, weight_bytes
-from rosec.passes.kernel.versions import in_fallback
+from rosec.passes.kernel.versions import in_fallback, is_sparse
 from rosec.passes.schedule.batch import Batch
 from rosec.passes.schedule.layouts import CALL_CYCLES, Network, Search, trip_count
 
@@ -30,6 +30,8 @@ _BLOCK_WORK, _BLOCK_WORK_A_SUM = 2**21, 512
 """Trips of reductions in a block: enough to wake a thread for, and to pass over the sums again."""
 _MOST_TILES_IN_BLOCK = 256
 """Each is added to the block's sum, and rounds it."""
+_TILES_TO_PACK_FROM = (64, 8)
+"""In the mean, packing the selected rows of so many tiles leaves half of one empty."""
 _L2_BYTES_PER_CYCLE, _MEMORY_BYTES_PER_CYCLE = 40, 9
 """Bandwidths of one core."""
 
@@ -38,6 +40,8 @@ class TileSize(NamedTuple):
     samples: int
     fewest: int
     """With this many samples left, one more tile is faster than the next size."""
+    packed: int | None = None
+    """The size of the tiles in which its selected rows go through a sparse branch."""
 
 
 def choose_sizes(
@@ -89,6 +93,17 @@ def choose_block(block: Block, batch: Batch, ops: list[Operation], tile: int) ->
     sums = sum(nominal(type_of(yielded(block)[at]).size) for at in batch.sums)
     tiles = max(_BLOCK_WORK, _BLOCK_WORK_A_SUM * sums) // (tile * max(work, sums, 1))
     return tile * min(1 << tiles.bit_length(), _MOST_TILES_IN_BLOCK)
+
+
+def packing_sizes(
+    batch: Batch, ops: list[Operation], best: TileSize, machine: Machine
+) -> list[TileSize]:
+    """Larger tiles, whose selected rows go through a sparse branch in tiles of the best size."""
+    most = machine.l2_bytes // 2 // max(1, _scratch_per_sample(batch, ops, is_packed=True))
+    most = 1 << max(1, most).bit_length() - 1
+    most = min(most, batch.extent) if isinstance(batch.extent, int) else most
+    sizes = dict.fromkeys(min(best.samples * tiles, most) for tiles in _TILES_TO_PACK_FROM)
+    return [TileSize(size, size, best.samples) for size in sizes if 1 < best.samples < size]
 
 
 class _Estimate:
@@ -149,7 +164,7 @@ class _Estimate:
         return 1 / (_L2_BYTES_PER_CYCLE if is_in_l2 else _MEMORY_BYTES_PER_CYCLE)
 
 
-def _scratch_per_sample(batch: Batch, ops: list[Operation]) -> int:
+def _scratch_per_sample(batch: Batch, ops: list[Operation], is_packed: bool = False) -> int:
     """The peak of live bytes among these operations, from each tensor's live range."""
     last_use = {
         value: position
@@ -159,7 +174,7 @@ def _scratch_per_sample(batch: Batch, ops: list[Operation]) -> int:
     }
     changes = [0] * (len(ops) + 1)
     for position, op in enumerate(ops):
-        if not isinstance(op, kernel.GenericOp):
+        if not isinstance(op, kernel.GenericOp) and not (is_packed and is_sparse(op)):
             bodies = (list(region.block.ops)[:-1] for region in op.regions)
             inside = max((_scratch_per_sample(batch, body) for body in bodies), default=0)
             changes[position] += inside

@@ -12,16 +12,12 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
 
 from rosec.dialects import index, kernel, nn, scalar
 from rosec.dialects.base import Spread, body_of, index_block, yielded
 from rosec.dialects.index import Dim, Shape
 from rosec.dialects.interface import Interface, entry_function
 from rosec.dialects.types import (
-    IndexType,
-    TensorType,
-    dtype_of,
     expression,
     shape_of,
     tensor_type_of,
@@ -35,8 +31,9 @@ from rosec.passes.kernel.rebuild import Rebuilder
 from rosec.passes.remarks import remark
 from rosec.passes.schedule import sums
 from rosec.passes.schedule.batch import Batch, batches_of
-from rosec.passes.schedule.batch_sizes import TileSize, choose_block, choose_sizes
+from rosec.passes.schedule.batch_sizes import TileSize, choose_block, choose_sizes, packing_sizes
 from rosec.passes.schedule.layouts import tensors
+from rosec.passes.schedule.selected_rows import pack_rows, selects_samples
 
 _LARGE = 2**20
 """Elements of an output."""
@@ -68,10 +65,12 @@ class TileBatch(ModulePass):
             if not self.sizes:
                 plan = choose_sizes(block, batch, per_sample, machine_for(self.cpu))
             if batch.sums:
-                plan = [TileSize(size, size) for size, _ in dict.fromkeys(plan)]
+                plan = [TileSize(size, size) for size in dict.fromkeys(x.samples for x in plan)]
                 samples = choose_block(block, batch, per_sample, plan[0].samples)
                 replace(Interface.of(op), summed_block=samples).attach(op)
-            if not index.at_most(batch.extent, plan[0].samples):
+            elif any(selects_samples(each, batch) for each in per_sample):
+                plan = [*packing_sizes(batch, per_sample, plan[0], machine_for(self.cpu)), *plan]
+            if not index.at_most(batch.extent, plan[0].samples) or plan[0].packed:
                 if plan[0].samples == 1 and not self.sizes:
                     remark(None, "one sample at a time: larger tiles are estimated to gain little")
                 tile_network(block, batch, per_sample, plan)
@@ -112,7 +111,7 @@ def tile_network(
     tiles = [end.operands[i] for i in positions]
     total: Dim = batch.extent
     done: Dim = 0
-    for size, fewest in plan:
+    for size, fewest, packed in plan:
         overlaps = fewest < size and not on_grid
         # The whole tiles, and one more if at least `fewest` samples are then left.
         count = (total - done + size - fewest) // size
@@ -122,7 +121,7 @@ def tile_network(
             body = index_block([count], ["tile"])
             first = done + size * expression(body.args[0])
             first = index.minimum(first, total - size) if overlaps else first
-            _Tile(batch, size, body, first, on_grid).fill(ops, tiles)
+            _Tile(batch, size, body, first, on_grid).fill(ops, tiles, packed)
             loop = kernel.LoopOp(outputs, body).spread_over(Spread.BLOCKS if on_grid else None)
             outputs = list(rewriting.insert_before(end, loop).results)
             done += count * size
@@ -195,19 +194,23 @@ class _Tile(Rebuilder):
         self._whole: set[SSAValue] = set()
         self._in_place: set[SSAValue] = set()
 
-    def fill(self, ops: list[Operation], outputs: list[SSAValue]) -> None:
+    def fill(self, ops: list[Operation], outputs: list[SSAValue], packed: int | None) -> None:
         copies: dict[SSAValue, SSAValue] = {}
         clones = [op.clone(copies) for op in ops]
         self._block.add_ops(clones)
         in_place = {y: [copies[form] for form in _filled_in_loop(y)] for y in outputs}
         self._in_place = {form for forms in in_place.values() for form in forms}
+        for op in clones:
+            if packed and isinstance(op, nn.IfOp) and selects_samples(op, self._batch):
+                pack_rows(op, self._batch, packed)
         in_place |= {y: [copies[_first_form(y)]] for y in outputs if self._batch.axis(y) is None}
         nested = (inner for op in clones for inner in op.walk())
         summing = {op: axis for op in nested if (axis := self._batch.summed_axis(op)) is not None}
         positions = {op: body_of(op).args.index(axis) for op, axis in summing.items()}
-        copies = {value: self._shrunk(copy) for value, copy in copies.items()}
+        own = {x: self._shrunk(x) for op in clones for x in rewriting.values_of(op)}
+        copies = {y: own[copies[y]] for y in outputs}
         self._whole = {load.tensor for op in clones for load in rewriting.loads(op)}
-        self._whole -= set(copies.values())
+        self._whole -= set(own.values())
         for op, at in positions.items():
             op = sums.narrowed(op) if isinstance(op, kernel.ReduceOp) else op
             if self._is_ragged:
@@ -231,12 +234,7 @@ class _Tile(Rebuilder):
             rewriting.replace(op, self.build(op, self._outputs.get(op)))
 
     def _shrunk(self, value: SSAValue) -> SSAValue:
-        if self._batch.axis(value) is None or value in self._in_place:
-            return value
-        if isinstance(value.type, IndexType):
-            return Rewriter.replace_value_with_new_type(value, IndexType(self._size))
-        shape = [self._size if dim == self._batch.extent else dim for dim in shape_of(value)]
-        return Rewriter.replace_value_with_new_type(value, TensorType.of(dtype_of(value), shape))
+        return value if value in self._in_place else self._batch.resized(value, self._size)
 
     def _shifted(self, whole: SSAValue, indices: Shape) -> Shape:
         """From a tile's space, whose samples count from 0, to that of the caller's array."""
