@@ -173,6 +173,8 @@ def _report(workloads: Sequence[Workload], args: argparse.Namespace) -> Iterator
         folders = _folders(workload, [ADAM], args)
         steps += adam_steps.measure(workload, folders, trainers, args.turns, args.seconds)
     yield from adam_steps.tables(steps, args.target)
+    for peer in (*peers.values(), *trainers.values()):
+        peer.close()
 
 
 def main() -> None:

@@ -178,6 +178,10 @@ class PythonPeer:
     def contender(self, model: Path, manifest: Manifest, inputs: Sequence[Array]) -> "_Contender":
         return _Contender(self, model)
 
+    def close(self) -> None:
+        if self._worker:
+            self._worker.shutdown()
+
     def ask(self, function: Callable[..., Any], *arguments: object) -> Any:
         self._worker = self._worker or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
