@@ -79,8 +79,11 @@ def _load(mode: str, model: onnx.ModelProto, inputs: Sequence[Array]) -> tuple[C
 
 
 _BY_INPUTS: dict[str, Callable[..., Any]] = {
-    **{"jvp": _jvp, "vjp": _vjp, "hvp": _hvp},
-    **{"jacfwd": _jacfwd, "jacrev": _jacrev},
+    "jvp": _jvp,
+    "vjp": _vjp,
+    "hvp": _hvp,
+    "jacfwd": _jacfwd,
+    "jacrev": _jacrev,
 }
 
 

@@ -42,7 +42,9 @@ def as_additions(output: SSAValue, end: Operation) -> list[kernel.EmptyOp | kern
     """
     assert end.parent is not None
     ops = list(end.parent.ops)
-    times = {value: time for time, op in enumerate(ops, 1) for value in op.results}
+    times: dict[SSAValue, int] = {
+        value: time for time, op in enumerate(ops, 1) for value in op.results
+    }
 
     def ready(op: kernel.GenericOp) -> int:
         return max((times.get(load.tensor, 0) for load in rewriting.loads(op)), default=0)

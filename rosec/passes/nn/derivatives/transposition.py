@@ -121,7 +121,8 @@ class _Backward(Replay):
             given = [*carried[:count], *(row_of(stack, position) for stack in us[count:])]
             self.pull(inside, yielded(body), given, own)
             following = [*map(own.take_explicit, (*op.carried, *summed))]
-            kept = {each.result: own.take_explicit(each.result) for each in (*rows, *products)}
+            wanted: list[SSAValue] = [each.result for each in (*rows, *products)]
+            kept = {value: own.take_explicit(value) for value in wanted}
             factors = (each.operands[1 - side] for each, side in products.items())
             kept |= {factor: self[factor] for factor in factors}
             distinct = [*dict.fromkeys(x.value for x in kept.values())]
