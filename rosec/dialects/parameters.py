@@ -26,6 +26,8 @@ from rosec.dialects.arrays import Array, ArrayData, Blob
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import TensorType
 
+_NOTES = ("alias", "unlearned", "doubt", "guess", "lost")
+
 
 @dataclass(frozen=True)
 class Parameters:
@@ -42,9 +44,25 @@ class Parameters:
     precision: DType | None = None
     """Of the flat vector in the library's interface, where that is not `dtype`."""
     aliases: tuple[tuple[int, str], ...] = ()
-    """Second names, by their layers, for those that an exporter has only numbered."""
+    """Second names, for those that an exporter has renamed. One that joins several has each."""
     unlearned: tuple[tuple[int, str], ...] = ()
     """Those that may be replaced but are never trained, each with the reason."""
+    doubts: tuple[tuple[int, str], ...] = ()
+    """Those whose training is refused, as it might not be the original's, each with the cause."""
+    guesses: tuple[tuple[int, str], ...] = ()
+    """Those that are trained on an assumption, each with its cause."""
+    lost: tuple[str, ...] = ()
+    """The names of those that an exporter has made part of the code."""
+
+    def aliases_of(self, number: int) -> list[str]:
+        return self._aliases.get(number, [])
+
+    @cached_property
+    def _aliases(self) -> dict[int, list[str]]:
+        found = dict[int, list[str]]()
+        for number, alias in self.aliases:
+            found.setdefault(number, []).append(alias)
+        return found
 
     @property
     def offsets(self) -> list[int]:
@@ -75,7 +93,8 @@ class Parameters:
                 printer.print_string(f" {ArrayData(tensor).text}")
         printer.print_string(f" {[*self.uses]} {self.architecture} {sorted(self.fixed)}")
         printer.print_string(f" as {syntax.DTYPE_NAMES[self.precision]}" if self.precision else "")
-        for title, notes in (("alias", self.aliases), ("unlearned", self.unlearned)):
+        kinds = self.aliases, self.unlearned, self.doubts, self.guesses, (*enumerate(self.lost),)
+        for title, notes in zip(_NOTES, kinds, strict=True):
             for number, text in notes:
                 printer.print_string(f" {title} {number} ")
                 printer.print_string_literal(syntax.escape(text))
@@ -96,8 +115,9 @@ class Parameters:
         names, tensors = tuple(name for name, _ in pairs), tuple(tensor for _, tensor in pairs)
         uses, architecture, fixed = (*numbers(),), parser.parse_integer(), frozenset(numbers())
         precision = syntax.parse_dtype(parser) if parser.parse_optional_keyword("as") else None
-        aliases, unlearned = (*notes("alias"),), (*notes("unlearned"),)
-        return cls(names, tensors, uses, architecture, fixed, precision, aliases, unlearned)
+        aliases, unlearned, doubts, guesses, lost = ((*notes(title),) for title in _NOTES)
+        roles = aliases, unlearned, doubts, guesses, tuple(name for _, name in lost)
+        return cls(names, tensors, uses, architecture, fixed, precision, *roles)
 
 
 def architecture_of(description: Iterable[object]) -> int:

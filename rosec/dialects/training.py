@@ -3,6 +3,10 @@
 import math
 from enum import IntEnum
 
+import numpy as np
+
+from rosec.dialects.syntax import DType
+
 OPTIMIZER = "optimizer"
 """The record."""
 WEIGHTED = "weighted_mse"
@@ -21,6 +25,10 @@ class Setting(IntEnum):
     def limit(self) -> float:
         """Which it stays below."""
         return 1.0 if self in (Setting.BETA1, Setting.BETA2) else math.inf
+
+    def least(self, dtype: DType) -> float:
+        """For parameters of this type. Adam divides by `eps` where a gradient has been 0."""
+        return float(np.finfo(dtype).tiny) if self is Setting.EPS else 0.0
 
 
 STEPS = len(Setting)

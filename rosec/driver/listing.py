@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from rosec.dialects.interface import Interface
 from rosec.dialects.parameters import Parameters
 from rosec.driver.provenance import add_extras
-from rosec.passes.nn.derivatives.freezing import check_some_trained, trained_numbers, why_untrained
+from rosec.passes.nn.derivatives.freezing import check_trainable, trained_numbers, why_untrained
 from rosec.text import printable
 
 _log = logging.getLogger("rosec")
@@ -20,11 +20,12 @@ def add_listing(module: ModuleOp, listed: ModuleOp, frozen: Sequence[str]) -> No
     """`listed` is the same model with its parameters, and gets the same extras."""
     parameters = Interface.of(listed).parameters
     assert parameters is not None
-    check_some_trained(parameters, frozen)
-    _point_out_transposes(parameters, trained_numbers(parameters, frozen))
+    check_trainable(parameters, frozen)
+    _point_out_transposes(parameters, trained := trained_numbers(parameters, frozen))
+    _point_out_guesses(parameters, trained)
     entries = parameters.entries
-    for number, alias in parameters.aliases:
-        entries[number]["alias"] = alias
+    for number, _ in parameters.aliases:
+        entries[number]["alias"] = " and ".join(parameters.aliases_of(number))
     reasons = why_untrained(parameters, frozen)
     for entry, why in zip(entries, reasons, strict=True):
         entry |= {"trained": False, "reason": why} if why else {"trained": True}
@@ -33,6 +34,13 @@ def add_listing(module: ModuleOp, listed: ModuleOp, frozen: Sequence[str]) -> No
     marked = replace(parameters, unlearned=tuple(pair for pair in enumerate(reasons) if pair[1]))
     extras = Interface.of(module).extras
     replace(Interface.of(listed), extras=extras, parameters=marked).attach(listed)
+
+
+def _point_out_guesses(parameters: Parameters, trained: Sequence[int]) -> None:
+    guesses = [(parameters.names[n], why) for n, why in parameters.guesses if n in trained]
+    for cause in dict.fromkeys(why for _, why in guesses):
+        names = ", ".join(f"'{printable(name)}'" for name, why in guesses if why == cause)
+        _log.warning("warning: %s; --freeze any buffer among %s", printable(cause), names)
 
 
 def _point_out_transposes(parameters: Parameters, trained: Sequence[int]) -> None:

@@ -1,7 +1,8 @@
 """Between a model and its weights file. Only an image for firmware needs compiling."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from google.protobuf.message import EncodeError
 from onnx import ModelProto
 
 from rosec import checkpoint_file, weights_file
-from rosec.dialects.arrays import Array
+from rosec.dialects.arrays import Array, Blob
 from rosec.dialects.parameters import Parameters
+from rosec.dialects.status import Status
 from rosec.driver.compilation import compile_model, trained_parameters
 from rosec.errors import RosecError
 from rosec.frontend import Model, parameters_of
@@ -44,17 +46,38 @@ def image_of(model: Model, options: Options) -> bytes:
 
 def model_with(model: Model, path: Path) -> bytes:
     """The ONNX file of this model with the weights of that file, and no external data."""
-
-    def read(own: Parameters, content: bytes) -> list[Array]:
-        return weights_file.matched(own, weights_file.decoded(checkpoint_file.weights_in(content)))
-
-    return _model_with(model, path, read)
+    return _model_with(model, path, _read_file)
 
 
 def model_trained_by_firmware(model: Model, options: Options, path: Path) -> bytes:
     """Likewise for a file with the bytes of a `NAME_parameters`."""
     trained = trained_parameters(model, options)
     return _model_with(model, path, lambda _, content: trained.decoded(content))
+
+
+def file_from(model: Model, path: Path) -> bytes:
+    """The model's weights file with the weights of a checkpoint, or of another such file."""
+    own = parameters_of(model)
+    with _about(path):
+        values = _read_file(own, path.read_bytes())
+    return weights_file.encoded(replace(own, tensors=(*map(Blob, values),)))
+
+
+def _read_file(own: Parameters, content: bytes) -> list[Array]:
+    if not weights_file.is_weights(content := checkpoint_file.weights_in(content)):
+        raise RosecError(
+            f"{Status.ERROR_FORMAT.meaning}; if firmware saved it, add --target=mcu --train and "
+            "the other options that the firmware was compiled with"
+        )
+    return weights_file.matched(own, weights_file.decoded(content))
+
+
+@contextmanager
+def _about(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except RosecError as error:
+        raise RosecError(f"{path}: {error}") from None
 
 
 def _model_with(
@@ -64,11 +87,9 @@ def _model_with(
         raise RosecError("--from writes ONNX, and needs an ONNX model")
     apart = separated(model)
     own = onnx_parameters.parameters_of(apart)
-    try:
+    with _about(path):
         given = read(own, path.read_bytes())
         values = weights_file.converted(own, given)
-    except RosecError as error:
-        raise RosecError(f"{path}: {error}") from None
     rows = zip(own.names, given, values, strict=True)
     if rounded := [name for name, a, b in rows if not np.array_equal(a, b, equal_nan=True)]:
         names = listed(rounded[:_MOST_NAMED]) + ", ..." * (len(rounded) > _MOST_NAMED)

@@ -8,7 +8,7 @@ from enum import Enum
 from pathlib import Path
 
 from rosec.artifact import Artifact
-from rosec.harness import stepping
+from rosec.harness import learning, stepping
 from rosec.harness.board import TooLargeError, build_for_board
 from rosec.harness.gpu import build_for_gpu
 from rosec.harness.host import build_for_host
@@ -77,12 +77,14 @@ def built_together(
         artifact.write(folder)
         text = artifact.files[f"{artifact.name}.json"]
         yield {
-            function: _build(_manifest(text, function), folder, options, place, checks)
+            function: _build(_manifest(text, function, options), folder, options, place, checks)
             for function in functions
         }
 
 
-def _manifest(text: bytes, function: str) -> Manifest:
+def _manifest(text: bytes, function: str, options: Options) -> Manifest:
+    if options.target == "mcu" and function in learning.FUNCTIONS:
+        return learning.manifest_of(text, function)
     return (
         stepping.manifest_of(text)
         if function == stepping.STEPPING

@@ -15,9 +15,8 @@ from rosec.harness.manifest import Argument, Manifest
 STEPPING, STEPS = "stepping", 5
 
 
-def manifest_of(text: bytes) -> Manifest:
-    gradient = Manifest.parse(text, "gradient")
-    flat = gradient.outputs[-1]
+def arguments_of(flat: Argument) -> tuple[tuple[Argument, ...], tuple[Argument, ...]]:
+    """The inputs and outputs that are its own."""
     inputs = (
         Argument("method", np.dtype(np.int64), ()),
         Argument("settings", np.dtype(np.float64), (len(Setting),)),
@@ -27,6 +26,12 @@ def manifest_of(text: bytes) -> Manifest:
         *(replace(flat, name=name) for name in ("before", "after")),
         Argument("statuses", np.dtype(np.int32), (STEPS,)),
     )
+    return inputs, outputs
+
+
+def manifest_of(text: bytes) -> Manifest:
+    gradient = Manifest.parse(text, "gradient")
+    inputs, outputs = arguments_of(gradient.outputs[-1])
     return replace(
         gradient,
         function=STEPPING,

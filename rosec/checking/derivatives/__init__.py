@@ -8,7 +8,7 @@ from rosec.checking.derivatives.base import Check
 from rosec.checking.derivatives.first import First
 from rosec.checking.derivatives.gradient import Gradient
 from rosec.checking.derivatives.second import Second
-from rosec.checking.derivatives.training import Losses, Steps, training_functions
+from rosec.checking.derivatives.training import Backward, Losses, Steps, training_functions
 from rosec.checking.stored import stored_inputs, with_seed
 from rosec.checking.verify import Report, loaded
 from rosec.dialects.interface import Interface
@@ -21,7 +21,7 @@ from rosec.harness.program import Checks
 from rosec.options import DERIVATIVES, FIRST_DERIVATIVES, Options
 from rosec.targets import target_for
 
-_CHECKS: tuple[type[Check], ...] = (First, Gradient, Second, Losses, Steps)
+_CHECKS: tuple[type[Check], ...] = (First, Gradient, Second, Backward, Losses, Steps)
 
 
 def verify_derivatives(

@@ -58,7 +58,10 @@ class Check(ABC):
     ) -> None:
         self._programs, self._options, self._entries = programs, options, manifest
         self._saved, self._manifest = model, next(iter(programs.values())).manifest
-        last = "gradient" if self.is_by_parameters else [*programs][-1]
+        last = [*programs][-1]
+        if self.is_by_parameters:
+            # Firmware that trains need not have a gradient, and has no batch.
+            last = "gradient" if "gradient" in manifest["functions"] else "run"
         self._batch: str | None = manifest["functions"][last]["batch"]
         self._exact, self._judge = cache(self._in_float64), Judge(model, options, self._manifest)
         interface = Interface.of(self._exact("run"))

@@ -24,10 +24,11 @@ class Gradient(Check):
 
     def _check(self, xs: Sequence[Array], ys: Sequence[Array]) -> Iterator[tuple[str, Comparison]]:
         us, count = self._cotangents(ys), len(ys)
-        got = self._programs["gradient"].run([*xs, *us])
+        (name,) = self.functions
+        got = self._programs[name].run([*xs, *us])
         want, margins = self._expected("gradient", [*xs, *us])
         entries, exact = self._entries["parameters"], self._tensors(want[count])
-        yield "gradient against float64", self._flat_matching(got[-1], want[-1], margins[-1])
+        yield f"{name} against float64", self._flat_matching(got[-1], want[-1], margins[-1])
 
         vs = [self._direction(values) for values in self._values]
         # What is not trained stays where it is, so any gradient by it is an error.
@@ -38,8 +39,8 @@ class Gradient(Check):
             return self._chosen(self._interpret(xs, self._with(values)))
 
         terms = [g * v for g, v in zip(exact, vs, strict=True)]
-        yield "gradient against differences", against_differences(terms, us, along)
-        yield "outputs of gradient", self._same_outputs([got], ys, margins)
+        yield f"{name} against differences", against_differences(terms, us, along)
+        yield f"outputs of {name}", self._same_outputs([got], ys, margins)
 
     def _flat_matching(self, *flats: Array) -> Comparison:
         """A gradient, what it should be, and the margins of that."""

@@ -18,6 +18,7 @@ from rosec.dialects.status import Status
 from rosec.dialects.training import ENTRIES, IGNORED_LABEL, WEIGHTED, Method, Setting
 from rosec.harness.arrays import Array
 from rosec.harness.compare import RELATIVE_TOLERANCE, Comparison, Rule, compare, worst_of
+from rosec.harness.learning import BACKWARD
 from rosec.harness.stepping import STEPPING, STEPS
 from rosec.options import Options
 from rosec.passes.nn.derivatives.replay import Replay, types_of
@@ -35,7 +36,13 @@ _SPOILT = 2
 def training_functions(options: Options) -> list[str]:
     """The programs that these checks need."""
     entries = [entry for loss in options.chosen_losses for entry in ENTRIES[loss]]
-    return [*entries, STEPPING] if options.train and options.target != "mcu" else []
+    return [*[BACKWARD] * (options.target == "mcu"), *entries, STEPPING] * options.train
+
+
+class Backward(Gradient):
+    """Firmware's gradient for a cotangent of the caller's."""
+
+    functions = (BACKWARD,)
 
 
 class _Term(NamedTuple):
@@ -136,10 +143,14 @@ class Steps(Gradient):
         scales, most = np.resize([1, 0.1], (STEPS, 1)), 0.5 * math.sqrt(trained.sum())
         gradients = (scales * self._random.standard_normal((STEPS, trained.size))).astype(dtype)
         gradients[_SPOILT, np.flatnonzero(trained)[-1]] = np.nan
-        for method in Method:
-            settings = {x: (_SETTINGS | {Setting.MAX_NORM: most})[x] for x in method.defaults}
+        is_firmware, chosen = self._options.target == "mcu", _SETTINGS | {Setting.MAX_NORM: most}
+        runs = {x.name.lower(): (x, {key: chosen[key] for key in x.defaults}) for x in Method}
+        if is_firmware:
+            runs["plain_sgd"] = Method.SGD, runs["sgd"][1] | {Setting.MOMENTUM: 0}
+        for name, (method, settings) in runs.items():
             listed = np.array([settings.get(each, -1) for each in Setting])
-            given = [*xs, *self._cotangents(ys), np.array(method.value), listed, gradients]
+            us = [] if is_firmware else self._cotangents(ys)
+            given = [*xs, *us, np.array(method.value), listed, gradients]
             *outputs, before, after, statuses = program.run(given)
             start = before[trained].astype(np.float64)
             want = _stepped(method, settings, start, np.delete(gradients, _SPOILT, 0)[:, trained])
@@ -151,11 +162,21 @@ class Steps(Gradient):
             ]
             names = ["the parameters that are not trained", "the statuses"]
             same = compare(names, [after[~trained], statuses], kept, Rule(exact=True))
-            name = method.name.lower()
             fault = f"after {name}, a parameter is off by {near.error:.2g}"
             yield f"{name}, parameters", worst_of([_reworded(near, fault), same])
+            if is_firmware:
+                yield f"{name}, outputs", self._after_steps(xs, outputs, after, trained)
+                continue
             names = [each.name for each in program.manifest.outputs[:count]]
             yield f"{name}, repacking", compare(names, outputs[:count], outputs[count:], Rule())
+
+    def _after_steps(
+        self, xs: Sequence[Array], outputs: Sequence[Array], after: Array, trained: Array
+    ) -> Comparison:
+        """Firmware packs nothing, so its layers must read what the steps wrote."""
+        flat = np.where(trained, after, np.concatenate([each.ravel() for each in self._values]))
+        want = self._interpret(xs, self._with(self._tensors(flat)))
+        return self._same_outputs([outputs], want, self._expected("run", xs)[1])
 
 
 def _stepped(

@@ -75,7 +75,7 @@ def execute(args: argparse.Namespace, options: Options) -> None:
         )
     case = None if args.data is None else load_case(args.data)
     checks, whole = Checks(flags=args.flags), options
-    if options.train and options.derivatives:
+    if options.train:
         # The losses take longest to compile, and are built for their own checks below.
         options = replace(options, losses=("none",))
     try:
@@ -99,7 +99,7 @@ def execute(args: argparse.Namespace, options: Options) -> None:
             "this check could not have failed, since no input had any effect that it would notice; "
             "give samples that the model responds to with --input"
         )
-    if options.derivatives:
+    if options.derivatives or options.train:
         from rosec.checking.derivatives import verify_derivatives
 
         report = verify_derivatives(args.model, whole, case, checks=checks)

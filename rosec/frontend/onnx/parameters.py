@@ -49,12 +49,14 @@ def _stored(model: ModelProto) -> dict[str, TensorProto]:
     return {name: tensor for name, tensor in found if counts[name] == 1}
 
 
-def real_tensors(model: ModelProto) -> dict[str, TensorProto]:
-    """Those of rank 0 are left out: exporters write the numbers of a formula so."""
+def real_tensors(model: ModelProto, least_rank: int = 1) -> dict[str, TensorProto]:
+    """Those of rank 0 are no parameters: exporters write the numbers of a formula so."""
     return {
         name: tensor
         for name, tensor in _stored(model).items()
-        if tensor.data_type in _REALS and min(tensor.dims, default=0) > 0
+        if tensor.data_type in _REALS
+        and len(tensor.dims) >= least_rank
+        and min(tensor.dims, default=1) > 0
     }
 
 

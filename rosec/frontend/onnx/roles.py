@@ -2,19 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import pairwise
 
 from onnx import ModelProto, NodeProto
 
 from rosec.dialects.parameters import Parameters
 from rosec.frontend.onnx.loading import all_nodes
-from rosec.frontend.onnx.parameters import Key, learned_attributes, numbers_of
+from rosec.frontend.onnx.origins import DOUBT, GUESS, LOST, NAMES, UNLEARNED, notes_of
+from rosec.frontend.onnx.parameters import Key, learned_attributes, numbers_of, real_tensors
+from rosec.frontend.onnx.torch_calls import module_of
 from rosec.frontend.statistics import STATISTIC, is_named_as_statistic
 
 _ANONYMOUS = re.compile(r"(onnx::)?\w+_\d+(\.\d+)?")
-_TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
 _CONVERSIONS = ("Cast", "CastLike", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 _LAYERS = {
     **dict.fromkeys(
@@ -29,28 +29,35 @@ _LAYERS = {
 def with_roles(parameters: Parameters, model: ModelProto) -> Parameters:
     """For a model that has been `separated`."""
     graph, numbers = _Graph(model), numbers_of(model).items()
-    aliases = ((number, graph.alias(key)) for key, number in numbers if isinstance(key, str))
-    reasons = ((number, graph.why_unlearned(key)) for key, number in numbers)
+
+    def listed(text: Callable[[Key], str]) -> tuple[tuple[int, str], ...]:
+        return tuple((number, each) for key, number in numbers for each in text(key).splitlines())
+
     return replace(
         parameters,
-        aliases=tuple(pair for pair in aliases if pair[1]),
-        unlearned=tuple(pair for pair in reasons if pair[1]),
+        aliases=listed(graph.aliases),
+        unlearned=listed(graph.why_unlearned),
+        doubts=listed(lambda key: graph.note(key, DOUBT)),
+        guesses=listed(lambda key: graph.note(key, GUESS)),
+        lost=(*notes_of(model.graph).get(LOST, "").splitlines(),),
     )
 
 
 class _Graph:
     def __init__(self, model: ModelProto) -> None:
         self._reads = defaultdict[str, list[tuple[NodeProto, int]]](list)
-        self._statistics, self._literals = set[Key](), set[str]()
-        # PyTorch writes each of a module's parameters as an initializer.
-        has_literals = model.producer_name == "pytorch" and bool(model.graph.initializer)
+        self._statistics = set[Key]()
+        self._notes: dict[Key, dict[str, str]] = {
+            name: notes_of(tensor) for name, tensor in real_tensors(model).items()
+        }
         for node in all_nodes(model.graph.node):
             for position, name in enumerate(node.input):
                 self._reads[name].append((node, position))
             if node.op_type in ("Scaler", "Imputer"):
                 self._statistics.update(learned_attributes(node))
-            if node.op_type == "Constant" and has_literals:
-                self._literals.update(node.output)
+
+    def note(self, key: Key, title: str) -> str:
+        return self._notes.get(key, {}).get(title, "")
 
     def why_unlearned(self, key: Key) -> str:
         if not isinstance(key, str):
@@ -61,7 +68,7 @@ class _Graph:
         # An exporter that merges equal tensors may leave a bias under the name of a mean.
         if is_named_as_statistic(str(key)) and not any(kind in _LAYERS for kind, _ in reads):
             return STATISTIC
-        return "it is a constant in PyTorch's code" * (key in self._literals)
+        return self.note(key, UNLEARNED)
 
     def _final_reads(self, name: str) -> Iterator[tuple[NodeProto, int]]:
         pending, seen = [name], {name}
@@ -73,8 +80,14 @@ class _Graph:
                 else:
                     yield node, position
 
-    def alias(self, name: str) -> str:
-        """For a tensor that the exporter has only numbered, a name by its layer."""
+    def aliases(self, key: Key) -> str:
+        """A line for each. What has no name in the exported code gets none here."""
+        if names := self.note(key, NAMES):
+            return "" if names == key else names
+        return self._by_layer(key) if isinstance(key, str) and not self.note(key, UNLEARNED) else ""
+
+    def _by_layer(self, name: str) -> str:
+        """For a tensor that the exporter has only numbered."""
         if not _ANONYMOUS.fullmatch(name) or not (read := next(self._final_reads(name), None)):
             return ""
         node, position = read
@@ -83,17 +96,8 @@ class _Graph:
             for bias in (str(other) for each in adders for other in each.input):
                 if bias.endswith((".bias", "_bias")):
                     return bias.removesuffix("bias") + "weight"
-        if module := _torch_module(node):
+        if module := module_of(node):
             words = dict(enumerate(_LAYERS.get(node.op_type, ()), 1))
             return f"{module}.{words.get(position, name)}"
         # TensorFlow's nodes begin with the names of their layers.
         return f"{node.name}/{name}" if "/" in str(node.name)[1:] else ""
-
-
-def _torch_module(node: NodeProto) -> str:
-    """The newer exporter notes it. The older one names a node as in `/block/block.2/MatMul`."""
-    for note in (each for each in node.metadata_props if each.key == _TORCH_SCOPES):
-        return "".join(re.findall(r"'([^']*)'", str(note.value))[-2:-1])
-    root, *steps = str(node.name).split("/")
-    own = (step for step, following in pairwise(steps) if not following.startswith(f"{step}."))
-    return "" if root else ".".join(own)

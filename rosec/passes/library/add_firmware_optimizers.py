@@ -128,9 +128,10 @@ class _Optimizer:
         value = write.number(write.argument("number", SCALAR_TYPES[self._dtype]))
         write.exit_if(bits_of(value) < 0, Status.ERROR_SETTING)
         for each in self._family.settings:
-            with write.when(
-                setting.equals(each) & (bits_of(value) < bits_of(value.like(each.limit)))
-            ):
+            fits = setting.equals(each) & (bits_of(value) < bits_of(value.like(each.limit)))
+            if least := each.least(self._dtype):
+                fits &= bits_of(value) >= bits_of(value.like(least))
+            with write.when(fits):
                 write.store(value, own[_SETTINGS], each.value)
                 write.leave(Status.OK)
         write.finish(Status.ERROR_SETTING)

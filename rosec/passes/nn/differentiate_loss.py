@@ -104,7 +104,10 @@ class DifferentiateLoss(ModulePass):
         inputs, (*weights, factors) = [*map(_input, kept.inputs)], map(_input, given)
         us = [factors.at(0, at).expand(shape) for at, shape in enumerate(shapes)]
         for at, weight in enumerate(weights):
-            us[at] = factors.at(0, at) * where(factors.at(0, count) > 0, weight, 1)
+            weight = where(factors.at(0, count) > 0, weight, 1)
+            us[at] = factors.at(0, at) * weight
+            # Under a mask lies a fill value, whose square times 0 may be NaN.
+            inputs[at - count] = where(weight.equals(0), 0, inputs[at - count])
         *results, gradient = run([*inputs, *us])
         pairs = zip(results[-count:], us, strict=True)
         first, *others = ((terms * u).reduce("add", range(u.rank)) for terms, u in pairs)

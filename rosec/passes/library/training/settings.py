@@ -54,9 +54,9 @@ def _change(own: Optimizer) -> None:
     write = Writer(own.module, "change_setting", "It compares bits, which fast-math leaves alone.")
     optimizer, setting = write.object(OPTIMIZER, is_written=True), write.scalar("setting")
     value, limit = write.scalar("value", FLOAT64), _limit(own, write, optimizer, setting)
-    write.exit_if(
-        (value.bitcast(INT64) < 0) | (value.bitcast(INT64) >= limit), Status.ERROR_SETTING
-    )
+    bits, least = value.bitcast(INT64), value.like(Setting.EPS.least(own.layout.dtype))
+    write.exit_if((bits < 0) | (bits >= limit), Status.ERROR_SETTING)
+    write.exit_if(setting.equals(Setting.EPS) & (bits < least.bitcast(INT64)), Status.ERROR_SETTING)
     settings = own.field(write, optimizer, SETTINGS)
     write.store(value, settings, write.as_index(setting, len(Setting)))
     write.finish().add_role("change setting")

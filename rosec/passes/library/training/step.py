@@ -3,6 +3,9 @@
 import math
 from functools import partial
 
+import numpy as np
+from xdsl.ir import SSAValue
+
 from rosec.building.tensor import Tensor, apply, where
 from rosec.dialects import lib
 from rosec.dialects.index import Dim
@@ -43,7 +46,7 @@ def add_step(own: Optimizer) -> None:
         own.field(write, optimizer, name) for name in (METHOD, STEPS, SETTINGS, MOMENTS)
     )
     squares, flat = write.local("squares", FLOAT64), own.parameters(write, weights)
-    write.pass_on_failure(write.call(survey, settings, gradient, squares))
+    write.pass_on_failure(write.call(survey, write.load(method), settings, gradient, squares))
     write.store(write.load(steps) + 1, steps)
     for formula, is_chosen in by_formula(write.load(method)).items():
         with write.when(is_chosen):
@@ -96,10 +99,9 @@ def _update(own: Optimizer, method: Method) -> lib.FuncOp:
     return write.finish(None)
 
 
-def _headroom(value: Number) -> Number:
-    """Negative for an infinity or NaN. It looks at bits, since fast-math rules those out."""
-    exponent = bits_of(value.like(math.inf))
-    return exponent - 1 - (bits_of(value) & exponent)
+def _headroom(value: Number, limit: float = math.inf) -> Number:
+    """Negative from a power of two on, and for NaN. It reads bits, which fast-math leaves alone."""
+    return bits_of(value.like(limit)) - 1 - (bits_of(value) & bits_of(value.like(math.inf)))
 
 
 def _square(value: Number) -> Number:
@@ -107,22 +109,35 @@ def _square(value: Number) -> Number:
 
 
 def _survey(own: Optimizer) -> lib.FuncOp:
-    """`(settings, gradient, squares)`"""
+    """`(method, settings, gradient, squares)`"""
     module, dtype = own.module, own.layout.dtype
-    integer, purpose = signed_like(dtype), "Sets the sign if any is not finite."
-    find = write_total(module, "find_not_finite", purpose, (dtype, integer), _headroom, "or")
+    integer, large = signed_like(dtype), 2.0 ** (np.finfo(dtype).maxexp // 2 - 1)
+
+    def finder(kind: str, limit: float) -> lib.FuncOp:
+        symbol, purpose = f"find_{kind.replace(' ', '_')}", f"Sets the sign if any is {kind}."
+        term = partial(_headroom, limit=limit)
+        return write_total(module, symbol, purpose, (dtype, integer), term, "or")
+
+    find_large, find = finder("too large to square", large), finder("not finite", math.inf)
     add_squares = write_total(module, "add_squares", "", (dtype, FLOAT64), _square)
     write = Writer(module, "survey_gradient", "Whether it is finite; and for clipping, its norm.")
-    settings = write.buffer("settings", FLOAT64, len(Setting))
+    method, settings = write.scalar("method"), write.buffer("settings", FLOAT64, len(Setting))
     gradient = write.buffer("gradient", dtype, own.layout.parameters.offsets[-1])
     squares, found = write.buffer("squares", FLOAT64, 1, True), write.local("found", integer)
-    for total in (squares, found):
+
+    def gather(function: lib.FuncOp, total: SSAValue) -> Number:
         write.store(0, total)
-    for run in own.runs:
-        write.invoke(find, run.length, lib.Actual(gradient, run.offset), found)
-    write.exit_if(write.load(found) < 0, Status.ERROR_NOT_FINITE)
-    with write.when(write.load(settings, Setting.MAX_NORM.value) > 0):
         for run in own.runs:
-            write.invoke(add_squares, run.length, lib.Actual(gradient, run.offset), squares)
-        write.exit_if(_headroom(write.load(squares)) < 0, Status.ERROR_NOT_FINITE)
+            write.invoke(function, run.length, lib.Actual(gradient, run.offset), total)
+        return write.load(total)
+
+    write.store(0, squares)
+    most = write.load(settings, Setting.MAX_NORM.value)
+    with write.when(gather(find_large, found) < 0):
+        # An infinite mean square would stop its parameter for good.
+        is_harmless = method.equals(Method.SGD) | ((most > 0) & (most < large))
+        write.exit_if(~is_harmless, Status.ERROR_NOT_FINITE)
+        write.exit_if(gather(find, found) < 0, Status.ERROR_NOT_FINITE)
+    with write.when(most > 0):
+        write.exit_if(_headroom(gather(add_squares, squares)) < 0, Status.ERROR_NOT_FINITE)
     return write.finish()

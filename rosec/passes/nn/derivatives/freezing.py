@@ -1,8 +1,9 @@
 """Which of a model's parameters are trained."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import starmap
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -20,6 +21,7 @@ from rosec.text import printable
 from rosec.trained_parameters import TrainedParameters
 
 FROZEN = "it is frozen"
+_LOST = "the exporter made it part of the code; export with optimize=False"
 _MASKED = -1e4
 """Added to a score, this or less hides it from a softmax."""
 _MOST_LISTED = 40
@@ -31,39 +33,66 @@ def trained_numbers(parameters: Parameters, frozen: Sequence[str]) -> list[int]:
 
 
 def trained_part(parameters: Parameters, frozen: Sequence[str]) -> TrainedParameters:
-    check_some_trained(parameters, frozen)
+    check_trainable(parameters, frozen)
     return TrainedParameters(parameters, (*trained_numbers(parameters, frozen),))
 
 
 def why_untrained(parameters: Parameters, frozen: Sequence[str]) -> list[str]:
     """For each parameter a reason, which is empty if it is trained."""
-    reasons = {number: FROZEN for each in frozen for number in _matching(parameters, each)}
+    reasons = dict.fromkeys(_frozen_numbers(parameters, frozen), FROZEN)
     reasons |= dict(parameters.unlearned)
     reasons |= dict.fromkeys(parameters.fixed, "the code relies on its values")
     return [reasons.get(number, "") for number in range(len(parameters.names))]
 
 
-def check_some_trained(parameters: Parameters, frozen: Sequence[str]) -> None:
+def check_trainable(parameters: Parameters, frozen: Sequence[str]) -> None:
     if not parameters.names:
         raise RosecError("the model has no real parameters, and so nothing to train")
     if not trained_numbers(parameters, frozen):
         reasons = why_untrained(parameters, frozen)
         lines = [f"{name}: {why}" for name, why in zip(_titles(parameters), reasons, strict=True)]
         raise RosecError(f"no parameter is left to train{_indented(lines)}")
+    _check_no_doubts(parameters, frozen)
 
 
-def _matching(parameters: Parameters, pattern: str) -> list[int]:
-    names = (*enumerate(parameters.names), *parameters.aliases)
-    found = [number for number, name in names if name == pattern or fnmatchcase(name, pattern)]
-    if not found:
+def _check_no_doubts(parameters: Parameters, frozen: Sequence[str]) -> None:
+    titles, trained = _titles(parameters), {*trained_numbers(parameters, frozen)}
+    lines = [f"{titles[n]}: {printable(why)}" for n, why in parameters.doubts if n in trained]
+    lines += (f"'{printable(x)}': {_LOST}" for x in parameters.lost if not _matches(x, frozen))
+    if lines:
+        raise RosecError(
+            "these would not be trained as in PyTorch; export the model as each says, "
+            f"or leave them as they are with --freeze{_indented(lines)}"
+        )
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _frozen_numbers(parameters: Parameters, frozen: Sequence[str]) -> Iterator[int]:
+    names = (*parameters.names, *(alias for _, alias in parameters.aliases), *parameters.lost)
+    for pattern in (each for each in frozen if not any(_matches(x, [each]) for x in names)):
         known = _indented(_titles(parameters)) or " none"
         raise RosecError(f"--freeze '{printable(pattern)}' matches no parameter; there are{known}")
-    return found
+    unlearned = dict(parameters.unlearned)
+    for number, name in enumerate(parameters.names):
+        parts = [_matches(alias, frozen) for alias in parameters.aliases_of(number)]
+        if _matches(name, frozen) or (parts and all(parts)):
+            yield number
+        elif any(parts) and number not in unlearned:
+            raise RosecError(
+                f"--freeze matches only a part of {_titles(parameters)[number]}, which the "
+                "exporter has joined; freeze all of it, or export with optimize=False"
+            )
 
 
 def _titles(parameters: Parameters) -> list[str]:
-    aliases = {number: f" or '{alias}'" for number, alias in parameters.aliases}
-    return [printable(f"'{x}'{aliases.get(n, '')}") for n, x in enumerate(parameters.names)]
+    def title(number: int, name: str) -> str:
+        aliases = " and ".join(f"'{each}'" for each in parameters.aliases_of(number))
+        return printable(f"'{name}' or {aliases}" if aliases else f"'{name}'")
+
+    return [*starmap(title, enumerate(parameters.names))]
 
 
 def _indented(lines: Sequence[str]) -> str:
