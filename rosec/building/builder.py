@@ -10,7 +10,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from rosec.building import limits, symbolic
-from rosec.building.counted import RequireOp
+from rosec.building.counted import CoordinatesOp, RequireOp
 from rosec.building.shape_values import Evaluator
 from rosec.dialects import index, nn
 from rosec.dialects.arrays import Array
@@ -59,6 +59,8 @@ class Builder:
         """The parameters whose values an operator has asked for."""
         self.counts: dict[Hashable, index.Count] = {}
         """The extents that values decide, by what they count."""
+        self.masks: tuple[CoordinatesOp, ...] = ()
+        """The selections made so far that the current block can read."""
         self._entry = self._block = Block()
         self._blocks: list[Block] = []
         self._constant_bytes = 0
@@ -100,12 +102,12 @@ class Builder:
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[None]:
-        outer, self._block = self._block, block
+        outer, self._block = (self._block, self.masks), block
         self._blocks.append(block)
         try:
             yield
         finally:
-            self._block = outer
+            self._block, self.masks = outer
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
@@ -157,6 +159,8 @@ class Builder:
             self._inputs_behind[result] = behind
         op.location = self._location
         self._block.add_op(op)
+        if isinstance(op, CoordinatesOp):
+            self.masks += (op,)
         return op
 
     def add_argument(self, block: Block, initial: SSAValue, *others: SSAValue) -> SSAValue:

@@ -11,7 +11,7 @@ from rosec.dialects import index
 from rosec.dialects.base import Dims, Op
 from rosec.dialects.index import Count, Dim, Shape
 from rosec.dialects.nn.base import TensorOp
-from rosec.dialects.types import TensorType, shape_of
+from rosec.dialects.types import TensorType, shape_of, tensor_type_of
 
 
 class _Defining(TensorOp):
@@ -66,6 +66,20 @@ class NumberOp(_Defining):
 
     def __init__(self, value: SSAValue, count: Dim, likely: Sequence[Dim]) -> None:
         self.define([value], extent=Dims((count,)), likely=Dims((*likely,)))
+
+
+@irdl_op_definition
+class ClearedOp(TensorOp):
+    """Its operand. It becomes a guard, whose condition shows which slots hold the elements."""
+
+    name = "counted.cleared"
+    input = operand_def(TensorType)
+
+    def __init__(self, input: SSAValue) -> None:
+        self.define([input])
+
+    def infer(self) -> TensorType:
+        return tensor_type_of(self.input)
 
 
 @irdl_op_definition

@@ -386,10 +386,21 @@ def contract(equation: str, left: Tensor, right: Tensor) -> Tensor:
     return emit(nn.ContractOp(equation, a, b))
 
 
+def _is_empty_without(extent: Dim, shape: Shape) -> bool:
+    """Whether `shape` has no element where `extent` is 0, as a selection from a selection has."""
+    size = index.product(shape)
+    bounded = (n for n in index.counts(size) if n.bound is not None and size % index.of(n) == 0)
+    return size == 0 or (bool(index.counts(extent)) and any(n.bound % extent == 0 for n in bounded))
+
+
 def _coordinates(x: Tensor, coordinates: Sequence[Tensor], wanted: Shape) -> list[Tensor]:
     check(all(c.dtype.kind in "iu" for c in coordinates), "indices must be integers")
     for extent in x.shape:
-        if not proves(extent - 1) and extent not in wanted and 0 not in wanted:
+        if (
+            not proves(extent - 1)
+            and extent not in wanted
+            and not _is_empty_without(extent, wanted)
+        ):
             needed = index.minimum(index.product(wanted), 1) if index.counts(*wanted) else 1
             require(extent - needed, f"{list(x.shape)} has no element to index")
     return [_fit(c.cast(np.int64), wanted) for c in coordinates]

@@ -31,8 +31,8 @@ class SameNoise:
         self._interface, self._body = Interface.of(module), body_of(entry_function(module))
         self._module = module
         self._draws: dict[str, SSAValue] = {}
-        self._places: dict[str, SSAValue] = {}
-        """With one seed, noise is given in a row: the IR holds a selection's among padding."""
+        self._filled: dict[str, SSAValue] = {}
+        """The slots of noise that lies among padding in the IR. It is given in a row."""
         self.model = pruned(model, [each.name for each in self._interface.outputs])
         if sources := {source_name(op) for op in module.walk() if _is_generator(op)}:
             self._replace_nodes(sources)
@@ -40,17 +40,15 @@ class SameNoise:
     def _replace_nodes(self, sources: set[str]) -> None:
         graph, nodes = self.model.graph, list[NodeProto]()
         last = {source_name(op): op.results[0] for op in self._body.ops if op.results}
-        places = {source_name(op): op.operands[2] for op in self._body.ops if _is_generator(op)}
-        seed = next(x for x in self._interface.inputs if x.name == seed_name(self._interface))
         types = _element_types(self.model)
         for node in in_order(graph.node):
             if (source := source_of_noise(label(node))) in sources and node.op_type in FORMULAS:
                 sources.remove(source)
-                is_in_a_row = bool(node.input) and not seed.shape
-                formula = Formula(node, types, is_in_a_row)
+                filled = _filled_slots(last[source])
+                formula = Formula(node, types, is_in_a_row=filled is not None)
                 self._draws[formula.input] = last[source]
-                if is_in_a_row:
-                    self._places[formula.input] = places[source]
+                if filled is not None:
+                    self._filled[formula.input] = filled
                 graph.input.append(
                     helper.make_tensor_value_info(formula.input, TensorProto.DOUBLE, None)
                 )
@@ -73,7 +71,7 @@ class SameNoise:
             interpreter = after_running(self._module, arguments)
             for name, value in self._draws.items():
                 given[name] = np.asarray(interpreter.values[value], np.float64)
-            for name, value in self._places.items():
+            for name, value in self._filled.items():
                 given[name] = _in_a_row(given[name], interpreter.values[value])
         return given
 
@@ -91,12 +89,15 @@ def _element_types(model: onnx.ModelProto) -> dict[str, int]:
     return {each.name: each.type.tensor_type.elem_type for each in values}
 
 
-def _in_a_row(numbers: Array, places: Array) -> Array:
-    """Padding that has the place of an element also has its number."""
-    places, row = places.ravel(), np.zeros(numbers.size)
-    is_inside = (places >= 0) & (places < numbers.size)
-    row[places[is_inside]] = numbers.ravel()[is_inside]
-    return row
+def _filled_slots(noise: SSAValue) -> SSAValue | None:
+    is_guarded = isinstance(op := noise.owner, nn.MapOp) and op.function.data == "select"
+    return op.operands[0] if is_guarded else None
+
+
+def _in_a_row(numbers: Array, filled: Array) -> Array:
+    """Slots keep the order of their elements. The padding goes last."""
+    is_padding = ~np.broadcast_to(filled, numbers.shape).ravel()
+    return numbers.ravel()[np.argsort(is_padding, kind="stable")]
 
 
 def noisy_outputs(module: ModuleOp) -> list[bool]:
@@ -171,11 +172,8 @@ class Formula:
     def multinomial(self) -> list[str]:
         chances = self._add("Softmax", self._real(self._node.input[0]), axis=1)
         sums = self._add("CumSum", chances, self._constant(1))
-        is_below = self._add(
-            "Less",
-            self._add("Reshape", self.noise, self._constant([0, -1, 1])),
-            self._add("Reshape", sums, self._constant([0, 1, -1])),
-        )
+        tall = [self._add("Reshape", x, self._constant([0, 0, 1])) for x in (self.noise, sums)]
+        is_below = self._add("Less", tall[0], self._add("Transpose", tall[1], perm=[0, 2, 1]))
         return [self._add("ArgMax", self._real(is_below), axis=2, keepdims=0)]
 
     def dropout(self) -> list[str]:

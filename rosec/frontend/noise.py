@@ -2,18 +2,20 @@
 
 import hashlib
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
 
 from rosec.building.builder import check, current, require
-from rosec.building.tensor import Operand, Tensor, apply, iota, scalar
+from rosec.building.counted import ClearedOp
+from rosec.building.tensor import Operand, Tensor, apply, emit, iota, scalar
 from rosec.dialects import index, threefry
 from rosec.dialects.index import Dim, Shape
 from rosec.dialects.interface import Argument
 from rosec.dialects.syntax import DType
+from rosec.frontend.extents.unselected import selected_from_all
 from rosec.frontend.signature import add_argument
 
 MANIFEST_KEY = "random"
@@ -90,18 +92,16 @@ class Noise:
 
     def uniform(self, shape: Shape, dtype: DType) -> Tensor:
         """In [0, 1), from as many of the highest bits as `wide_enough(dtype)` holds."""
-        with current().located(source_of_noise(self.source)):
-            (first, second), real = self._words(shape), wide_enough(dtype)
-            if real == np.float32:
-                return _fraction(first, 24, real)
-            return _fraction(first, 31, real) + _fraction(second, 22, real) * 2.0**-31
+        return self._drawn(_uniform, shape, wide_enough(dtype))
 
     def normal(self, shape: Shape, dtype: DType) -> Tensor:
-        """By Box and Muller. Every type takes the same bits, so `--precision` only rounds."""
+        return self._drawn(_normal, shape, wide_enough(dtype))
+
+    def _drawn(self, formula: Callable[..., Tensor], shape: Shape, real: DType) -> Tensor:
         with current().located(source_of_noise(self.source)):
-            (first, second), real = self._words(shape), wide_enough(dtype)
-            radius = apply("sqrt", apply("log", _fraction(first, 31, real) + 2.0**-32) * -2.0)
-            return radius * _sine(second.cast(real) * (math.pi * 2.0**-32))
+            numbers = selected_from_all(shape, lambda whole: formula(*self._words(whole), real))
+            # `verify` has to tell the numbers from the padding.
+            return emit(ClearedOp(numbers.value)) if index.counts(*shape) else numbers
 
     def _words(self, shape: Shape) -> list[Tensor]:
         """All in 32 bits: a wider value in a kernel would halve its lanes."""
@@ -118,6 +118,18 @@ class Noise:
         places = iota(size).cast(np.int32).reshape([*before, *[1] * seed.rank, *after])
         key = [word.along(len(before), places.rank) for word in key]
         return [word.reshape(shape) for word in _threefry(key, places, 0)]
+
+
+def _uniform(first: Tensor, second: Tensor, real: DType) -> Tensor:
+    if real == np.float32:
+        return _fraction(first, 24, real)
+    return _fraction(first, 31, real) + _fraction(second, 22, real) * 2.0**-31
+
+
+def _normal(first: Tensor, second: Tensor, real: DType) -> Tensor:
+    """By Box and Muller. Every type takes the same bits, so `--precision` only rounds."""
+    radius = apply("sqrt", apply("log", _fraction(first, 31, real) + 2.0**-32) * -2.0)
+    return radius * _sine(second.cast(real) * (math.pi * 2.0**-32))
 
 
 def _threefry(key: Sequence[Tensor], *counter: Operand) -> list[Tensor]:

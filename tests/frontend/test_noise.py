@@ -308,6 +308,72 @@ def test_the_same_noise_on_selected_rows_and_after_a_fused_operator(nodes):
     np.testing.assert_allclose(interpret(module, arguments), wanted, atol=1e-5)
 
 
+SELECTIONS = {
+    "rows": "lead = Gather <axis = 1> (x, i)  m = Greater(lead, zero)",
+    "elements": "m = Greater(x, zero)",
+}
+DRAWS = {
+    "normal": "z = RandomNormalLike(r)",
+    "uniform": "z = RandomUniformLike(r)",
+    "coin": "p = Sigmoid(r)  z = Bernoulli(p)",
+    "dropout": "z = Dropout(r, ratio, training)",
+    "classes": "c = Multinomial<sample_size = 3>(r)  z = Cast<to = 1>(c)",
+    "flat": "s = Shape(r)  f = Reshape(r, all)  u = RandomUniformLike(f)  z = Reshape(u, s)",
+    "nested": """k = Less(r, ratio)  kt = NonZero(k)  inner = Transpose(kt)  q = GatherND(r, inner)
+        u = RandomUniformLike(q)  z = ScatterND(r, inner, u)""",
+}
+
+
+def masked(selection, draw):
+    """`y = x.clone(); y[m] = draw(x[m])`"""
+    return parse(f"""
+    net (float[batch, 3] x) => (float[batch, 3] y)
+    <float zero = {{0}}, float ratio = {{0.5}}, bool training = {{1}}, int64 i = {{0}},
+     int64[1] all = {{-1}}>
+    {{
+        {SELECTIONS[selection]}  t = NonZero(m)  at = Transpose(t)  r = GatherND(x, at)
+        {DRAWS[draw]}  y = ScatterND(x, at, z)
+    }}""")
+
+
+@pytest.mark.parametrize(
+    ("selection", "draw"),
+    [*(("rows", draw) for draw in DRAWS), ("elements", "normal"), ("elements", "nested")],
+)
+def test_selected_samples_keep_their_own_seeds(selection, draw):
+    model, x, seeds = masked(selection, draw), normal(40, 3), SEEDS[:40] - 2**40
+    module = module_of(model)
+    assert seed_shape(module) == ["batch"]
+    (whole,) = interpret(module, [x, seeds])
+    assert np.array_equal(interpret(module, [x[:7:-1], seeds[:7:-1]])[0], whole[:7:-1])
+    noise = SameNoise(model, module)
+    for rows in (x, -abs(x)):
+        wanted = OnnxRuntime(noise.model).run(noise.feed({"x": rows}, [rows, seeds]))
+        np.testing.assert_allclose(interpret(module, [rows, seeds]), wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize("selection", SELECTIONS)
+def test_selected_elements_get_the_noise_that_they_have_without_a_mask(selection):
+    x, seeds = normal(9, 3), SEEDS[:9]
+    plain = parse("net (float[batch, 3] x) => (z) { z = RandomUniformLike(x) }")
+    chosen = (x[:, :1] if selection == "rows" else x) > 0
+    wanted = np.where(chosen, *interpret(module_of(plain), [x, seeds]), x)
+    model = masked(selection, "uniform")
+    assert np.array_equal(*interpret(module_of(model, dims={"batch": 9}), [x, seeds]), wanted)
+    firmware = module_of(model, "mcu")
+    alone = [interpret(firmware, [x[[at]], seeds[[at]]])[0] for at in range(9)]
+    assert np.array_equal(np.concatenate(alone), wanted)
+
+
+def test_noise_under_a_mask_is_divided_among_threads():
+    target, place = WAYS["c"]
+    inputs = {"x": normal(70, 3), "seed": SEEDS[:70]}
+    options = api.Options(target, parallel=True)
+    report = verify_on_inputs(masked("rows", "normal"), options, lambda _: inputs, place)
+    assert report.reference.endswith("given the same noise")
+    assert report.passed, report.worst.fault
+
+
 def test_verify_finds_a_wrong_random_operator(monkeypatch):
     monkeypatch.setattr(stochastic, "where", lambda mask, a, b, w=stochastic.where: w(mask, b, a))
     report = verified("jit", output_only=["mask"])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from rosec.building.builder import check
+from rosec.building.counted import ClearedOp
 from rosec.building.tensor import Tensor, concat, constant, contract, emit, replaced, where
 from rosec.dialects import functions, index, nn
 from rosec.dialects.index import Dim
@@ -53,6 +54,9 @@ def on_slots(extents: Extents, op: nn.TensorOp, operands: Sequence[Held]) -> Hel
         case nn.TransposeOp():
             x, order = operands[0], integers(op.permutation)
             return Held(x.slots.transpose(*order), tuple(x.layouts[axis] for axis in order))
+        case ClearedOp():
+            x = operands[0]
+            return Held(guarded(extents.filled(x.layouts), x.slots, 0), x.layouts)
         case nn.ReduceOp():
             x, axes, function = operands[0], integers(op.axes), op.function.data
             nothing = constant(functions.identity(function, x.slots.dtype))
