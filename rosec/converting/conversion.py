@@ -92,9 +92,9 @@ def convert(
     shown = ", ".join(f"{printable(name)} {x.dtype}{[*x.shape]}" for name, x in named)
     with _in_pytorch(f"PyTorch cannot run the model on {shown}"):
         count = len(program.run(samples))
-        batched = sampling.batched_inputs(program, samples)
-    if not batched:
-        report.append("the first axis is no batch, or the file fixes it; --batch can add one")
+        batched, obstacle = sampling.batched_inputs(program, samples)
+    if obstacle:
+        report.append(f"no batch: {obstacle}")
     outputs = _output_names(count, program.inputs)
     with _in_pytorch("PyTorch's exporter cannot convert the model"):
         # An exporter may take an extent of 1 as fixed.

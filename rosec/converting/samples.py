@@ -13,6 +13,7 @@ from rosec.harness.compare import Rule, compare
 from rosec.text import listed, printable
 
 _MOST_GUESSES = 64
+_ADD_ONE, _OPEN_IT = "--batch can add a batch", "export it with dynamic_shapes"
 
 
 def first_samples(
@@ -90,33 +91,55 @@ def varied(
     return arrays
 
 
-def batched_inputs(program: Program, samples: Sequence[Array]) -> list[str]:
-    """Those whose first axis is a batch: they are equally long, and PyTorch takes other lengths."""
+def batched_inputs(program: Program, samples: Sequence[Array]) -> tuple[list[str], str | None]:
+    """Those whose first axis is a batch; or none, and the cause.
+
+    They are equally long, and PyTorch takes other lengths.
+    """
     if program.open_inputs is not None:
-        return program.open_inputs
+        return program.open_inputs, None
+    refusals, faults = [], []
     for least_rank in (1, 2):
         named = zip(program.inputs, samples, strict=True)
         lengths = {name: len(x) for name, x in named if x.ndim >= least_rank}
         size = next(iter(lengths.values()), 0)
-        batched = [name for name, length in lengths.items() if length == size]
-        runs = batched and outputs_if_it_runs(program, varied(program, samples, batched, size + 1))
-        if runs and (not program.assumes_sizes or _keeps_apart(program, samples, batched, size)):
-            return batched
-    return []
+        if not (batched := [name for name, length in lengths.items() if length == size]):
+            continue
+        if not outputs_if_it_runs(program, varied(program, samples, batched, size + 1)):
+            refusals.append(_fixed(program, size, size + 1))
+        elif program.assumes_sizes and (fault := _fault(program, samples, batched, size)):
+            faults.append(fault)
+        else:
+            return batched, None
+    return [], [*faults, *refusals, f"no input has an axis; {_ADD_ONE}"][0]
 
 
-def _keeps_apart(
+def _fixed(program: Program, size: int, tried: int) -> str:
+    cause = f"the graph takes a first axis of {size}, and fails on one of {tried}"
+    remedy = f"if that is a batch, {_OPEN_IT}; if not, " * program.assumes_sizes
+    return f"{cause}; {remedy}{_ADD_ONE}"
+
+
+def _fault(
     program: Program, samples: Sequence[Array], batched: Sequence[str], size: int
-) -> bool:
-    """Whether a double batch gives the results of its halves. The graph may hold the old size."""
+) -> str | None:
+    """Unless a double batch gives the results of its halves. The graph may hold the old size."""
     whole = varied(program, samples, batched, 2 * size)
     named = [*zip(program.inputs, whole, strict=True)]
     halves = [
         program.run([x[start : start + size] if name in batched else x for name, x in named])
         for start in (0, size)
     ]
-    together = outputs_if_it_runs(program, whole)
-    if together is None or any(y.ndim == 0 for y in together):
-        return False
-    joined = [np.concatenate(parts) for parts in zip(*halves, strict=True)]
-    return compare([""] * len(joined), together, joined, Rule()).passed
+    if (together := outputs_if_it_runs(program, whole)) is None:
+        return f"the file fixes the first axis at {size}; {_OPEN_IT}"
+    if all(y.ndim for y in together):
+        joined = [np.concatenate(parts) for parts in zip(*halves, strict=True)]
+        if _agree(together, joined):
+            return None
+        if not _agree(together, program.run(whole)):
+            return f"the model is random, so its samples cannot be compared; {_OPEN_IT}"
+    return f"the model mixes its samples along the first axis; {_ADD_ONE}"
+
+
+def _agree(got: Sequence[Array], wanted: Sequence[Array]) -> bool:
+    return compare([""] * len(wanted), got, wanted, Rule()).passed

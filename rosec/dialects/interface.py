@@ -1,7 +1,7 @@
 """A model as its caller sees it. This rides on the entry function through every pass."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, chain, pairwise
 from typing import Self, TypeVar
 from urllib.parse import unquote
@@ -101,6 +101,8 @@ class Interface:
 
     The network ends with `ERROR_ROOM` where it is too small.
     """
+    obstacles: tuple[str, ...] = field(default=(), compare=False)
+    """For each size, why `tile-batch` has not found it to be a batch, if none is."""
 
     @property
     def arguments(self) -> tuple[Argument, ...]:
@@ -153,8 +155,11 @@ class InterfaceAttr(Data[Interface]):
     name = "nn.interface"
 
     def print_parameter(self, printer: Printer) -> None:
+        def print_text(text: str) -> None:
+            printer.print_string_literal(syntax.escape(text))
+
         def print_argument(argument: Argument) -> None:
-            printer.print_string_literal(syntax.escape(argument.name))
+            print_text(argument.name)
             printer.print_string(f" {TensorType.of(argument.dtype, argument.shape).short}")
             if argument.block:
                 printer.print_string(f" block {' '.join(map(str, argument.block))}")
@@ -165,7 +170,7 @@ class InterfaceAttr(Data[Interface]):
 
         def print_requirement(requirement: Requirement) -> None:
             printer.print_string(f"{syntax.format_dim(requirement.margin)} ")
-            printer.print_string_literal(syntax.escape(requirement.reason))
+            print_text(requirement.reason)
 
         def section(title: str, items: Sequence[T], print_item: Callable[[T], None]) -> None:
             with printer.delimited(f"{title} [", "]"):
@@ -181,7 +186,7 @@ class InterfaceAttr(Data[Interface]):
                 printer.print_string(f" batch {self.data.batch}")
             if self.data.extras != "{}":
                 printer.print_string(" extras ")
-                printer.print_string_literal(syntax.escape(self.data.extras))
+                print_text(self.data.extras)
             if self.data.states:
                 texts = [ArrayData(state).text for state in self.data.states]
                 section(" states", texts, printer.print_string)
@@ -206,6 +211,8 @@ class InterfaceAttr(Data[Interface]):
             if self.data.growing:
                 name, first = self.data.growing
                 printer.print_string(f" growing [{name} = {syntax.format_dim(first)}]")
+            if self.data.obstacles:
+                section(" obstacles", self.data.obstacles, print_text)
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Interface:
@@ -252,4 +259,5 @@ class InterfaceAttr(Data[Interface]):
                 section("rooms", room),
                 parser.parse_integer() if parser.parse_optional_keyword("summed_block") else 0,
                 next(iter(section("growing", definition)), None),
+                section("obstacles", text),
             )

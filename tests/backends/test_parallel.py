@@ -91,5 +91,5 @@ def test_each_thread_works_and_its_failure_is_reported(tmp_path, host):
 @on_hosts
 def test_a_model_that_mixes_its_samples_is_refused(host):
     source = model("g (float[n, 3] x) => (float[n, 3] y) { y = Softmax<axis = 0>(x) }")
-    with pytest.raises(RosecError, match="--parallel needs a batch"):
+    with pytest.raises(RosecError, match=r"needs a batch.*; along n, 'Softmax y' is not shown"):
         api.compile_model(source, api.Options(host, parallel=True))

@@ -83,7 +83,33 @@ def test_a_size_that_the_graph_holds_stays_fixed(rosec, torch):
             return x - x.sum(0) / len(x)
 
     torch.export.save(torch.export.export(Centered(), (torch.randn(4, 3),)), "m.pt2")
-    assert "float32[4, 3]" in rosec("convert", "m.pt2", "-o", "new.onnx").out
+    report = rosec("convert", "m.pt2", "-o", "new.onnx").out
+    assert "float32[4, 3]" in report
+    assert "no batch: the model mixes its samples" in report
+
+
+@pytest.mark.parametrize(
+    ("formula", "cause"),
+    [
+        (
+            lambda x, _: x.index_put((x[:, 0] > 1,), x[x[:, 0] > 1] * 2),
+            "the file fixes the first axis at 4",
+        ),
+        (lambda x, _: x.view(4, 3, 1), "takes a first axis of 4, and fails on one of 5"),
+        (lambda x, torch: torch.rand_like(x), "the model is random"),
+        (lambda x, _: x.sum(), "mixes its samples"),
+    ],
+)
+def test_one_cause_is_given_where_there_is_no_batch(torch, tmp_path, formula, cause):
+    from rosec.converting.programs import Exported
+    from rosec.converting.samples import batched_inputs
+
+    module = type("Net", (torch.nn.Module,), {"forward": lambda self, x: formula(x, torch)})()
+    torch.export.save(torch.export.export(module, (torch.ones(4, 3),)), tmp_path / "m.pt2")
+    batched, obstacle = batched_inputs(
+        Exported(tmp_path / "m.pt2"), [np.float32(np.arange(12).reshape(4, 3))]
+    )
+    assert not batched and cause in obstacle
 
 
 def test_a_wrong_export_is_not_written(rosec, torch, monkeypatch):

@@ -83,7 +83,7 @@ class AddEntries(ModulePass):
                 f"--parallel cannot divide '{interface.batch}', which the model restricts"
                 if interface.batch
                 else "--parallel needs a batch, which is a symbolic dimension along which samples "
-                "are independent; this model has none"
+                f"are independent; {'; '.join(interface.obstacles) or 'this model has none'}"
             )
         if self.offload and (interface.dims != (interface.batch,) or interface.requirements):
             raise RosecError(

@@ -12,8 +12,18 @@ from rosec.dialects.interface import Interface
 from rosec.dialects.types import IndexType, TensorType, dtype_of, extent_of, shape_of, variable
 from rosec.passes.kernel.aliases import Aliases
 from rosec.passes.kernel.versions import in_guard
-from rosec.passes.remarks import remark
+from rosec.passes.remarks import remark, title
 from rosec.passes.rewriting import enclosing_axes, kernels, loads
+
+
+@dataclass(frozen=True)
+class _Obstacle:
+    op: Operation | None
+    reason: str
+    """With an operation, that is its subject."""
+
+    def told(self, subject: str) -> str:
+        return self.reason if self.op is None else f"{subject} {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -41,29 +51,36 @@ class Batch:
 
     def per_sample_ops(self, block: Block) -> list[Operation] | None:
         """The operations that run for each sample, or None if any of them mixes samples."""
+        if isinstance(found := self._examined(block), list):
+            return found
+        remark(found.op, f"no tiles along {self.extent}: {found.told('this node')}")
+        return None
+
+    def obstacle(self, block: Block) -> str | None:
+        """For a refusal: why this is no batch."""
+        if isinstance(found := self._examined(block), list):
+            return None
+        return f"along {self.extent}, {found.told(title(found.op) if found.op else '')}"
+
+    def _examined(self, block: Block) -> list[Operation] | _Obstacle:
         inside: dict[Operation, None] = {}
         if not all(map(self._has_one_axis, block.args)):
-            self._rule_out(None, "an input has it on more than one axis")
-            return None
+            return _Obstacle(None, "an input has it on more than one axis")
         for op in list(block.ops)[:-1]:
             nested = list(op.walk())
             if not all(map(self._separates, nested)):
                 mixer = next(inner for inner in nested if not self._separates(inner))
-                self._rule_out(mixer, "this node is not shown to keep samples apart")
-                return None
+                return _Obstacle(mixer, "is not shown to keep samples apart")
             used = (value for inner in nested for value in (*inner.operands, *inner.results))
             if any(value.owner in inside or self.axis(value) is not None for value in used):
                 inside[op] = None
         for position, value in enumerate(yielded(block)):
             if position in self.sums and self.axis(value) is not None:
-                self._rule_out(None, "a summed output has an axis of that extent")
-                return None
+                return _Obstacle(None, "a summed output has an axis of that extent")
             if position not in self.sums and self.axis(value) is None and value.owner in inside:
-                self._rule_out(None, "an output without that axis depends on the samples")
-                return None
+                return _Obstacle(None, "an output without that axis depends on the samples")
         if self.sums and (reader := self._reader_of_sums(block)):
-            self._rule_out(reader, "this node gives a sum over the samples back to each of them")
-            return None
+            return _Obstacle(reader, "gives a sum over the samples back to each of them")
         return list(inside)
 
     def _reader_of_sums(self, block: Block) -> kernel.GenericOp | None:
@@ -90,9 +107,6 @@ class Batch:
             return None
         axes = (axis for axis in op.axes if extent_of(axis) == self.extent)
         return next(axes, None) if adds and self.sums else None
-
-    def _rule_out(self, op: Operation | None, reason: str) -> None:
-        remark(op, f"no tiles along {self.extent}: {reason}")
 
     def _has_one_axis(self, value: SSAValue) -> bool:
         others = [extent for extent in _extents(value) if extent != self.extent]

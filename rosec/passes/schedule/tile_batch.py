@@ -77,6 +77,9 @@ class TileBatch(ModulePass):
             else:
                 remark(None, f"no tiles: a batch of {batch.extent} fits in one")
             return
+        if interface.dims:
+            obstacles = (batch.obstacle(block) for batch in candidates)
+            replace(interface, obstacles=tuple(filter(None, obstacles))).attach(op)
 
 
 def tile_network(

@@ -1,7 +1,7 @@
 // RUN: rosec-opt %s --print-debuginfo | rosec-opt --print-debuginfo | filecheck %s
 
-// CHECK: #nn.interface<dims [n] inputs ["d%C3%A9bit" f32[n, 4, 9]] outputs ["y" f32[n, 4, 9]] requires [n - 2 "two samples"] batch n>
-func.func @run(%x: !nn.tensor<f32[n, 4, 9]>) -> !nn.tensor<f32[n, 4, 9]> attributes {interface = #nn.interface<dims [n] inputs ["d%C3%A9bit" f32[n, 4, 9]] outputs ["y" f32[n, 4, 9]] requires [n - 2 "two samples"] batch n>} {
+// CHECK: #nn.interface<dims [n] inputs ["d%C3%A9bit" f32[n, 4, 9]] outputs ["y" f32[n, 4, 9]] requires [n - 2 "two samples"] batch n obstacles ["along m, 'y' mixes"]>
+func.func @run(%x: !nn.tensor<f32[n, 4, 9]>) -> !nn.tensor<f32[n, 4, 9]> attributes {interface = #nn.interface<dims [n] inputs ["d%C3%A9bit" f32[n, 4, 9]] outputs ["y" f32[n, 4, 9]] requires [n - 2 "two samples"] batch n obstacles ["along m, 'y' mixes"]>} {
   // CHECK: %special = nn.constant [-inf, nan, -0.0, 1.0e-45] : f32[4] loc("bias")
   %special = nn.constant [-inf, nan, -0.0, 1.0e-45] : f32[4] loc("bias")
   // CHECK: %zero = nn.constant [0.0] : f32[]
