@@ -12,6 +12,7 @@ from onnx import numpy_helper
 
 from rosec import Function, api, weights_file
 from rosec.dialects.status import Status
+from rosec.driver.pipeline import observing
 from rosec.driver.weights import file_of
 from rosec.errors import RosecError
 from rosec.harness.tools import find_tool, run_tool
@@ -245,3 +246,11 @@ def test_no_length_in_a_file_is_trusted(tmp_path):
             assert weights_file.decoded(content).flat(np.float32).tolist() == values
         except RosecError as error:
             assert "weights file" in str(error)
+
+
+@pytest.mark.parametrize("target", ["c", "llvm", "fortran", "gpu"])
+def test_a_model_without_parameters_is_valid_at_every_stage(target):
+    source = model("g (float[n] x) => (float[n] y) { y = Neg(x) }")
+    with observing(lambda stage: stage.module.verify()):
+        artifact = api.compile_model(source, api.Options(target, name="net", weights="file"))
+    assert "net.weights" in artifact.files

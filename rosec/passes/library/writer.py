@@ -125,7 +125,10 @@ class Inserter:
         block = index_block([count], [hint])
         with self._inside(block, loop.YieldOp()):
             yield expression(block.args[0])
-        self.add(loop.ForOp((), block).spread_over(spread))
+        if count == 0:
+            block.drop_all_references()
+        else:
+            self.add(loop.ForOp((), block).spread_over(spread))
 
     @contextmanager
     def lanes(self, count: int) -> Iterator[Dim]:
@@ -138,6 +141,8 @@ class Inserter:
         self, count: Dim, initial: Sequence[Number], step: Callable[..., Sequence[Number]]
     ) -> list[Number]:
         """A loop that carries numbers. `step` takes the index, and then those."""
+        if count == 0:
+            return [*initial]
         block, end = index_block([count], ["i"]), loop.YieldOp()
         carried = [block.insert_arg(each.value.type, len(block.args)) for each in initial]
         with self._inside(block, end):
