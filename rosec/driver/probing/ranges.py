@@ -20,6 +20,7 @@ from rosec.dialects.interpreter import Interpreter
 from rosec.dialects.syntax import DType
 from rosec.dialects.types import dtype_of
 from rosec.driver.probing.first_layers import operand_of_layer
+from rosec.driver.probing.groups import rooms_of_groups
 from rosec.driver.probing.subject import Compute, Subject
 from rosec.driver.seeding import seed_name
 from rosec.errors import RosecError
@@ -85,6 +86,7 @@ class Ranges:
     def __init__(self, subject: Subject, sizes: Mapping[str, int]) -> None:
         self._subject, self._interpreter = subject, Interpreter({**sizes})
         self._depths, self._seed = _depths(subject), seed_name(subject.interface)
+        self._groups = rooms_of_groups(subject)
         self._layers: dict[Operation, tuple[Array, Array]] = {}
         self._wishes: dict[SSAValue, _Wish] = {}
         self._generator = np.random.default_rng(0)
@@ -238,7 +240,7 @@ class Ranges:
                 wish = wish or self._around(shape, 0, 1, _GUESS)
                 self._give(step, at, wish.mapped(_WITHIN_DOMAIN[function], _DOMAIN))
             elif function == "checked_index":
-                extent = int(step.operands[2].min())
+                extent = self._range_of_indices(step)
                 self._give(step, 0, self._spanning(shape, 0, extent - 1, _INDEX + 1 / (extent + 1)))
             elif function == "select":
                 if wish and at:
@@ -248,6 +250,12 @@ class Ranges:
                 truncates = not is_real and step.operands[0].dtype.kind == "f"
                 inverse = _before_truncation if truncates else _INVERSES.get(function, np.asarray)
                 self._give(step, at, wish.mapped(inverse))
+
+    def _range_of_indices(self, check: _Step) -> int:
+        if not (rooms := self._groups.get(check.op)):
+            return int(check.operands[2].min())
+        # Few enough groups for most to have several members.
+        return min(*self._interpreter.numbers(rooms), 2 + check.operands[0].size // 4)
 
     def _move_back(self, step: _Step, wish: _Wish) -> None:
         """The operation itself says where each element goes, when it is run on their numbers."""
