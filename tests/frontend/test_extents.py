@@ -24,7 +24,7 @@ from rosec import api
 from rosec.checking.expectations import in_rooms
 from rosec.cli.main import main
 from rosec.dialects.interface import Interface
-from rosec.dialects.interpreter import interpret
+from rosec.dialects.interpreter import Interpreter, interpret
 from rosec.dialects.status import Status
 from rosec.driver.probing.draws import Source, Style
 from rosec.driver.probing.subject import Subject
@@ -200,6 +200,16 @@ def test_an_output_without_a_bound_gets_the_room_that_it_asks_for():
     assert (y.tolist(), used.tolist()) == ([2, 0, 0, 0, 5], [5])
 
 
+@pytest.mark.parametrize(
+    ("result", "dims", "groups"),
+    [("Identity(sums)", {}, 10), ("Gather(sums, graph)", {}, 10), ("Neg(sums)", {"graphs": 3}, 3)],
+)
+def test_drawn_indices_make_several_groups_within_the_room(result, dims, groups):
+    source = Source(Subject(imported(parse(POOLED.format(result)), dims={"nodes": 32, **dims})))
+    drawn = {index for _ in range(9) for index in source.draw(Style())[0][1]}
+    assert drawn == {*range(groups)}
+
+
 def test_firmware_needs_a_bound(build_model):
     model, options = parse(POOLED.format("Identity(sums)")), {"nodes": 3}
     assert "--dim graphs=N" in refusal(model, dims=options, fixed_shapes=True)
@@ -324,6 +334,38 @@ def test_verify_draws_repeats_that_add_up(tmp_path, capsys):
     onnx.save(parse(REPEATED), path := tmp_path / "repeated.onnx")
     assert main(["verify", str(path), "--target=llvm"]) == 0
     assert "graphs=512" in capsys.readouterr().out
+
+
+def largest_tensor(module, **sizes):
+    types = (x.type for op in module.walk() for x in op.results if hasattr(x.type, "shape"))
+    return max(Interpreter(sizes).number(each.size) for each in types)
+
+
+COMPARED = """g (int64[n] ends, int64[n] times) => (int64[total] y)
+    <int64 i0 = {{0}}, int64 i1 = {{1}}, int64[1] a0 = {{0}}, int64[1] a1 = {{1}}> {{
+    sum = ReduceSum <keepdims = 0> (times)  own = Range(i0, sum, i1)
+    column = Unsqueeze(own, a1)  tall = Unsqueeze(ends, a1)  passed = {}({})
+    ones = Cast <to = 7> (passed)  y = ReduceSum <keepdims = 0> (ones, {}) }}"""
+
+
+@pytest.mark.parametrize("comparison", ["Less", "LessOrEqual", "Greater", "GreaterOrEqual"])
+@pytest.mark.parametrize(("operands", "axis"), [("own, tall", "a0"), ("ends, column", "a1")])
+def test_repeats_are_not_compared_with_each_position(comparison, operands, axis):
+    model = parse(COMPARED.format(comparison, operands, axis))
+    ends = np.array([3, 0, -(2**63), 3, 2**63 - 1, 6, 5, -1])
+    module = assert_agrees(model, [[ends, np.int64(np.arange(8) < n)] for n in (6, 1)])
+    assert largest_tensor(module, n=1000, total=3000) < 4000
+
+
+def test_flattened_rows_without_a_bound_take_linear_memory():
+    model = parse("""g (float[n, width] x, int64[n] times) => (int64[all] y)
+        <int64 i0 = {0}, int64 i1 = {1}> {
+        sum = ReduceSum <keepdims = 0> (times)  own = Range(i0, sum, i1)  picked = Mod(own, sum)
+        rows = Gather(x, picked)  values, firsts, y = Unique <sorted = 0> (rows) }""")
+    x, times = np.floor(normal(4, 50)), np.array([1, 0, 2, 0])
+    y, used = api.jit(model)(x, times)
+    assert np.array_equal(y, *reference(model, [x, times])) and used.tolist() == [150]
+    assert largest_tensor(imported(model), n=4, width=50, all=150) < 200
 
 
 def test_a_running_sum_is_drawn_from_data():

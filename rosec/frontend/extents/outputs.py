@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from rosec.building.builder import Builder, check
 from rosec.building.tensor import Tensor, stack
 from rosec.dialects import index
-from rosec.dialects.index import Count, Dim
+from rosec.dialects.index import Count, Dim, Symbol
 from rosec.dialects.interface import Argument, Room, sizes_in
 from rosec.dialects.types import tensor_type_of
 from rosec.frontend.extents.layouts import Extents, Held, guarded, packed
@@ -107,8 +107,19 @@ def _rooms_of_unbounded(
                     "values decide an extent of an output, and nothing in the model bounds it; "
                     f"this target needs the most that it can be: give that with --dim {name}=N",
                 )
-                rooms.setdefault(count, chosen[extent])
+                rooms.setdefault(count, index.ceil_divide(chosen[extent], _factor(count, extent)))
     return rooms
+
+
+def _factor(count: Count, extent: Dim) -> Dim:
+    """How much of an extent each unit of a count takes at least, as rows do once they are flat."""
+    none: dict[Symbol, Dim] = dict.fromkeys(index.counts(extent), 0)
+    factor = index.substitute(extent, none | {count: 1}) - index.substitute(extent, none)
+    return (
+        factor
+        if index.at_most(1, factor) and index.at_most(factor * index.of(count), extent)
+        else 1
+    )
 
 
 def _ample(extent: Dim, required: Mapping[Count, Dim], resolver: Resolver) -> Dim:

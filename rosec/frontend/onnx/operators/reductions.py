@@ -8,12 +8,18 @@ import numpy as np
 from rosec.building.builder import require
 from rosec.building.tensor import Tensor, normal_axes
 from rosec.frontend import known
+from rosec.frontend.extents.histograms import sum_of_comparisons
 from rosec.frontend.formulas import accumulated, log, log_sum_exp, mean, position_of, sqrt
 from rosec.frontend.known import Numbers
 from rosec.frontend.onnx.table import operator
 
 Reduction = Callable[[Tensor, Sequence[int]], Tensor]
 """The reduced axes leave the shape."""
+
+
+def _sum(x: Tensor, axes: Sequence[int]) -> Tensor:
+    counted = sum_of_comparisons(x, axes)
+    return x.reduce("add", axes) if counted is None else counted
 
 
 def _extreme(function: str, logical: str) -> Reduction:
@@ -28,7 +34,7 @@ def _in_floats(reduction: Reduction) -> Reduction:
 
 
 _REDUCTIONS: dict[str, Reduction] = {
-    "Sum": lambda x, axes: x.reduce("add", axes),
+    "Sum": _sum,
     "Prod": lambda x, axes: x.reduce("mul", axes),
     "Min": _extreme("min", "and"),
     "Max": _extreme("max", "or"),

@@ -6,11 +6,12 @@ import numpy as np
 
 from rosec.building import limits
 from rosec.building.builder import agree, check, require
-from rosec.building.tensor import Tensor, concat, full, normal_axis, scalar, scatter, stack
+from rosec.building.tensor import Tensor, concat, normal_axis, scalar, stack
 from rosec.dialects.index import Dim
 from rosec.errors import RosecError
 from rosec.frontend import known
 from rosec.frontend.extents.counts import count_of
+from rosec.frontend.extents.histograms import count_up_to
 from rosec.frontend.formulas import accumulated, split_into
 from rosec.frontend.onnx.operators.indexing import take
 from rosec.frontend.onnx.operators.selection import is_all_ones
@@ -126,8 +127,7 @@ def _interleaved(sequence: Repeats) -> Tensor:
     times, axis = sequence.times, sequence.axis
     total = count_of(times.reduce("add", [0]))
     starts = accumulated("add", times, 0, exclusive=True, reverse=False)
-    begun = scatter("add", full([total + 1], 0, np.int64), full(times.shape, 1, np.int64), [starts])
-    owners = accumulated("add", begun.slice(0, 0, total), 0, exclusive=False, reverse=False) - 1
+    owners = count_up_to(starts, total) - 1
     return sequence.rows.squeeze(axis + 1).move_axis(0, axis).take(axis, owners)
 
 
