@@ -209,8 +209,10 @@ def within(
     fault = None
     if wrong := np.count_nonzero(share > 1):
         at = tuple(map(int, np.unravel_index(share.argmax(), share.shape)))
-        fault = (
-            f"the derivative for '{name}'{[*at]} is {got[at]!s}, and should be {want[at]!s}"
-            f" ({wrong} of {got.size} values are off)"
+        fault = f"the derivative for '{name}'{[*at]} is {got[at]!s}, " + (
+            f"and should be {want[at]!s} ({wrong} of {got.size} values are off)"
+            if np.isfinite(want[at])
+            else f"and cannot be checked: in float64 it is {want[at]!s}, which is not finite "
+            f"({np.count_nonzero(~np.isfinite(want))} of {want.size} values are so)"
         )
     return Comparison(float(np.max(error, initial=0)), float(share.max(initial=0)), fault)

@@ -1,8 +1,9 @@
 """`rosec verify`: build the generated code, run it, and compare it with a reference."""
 
-from __future__ import annotations
 
 import argparse
+import math
+import math
 import shlex
 from dataclasses import replace
 from functools import partial
@@ -117,6 +118,10 @@ def _print_report(subject: str, report: Report) -> None:
         print(f"  {label}: {comparison.fault or f'error {comparison.error:.2g}'}")
     worst = report.worst
     summary = f"worst error {worst.error:.2g}, {worst.share:.1%} of the tolerance"
+    if worst.error == math.inf:
+        summary = "some values are not finite" if worst.comparable else "the outputs do not match"
+    elif worst.share == math.inf:
+        summary = f"worst error {worst.error:.2g}, where none is allowed"
     if not report.agrees:
         print(f"FAILED: {summary}", flush=True)
     elif report.passed and not report.blind_spots.names:

@@ -19,6 +19,7 @@ KINKS = {
     "both": ("min", "max"),
     "flat": ("sqrt", "pow"),
     "guard": ("select",),
+    "padding": ("select",),
 }
 """Each convention for the derivative at a kink, with the functions that it applies to."""
 
@@ -30,7 +31,8 @@ class MapOp(TensorOp):
     `kink` changes no value. Where `min` or `max` ties, the derivative is the second operand's, as
     ReLU needs, unless `kink` names the `first` or `both`. At 0 the slope of `abs` is 0, or
     1 with `first`, and that of a `flat` root is 0.
-    A `guard` select hides a side that may trap, as a model's own `Where` is taken to.
+    A `guard` select hides a side that may trap, as a model's own `Where` is taken to. One of
+    `padding` has the same tensor on both sides, and says that only the flagged elements count.
     """
 
     name = "nn.map"

@@ -107,7 +107,7 @@ def _places(
 
 
 def gathered(extents: Extents, op: nn.GatherOp, x: Held, coordinates: Sequence[Held]) -> Held:
-    domain = extents.common(coordinates, op.type.shape)
+    domain, x = extents.common(coordinates, op.type.shape), extents.with_marks(x)
     if view := _view(extents, op, x, domain):
         kept = [n if at in view.axes.values() else 1 for at, n in enumerate(view.unfolded)]
         slots = extents.laid(x, view.own).transpose(*view.order).reshape(kept)

@@ -244,6 +244,16 @@ class Extents:
         ]
         return reduce(Tensor.__and__, flags) if flags else None
 
+    def marked(self, x: Tensor, layouts: Iterable[tuple[int, Layout]]) -> Tensor:
+        """Tells `guard-operands` of the padding along these axes, before a gather or a loop."""
+        for axis, layout in layouts:
+            if x.dtype.kind == "f" and not is_full(layout):
+                x = apply("select", self._flags(layout).along(axis, x.rank), x, x, kink="padding")
+        return x
+
+    def with_marks(self, x: Held) -> Held:
+        return Held(self.marked(x.slots, enumerate(x.layouts)), x.layouts)
+
     def ranks(self, layout: Layout) -> Tensor:
         """For each slot, the position of its element."""
         if _is_packed(layout):
@@ -273,7 +283,7 @@ class Extents:
         is_in_order = _is_packed(old) and _is_packed(new)
         if old == new or (is_in_order and room_of(old) == room_of(new)):
             return x
-        return taken(x, axis, self.places(old, self.ranks(new)))
+        return taken(self.marked(x, [(axis, old)]), axis, self.places(old, self.ranks(new)))
 
     def laid(self, x: Held, layouts: Sequence[Layout]) -> Tensor:
         slots = x.slots

@@ -91,7 +91,7 @@ class Resolver:
                 source = source_name(step.ops[0] if isinstance(step, Layers) else step)
                 with current().located(source):
                     try:
-                        self._held.update(zip(step.results, self._results(step), strict=True))
+                        self._held.update(zip(step.results, self._marking(step), strict=True))
                     except (Faults, limits.LimitError):
                         raise
                     except RosecError as error:
@@ -124,6 +124,15 @@ class Resolver:
             )
         self._check(function, self.extents.numbers[count], room + 1)
         return room
+
+    def _marking(self, op: Operation | Layers) -> list[Held]:
+        """Its results, from marked operands if it has a body: no mask is followed out of one."""
+        read = op.inputs if isinstance(op, Layers) else values_read(op) if op.regions else ()
+        plain = {value: self._held[value] for value in read if value in self._held}
+        self._held.update({value: self.extents.with_marks(x) for value, x in plain.items()})
+        results = self._results(op)
+        self._held.update(plain)
+        return results
 
     def _results(self, op: Operation | Layers) -> list[Held]:
         match op:
@@ -188,7 +197,10 @@ class Resolver:
             block,
             given,
             yielded(block),
-            lambda results: [*map(self.extents.laid, results, layouts)],
+            lambda results: [
+                self.extents.marked(self.extents.laid(y, own), enumerate(own))
+                for y, own in zip(results, layouts, strict=True)
+            ],
         )
 
     def _scan(self, op: nn.ScanOp) -> list[Held]:

@@ -149,6 +149,7 @@ def _slice(extents: Extents, op: nn.SliceOp, x: Held) -> Held:
         layouts[axis] = extents.usual(count)
         if index.counts(start, count, extent):
             positions = extents.ranks(layouts[axis]) * step + extents.number(start)
+            slots = extents.marked(slots, [(axis, x.layouts[axis])])
             slots = taken(slots, axis, extents.places(x.layouts[axis], positions))
         else:
             slots = slots.slice(axis, start, count, step)

@@ -2,6 +2,9 @@
 
 Both sides of `where(d != 0, a / d, 0)` are computed. So an operation that can trap gets harmless
 operands in the elements that nothing needs: `a / where(d != 0, d, 1)`. No result changes.
+
+A gradient multiplies those elements by a cotangent of 0. So before differentiation the guards also
+keep them finite, whatever they held, and keep their slopes finite.
 """
 
 from dataclasses import dataclass, replace
@@ -16,16 +19,27 @@ from rosec.building.tensor import Tensor, apply, scalar
 from rosec.dialects import nn
 from rosec.dialects.base import body_of, values_read
 from rosec.dialects.interface import entry_function
-from rosec.dialects.types import TensorType, dtype_of
+from rosec.dialects.types import TensorType, dtype_of, shape_of
 from rosec.passes import rewriting
 from rosec.passes.nn.guards import intervals
-from rosec.passes.nn.guards.demand import ALWAYS, Demand, Demands, build_mask, in_order, is_guard
+from rosec.passes.nn.guards.comparisons import copy_compared
+from rosec.passes.nn.guards.demand import (
+    ALWAYS,
+    Demand,
+    Demands,
+    build_mask,
+    in_order,
+    is_guard,
+    marks_padding,
+)
 from rosec.passes.nn.guards.intervals import Interval
 
 _HARMLESS = {"mul": 0.5, "asin": 0.5, "acos": 0.5, "atanh": 0.5, "acosh": 2.0}
 """Operands at which the function and its slope are finite. For the others that is 1."""
 _STEEP = ("sqrt", "pow", "asin", "acos", "acosh", "atan", "asinh", "erf", "erfc")
 """The formulas of their slopes can trap where the functions do not."""
+_FACTORS = ("mul", "div", "abs", "copysign")
+"""They pass a NaN on without a trap, and have it in their slopes."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,10 @@ class GuardOperands(ModulePass):
             block = body_of(entry_function(op))
             inputs: list[SSAValue] = list(filter(_is_real, block.args))
             _Guarder(block, dict.fromkeys(inputs, intervals.ANY_INPUT), self.for_slopes).run()
+            if marks := [*filter(marks_padding, block.walk())]:
+                for mark in marks:
+                    rewriting.forward(mark, [mark.operands[1]])
+                rewriting.remove_dead(block)
 
 
 def _is_real(value: SSAValue) -> bool:
@@ -53,7 +71,9 @@ def _is_real(value: SSAValue) -> bool:
 
 class _Guarder:
     def __init__(self, block: Block, known: dict[SSAValue, Interval], for_slopes: bool) -> None:
-        self._block, self._for_slopes, self._demands = block, for_slopes, Demands(block)
+        if for_slopes:
+            copy_compared(block)
+        self._block, self._for_slopes, self._demands = block, for_slopes, Demands(block, for_slopes)
         self._known = known
         """Of all the elements of a tensor."""
         self._idle: dict[SSAValue, Interval] = {}
@@ -83,12 +103,16 @@ class _Guarder:
 
     def _constant(self, op: nn.ConstantOp) -> Interval:
         # Before differentiation it is not yet known which weights may be replaced.
-        is_open = self._for_slopes and op.type.shape and _is_real(op.result)
-        data = None if is_open else nn.final_value(op.result)
+        if self._for_slopes and op.type.shape and _is_real(op.result):
+            return intervals.of_weights(op.data.array)
+        data = nn.final_value(op.result)
         return intervals.ANY_WEIGHT if data is None else intervals.of_constant(data)
 
     def _interval(self, value: SSAValue) -> Interval:
         found = self._known.get(value) or intervals.any_result(dtype_of(value))
+        if self._for_slopes:
+            # A fill value passes through any layer, where a trap is taken to have stopped it.
+            return intervals.ANY_INPUT if _is_real(value) and not found.is_constant else found
         if found.may_be_nan and any(self._always_orders(use.operation) for use in value.uses):
             # A NaN traps there in any case.
             found = self._known[value] = replace(found, may_be_nan=False)
@@ -102,17 +126,11 @@ class _Guarder:
         """One operand after another, until what the idle elements hold is harmless."""
         operands, name = list(op.operands), op.function.data if isinstance(op, nn.MapOp) else ""
         demands = [self._demands.through(op, at) for at in range(len(operands))]
-        idle = [
-            self._idle[value]
-            if value in self._idle and demand == self._demands.of(value)
-            else self._interval(value)
-            for value, demand in zip(operands, demands, strict=True)
-        ]
-        is_steep = self._for_slopes and name in _STEEP and not self._known[op.result].is_constant
+        idle = [self._idle_operand(op, *pair) for pair in zip(operands, demands, strict=True)]
         # A divisor first, since dividing by 1 is always safe. Constants last, as they then vary.
         order = range(len(operands))[:: -1 if name in ("div", "rem") else 1]
         for at in sorted(order, key=lambda at: idle[at].is_constant):
-            if not (intervals.can_trap(op, idle) or (is_steep and not idle[at].is_constant)):
+            if not (intervals.can_trap(op, idle) or self._spoils_slope(op, idle, at)):
                 break
             # A function's operands broadcast, so its guards can have the shape of its result.
             demand = self._demands.of(op.result) if name else demands[at]
@@ -124,7 +142,41 @@ class _Guarder:
                 if name or other == at:
                     op.operands[other] = safe
                     idle[other] = _around(harmless, safe) if mask == demand else idle[other]
-        self._idle[op.result] = intervals.of_result(op, idle)
+        is_spoilt = self._for_slopes and not name and not all(each.is_finite for each in idle)
+        is_spoilt &= _is_real(op.result)
+        self._idle[op.result] = intervals.ANY_INPUT if is_spoilt else intervals.of_result(op, idle)
+
+    def _idle_operand(self, op: nn.TensorOp, value: SSAValue, demand: Demand) -> Interval:
+        """Of what the idle elements of `op` read."""
+        if value not in self._idle or demand != self._demands.of(value):
+            return self._interval(value)
+        idle = self._idle[value]
+        if self._for_slopes and idle.is_finite and self._shares(op, value):
+            # Needed elements too, which are finite if the chosen side is.
+            return replace(intervals.any_result(dtype_of(value)), is_constant=idle.is_constant)
+        return idle
+
+    def _shares(self, op: nn.TensorOp, value: SSAValue) -> bool:
+        """Whether one element may be read by both an idle and a needed one."""
+        if not isinstance(op, nn.MapOp | nn.BroadcastOp):
+            return isinstance(op, nn.PoolOp | nn.GatherOp)
+        own = (1,) * (len(op.type.shape) - len(shape_of(value))) + shape_of(value)
+        shapes = (each.shape for term in self._demands.of(op.result) for each in term)
+        return any(n == 1 != m for shape in shapes for n, m in zip(own, shape, strict=True))
+
+    def _spoils_slope(self, op: nn.TensorOp, idle: list[Interval], at: int) -> bool:
+        """Whether an operand may leave a slope that is not finite, even if nothing traps."""
+        if not (self._for_slopes and isinstance(op, nn.MapOp) and _is_real(op.result)):
+            return False
+        if op.function.data in _FACTORS and not all(each.is_finite for each in idle):
+            return True
+        # A gradient is by the weights too.
+        varying = [each.low < each.high or not each.is_constant for each in idle]
+        if op.function.data in _STEEP and varying[at]:
+            return True
+        return any(varying) and intervals.can_trap(
+            op, [replace(x, is_constant=False) for x in idle]
+        )
 
     def _ready(self, demand: Demand, op: Operation) -> Demand:
         """Moves the conditions before `op`. Those that depend on it are dropped."""

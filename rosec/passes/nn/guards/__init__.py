@@ -1,1 +1,1 @@
-"""The two analyses of `guard-operands`: which elements are needed, and what the others may hold."""
+"""The steps of `guard-operands`: which elements are needed, and what the others may hold."""

@@ -1,6 +1,6 @@
 """A forward analysis: what values a tensor may hold, and whether an operation on them can trap.
 
-It only decides where guards go, so a mistake in it changes no result.
+It only decides where guards go. A guard too many changes no result, but a slope may need one.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _PASSING_NAN = (*_ARITHMETIC, "neg", "abs", "copysign", "select", "sqrt", "cast"
 """Every other function compares its operand with something, which a NaN makes invalid."""
 _PERIODIC = ("sin", "cos")
 
-_LARGEST_WEIGHT = 2.0**10
+_LARGEST_WEIGHT, _LEAST_FILL_VALUE = 2.0**10, 2.0**40
 _ROOM_ABOVE_SUMS = 2.0**20
 """A layer's result is taken to stay so far below overflow that it can be added and scaled."""
 
@@ -30,6 +30,10 @@ class Interval:
     may_be_nan: bool = False
     is_constant: bool = False
     """Whether it depends on no input."""
+
+    @property
+    def is_finite(self) -> bool:
+        return not self.may_be_nan and -np.inf < self.low and self.high < np.inf
 
 
 ANY_INPUT = Interval(-np.inf, np.inf, may_be_nan=True)
@@ -53,6 +57,12 @@ def of_constant(array: Array) -> Interval:
     numbers = array[~np.isnan(array)]
     low, high = (float(numbers.min()), float(numbers.max())) if numbers.size else (0, 0)
     return Interval(low, high, numbers.size < array.size, is_constant=True)
+
+
+def of_weights(array: Array) -> Interval:
+    """Of those that may be replaced by others of their kind. A field may hold fill values."""
+    is_ordinary = bool((np.abs(array.astype(np.float64)) < _LEAST_FILL_VALUE).all())
+    return ANY_WEIGHT if is_ordinary else ANY_INPUT
 
 
 def of_result(op: nn.TensorOp, operands: Sequence[Interval]) -> Interval:
