@@ -389,8 +389,12 @@ def contract(equation: str, left: Tensor, right: Tensor) -> Tensor:
 def _is_empty_without(extent: Dim, shape: Shape) -> bool:
     """Whether `shape` has no element where `extent` is 0, as a selection from a selection has."""
     size = index.product(shape)
-    bounded = (n for n in index.counts(size) if n.bound is not None and size % index.of(n) == 0)
-    return size == 0 or (bool(index.counts(extent)) and any(n.bound % extent == 0 for n in bounded))
+    bounds = (
+        n.bound for n in index.counts(size) if n.bound is not None and size % index.of(n) == 0
+    )
+    return size == 0 or (
+        bool(index.counts(extent)) and any(bound % extent == 0 for bound in bounds)
+    )
 
 
 def _coordinates(x: Tensor, coordinates: Sequence[Tensor], wanted: Shape) -> list[Tensor]:

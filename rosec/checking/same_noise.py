@@ -90,8 +90,8 @@ def _element_types(model: onnx.ModelProto) -> dict[str, int]:
 
 
 def _filled_slots(noise: SSAValue) -> SSAValue | None:
-    is_guarded = isinstance(op := noise.owner, nn.MapOp) and op.function.data == "select"
-    return op.operands[0] if is_guarded else None
+    op = noise.owner
+    return op.operands[0] if isinstance(op, nn.MapOp) and op.function.data == "select" else None
 
 
 def _in_a_row(numbers: Array, filled: Array) -> Array:

@@ -1,6 +1,5 @@
 """`rosec verify`: build the generated code, run it, and compare it with a reference."""
 
-
 import argparse
 import math
 import math

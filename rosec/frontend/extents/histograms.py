@@ -26,7 +26,7 @@ def sum_of_comparisons(x: Tensor, axes: Sequence[int]) -> Tensor | None:
     """
     cast = _map_behind(x.value, "cast")
     comparison = None if cast is None else _map_behind(cast.operands[0], "lt", "le")
-    if comparison is None or (x.rank, len(axes), x.dtype) != (2, 1, np.int64):
+    if comparison is None or (x.rank, len(axes)) != (2, 1) or x.dtype != np.int64:
         return None
     summed, kept = axes[0] - 2, -1 - axes[0]
     terms, extent = x.shape[summed], x.shape[kept]

@@ -79,7 +79,9 @@ def test_a_hessian_is_zero_in_the_other_rows():
 
 
 def test_a_jacobian_by_rows_is_zero_in_the_other_rows():
-    body = "r = Sqrt(x)  h = MatMul(r, W)  s = ReduceSum<keepdims=0>(h, SECOND)  y = Where(m, s, ZERO)"
+    body = (
+        "r = Sqrt(x)  h = MatMul(r, W)  s = ReduceSum<keepdims=0>(h, SECOND)  y = Where(m, s, ZERO)"
+    )
     x, w = np.abs(normal(9, 4)), normal(4, 4)
     jacobian = interpreted(network(body, y="double[n]", W=w), "jacobian")
     for fill in FILLS:
@@ -141,7 +143,9 @@ def test_a_fill_value_may_pass_a_layer_that_is_read_in_full():
 def test_a_field_among_the_weights_may_hold_fill_values(fill):
     depth, x = np.abs(normal(9, 4)), normal(9, 4)
     body = "r = Reciprocal(DEPTH)  f = Mul(x, r)  y = Where(m, f, ZERO)"
-    model = network(body, "double[9,4]", "bool[9,1]", "double[9,4]", DEPTH=filled(depth, CHOSEN, fill))
+    model = network(
+        body, "double[9,4]", "bool[9,1]", "double[9,4]", DEPTH=filled(depth, CHOSEN, fill)
+    )
     got = interpreted(model, "vjp")([x, CHOSEN[:, None], np.ones_like(x)])[-1]
     assert_near(got, filled(1 / depth, CHOSEN, 0), 1e-12)
 
