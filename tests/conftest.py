@@ -1,5 +1,6 @@
 """Fixtures for any test that wants to know whether a model gives the right numbers."""
 
+import gc
 import os
 from contextlib import ExitStack
 
@@ -13,6 +14,9 @@ from rosec.harness.compare import Rule, compare
 from rosec.harness.program import Checks
 from rosec.harness.tools import MissingToolError
 from rosec.onnx_runtime import OnnxRuntime
+
+# As the command does: the IR is many small objects, which the collector would walk over and over.
+gc.set_threshold(100_000, 10, 10)
 
 
 @pytest.hookimpl(wrapper=True)
