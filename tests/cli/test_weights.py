@@ -114,6 +114,14 @@ def test_lost_digits_are_pointed_out(rosec, caplog):
     assert "more digits than the model's type keeps of 'w'" in caplog.text
 
 
+def test_an_output_that_is_named_as_weights_is_no_model(rosec):
+    Path("saved").write_bytes(saved := file_with(rosec, np.full((2, 3), 0.1)))
+    assert rosec("weights", "affine.onnx", "--from", "saved", "-o", "new.weights").status == 0
+    assert Path("new.weights").read_bytes() == saved
+    options = "--target=mcu", "--train", "--from", "saved"
+    assert "writes an ONNX" in rosec("weights", "affine.onnx", *options, "-o", "a.weights").err
+
+
 def test_only_its_own_results_are_replaced(rosec):
     Path("saved.weights").write_bytes(saved := file_with(rosec, np.ones((2, 3), np.float32)))
     assert "not written by rosec" in rosec("weights", "affine.onnx", "-o", "saved.weights").err

@@ -170,12 +170,23 @@ static void guards(void) {
         CHECK(net_adam_step(&adam) == NET_ERROR_NOT_FINITE && UNCHANGED);
         CHECK(SAME(none, *net_gradient_get()));
     }
+    for (int i = 0; i < 4; i++) {
+        static net_gradient_sum plain;
+        const float mask[3] = {1, 2, 0}, known[3] = {0}, filled[3] = {0, 0, wild[i]};
+        CHECK(!net_weighted_mse(xs[0], known, mask, y, &value));
+        plain = *net_gradient_get();
+        net_gradient_reset();
+        CHECK(!net_weighted_mse(xs[0], filled, mask, y, &loss));
+        CHECK(SAME(value, loss) && SAME(plain, *net_gradient_get()));
+        net_gradient_reset();
+    }
     for (int i = 0; i < 2; i++) {
         CHECK(net_cross_entropy(xs[0], &unknown[i], y, &loss) == NET_ERROR_INDEX);
         CHECK(SAME(none, *net_gradient_get()));
     }
     for (int i = 0; i < 3; i++) CHECK(net_adam_set(&adam, NET_LR, wild[i]) == NET_ERROR_SETTING);
     CHECK(net_adam_set(&adam, NET_LR, -1) == NET_ERROR_SETTING);
+    CHECK(net_adam_set(&adam, NET_EPS, 0) == NET_ERROR_SETTING);
     CHECK(net_adam_set(&adam, NET_BETA2, 1) == NET_ERROR_SETTING);
     CHECK(net_adam_set(&adam, NET_MOMENTUM, 0) == NET_ERROR_SETTING);
     CHECK(net_adam_set(&adam, NET_STEPS, 0) == NET_ERROR_SETTING);
@@ -330,6 +341,9 @@ def test_what_firmware_has_learned_goes_back_into_the_model(head, tmp_path, caps
     ]:
         assert status(*arguments, **changes) != 0 and not paths[2].exists()
         assert cause in capsys.readouterr().err
+    paths[1].write_bytes(saved)
+    assert main(["weights", str(paths[0]), f"--from={paths[1]}", f"-o{paths[2]}"]) != 0
+    assert "if firmware saved it, add --target=mcu --train" in capsys.readouterr().err
     assert status(saved) == 0
     (wanted,) = OnnxRuntime(onnx.load(paths[2])).run({"x": DATA["xs"][:1]})
     np.testing.assert_allclose(y, wanted[0], 1e-5)

@@ -118,11 +118,35 @@ def test_a_gradient_that_is_not_finite_changes_nothing(build):
     np.testing.assert_array_equal(net.parameters(weights)[36:45], stored()[FROZEN])
 
 
+def test_what_has_no_weight_counts_for_nothing(build):
+    net, samples = build(), slice(5)
+    weight = stored()["weight"] * (np.arange(3) != 1)
+    _, *wanted = loss_of(net, "weighted_mse", net.weights(), samples, weight=weight)
+    assert wanted[0] > 0
+    for fill in (1e200, np.nan, -np.inf):
+        given = {"weight": weight, "target": np.where(weight == 0, fill, stored()["target"])}
+        status, *got = loss_of(net, "weighted_mse", net.weights(), samples, **given)
+        np.testing.assert_equal([status, *got], [0, *wanted])
+
+
+@pytest.mark.parametrize(
+    ("method", "status"), [("adam", Status.ERROR_NOT_FINITE), ("sgd", Status.OK)]
+)
+def test_a_gradient_whose_square_overflows(build, method, status):
+    optimizer, weights = (net := build()).optimizer(method), net.weights()
+    before, gradient = net.checkpoint(optimizer, weights), net.blank + 1
+    gradient[50] = -1e160
+    assert net.status("step", optimizer, weights, gradient) == status
+    assert (net.checkpoint(optimizer, weights) == before) == bool(status)
+    gradient[3] = np.nan
+    assert net.status("step", optimizer, weights, gradient) == Status.ERROR_NOT_FINITE
+
+
 def test_settings_out_of_range(build):
     optimizer, weights = started(net := build())
     before = net.checkpoint(optimizer, weights)
     wrong = [(0, -1.0), (0, np.nan), (4, np.inf), (2, 1.0), (1, 0.5), (7, 1.0), (-1, 1.0), (8, 1.0)]
-    for setting, value in wrong:
+    for setting, value in (*wrong, (4, 0.0)):
         assert net.status("optimizer_set", optimizer, setting, value) == Status.ERROR_SETTING
     assert net.status("optimizer_get", optimizer, 1, np.zeros(1)) == Status.ERROR_SETTING
     assert net.status("step", None, weights, net.blank) == Status.ERROR_SETTING
@@ -209,9 +233,12 @@ def test_fast_math_does_not_hide_a_nan(tmp_path, target, variables):
     source = model("g (float[1, 8] x) => (y) { y = MatMul(x, w) }", w=np.ones((8, 5), np.float32))
     net = Trainer(tmp_path, source, target, variables, losses=("none",))
     optimizer, weights = net.optimizer("adam"), net.weights()
-    for at, value in ((3, np.nan), (39, np.nan), (3, np.inf), (39, -np.inf)):
+    for at, value in ((3, np.nan), (39, np.nan), (3, np.inf), (39, -np.inf), (39, 2e19)):
         (gradient := net.blank + 1)[at] = value
         assert net.status("step", optimizer, weights, gradient) == Status.ERROR_NOT_FINITE
     assert net.status("optimizer_set", optimizer, 0, np.nan) == Status.ERROR_SETTING
-    net.call("step", optimizer, weights, net.blank + 1)
+    assert net.status("optimizer_set", optimizer, 4, 1e-50) == Status.ERROR_SETTING
+    # Once it is clipped, its square is finite.
+    net.call("optimizer_set", optimizer, SETTINGS.index("max_norm"), 1.0)
+    net.call("step", optimizer, weights, net.blank + 1e30)
     np.testing.assert_allclose(net.parameters(weights), 0.999, rtol=1e-6)

@@ -1,11 +1,15 @@
 """`rosec verify --train` passes what is right, and finds a fault in each part of training."""
 
+import re
+
 import numpy as np
+import onnx
 import pytest
 from trainers import model
 
 from rosec import api
 from rosec.checking.derivatives import verify_derivatives
+from rosec.cli.main import main
 from rosec.passes.library.weights import deriving
 from rosec.passes.nn import differentiate_loss
 from rosec.passes.nn.training.optimizers import Sgd
@@ -30,6 +34,21 @@ def test_faults_are_found_where_they_are(monkeypatch):
     assert failures(model(text, w=normal(3, 2))) == {
         *(f"{loss}, {part}" for loss in ("mse", "weighted_mse") for part in ("loss", "gradient")),
         *(f"{method}, repacking" for method in ("sgd", "adam", "adamw")),
+        "sgd, parameters",
+    }
+
+
+def test_faults_in_firmware_are_found_on_the_board(monkeypatch, tmp_path, capsys):
+    step = Sgd.step
+    monkeypatch.setattr(Sgd, "step", lambda x, *rest: step(x._replace(momentum=x.decay), *rest))
+    monkeypatch.setattr(differentiate_loss, "squared_errors", lambda y, target: abs(y - target))
+    text = "g (float[1, 3] x) => (float[1, 2] y) { h = Add(x, b)  y = MatMul(h, w) }"
+    onnx.save(model(text, b=normal(3), w=normal(3, 2)), path := tmp_path / "net.onnx")
+    assert main(["verify", str(path), "--target=mcu", "--train", "--losses=mse", "--freeze=b"]) == 1
+    lines = re.findall(r"  sample 0, (.*?): (error )?", capsys.readouterr().out)
+    assert {"backward against float64", "adam, outputs", "plain_sgd, parameters"} < {*dict(lines)}
+    assert {label for label, passed in lines if not passed} == {
+        *(f"{loss}, {part}" for loss in ("mse", "weighted_mse") for part in ("loss", "gradient")),
         "sgd, parameters",
     }
 

@@ -21,6 +21,7 @@ _BUFFER = re.compile(r"(.*\.)?(?!\w*log)(\w+_)?(means?|stds?|stddev|var|variance
 _REMEDY = "export with do_constant_folding=False, or with dynamo=True and optimize=False"
 _FOLDED = f"the exporter computed it, and does not say from what; {_REMEDY}"
 _TWINS = f"it has the values of another, and the file does not say if they were one; {_REMEDY}"
+_SIMPLIFIED = "a tool may have merged it with an equal tensor; take the model as it was exported"
 _GUESS = "this export does not tell parameters from buffers"
 _AFFINE = {"Mul": "weight", "Add": "bias"}
 _LAYERS = ("MatMul", "Conv", "ConvTranspose", "PRelu", *RECURRENT)
@@ -41,8 +42,9 @@ class OlderExporter(Exporter):
         self._initializers = {each.name for each in model.graph.initializer}
         self._producers = {name: node for node in self.nodes for name in node.output}
         self._has_scopes = any(map(has_scopes, self.nodes))
-        # Tools that go on to merge tensors without a trace also infer shapes.
-        self._is_untouched = self._has_scopes and not model.graph.value_info
+        # Tools that go on to merge tensors without a trace also infer shapes and lift constants.
+        has_constants = any(node.op_type == "Constant" for node in self.nodes)
+        self._is_untouched = self._has_scopes and (has_constants or not model.graph.value_info)
         named = [str(name).split(".") for name in self.tensors if self._is_named(name)]
         self._modules = {".".join(path[:end]) for path in named for end in range(len(path))}
         self._called = {module_of(node) for node in self.nodes}
@@ -71,12 +73,20 @@ class OlderExporter(Exporter):
             return origin
         if not has_scopes(read.node):
             return replace(origin, key=super().origin(read).key)
-        module = self._first_call(module_of(read.node))
-        is_in_place = self._first_call(module_of(self.reads[name][0].node)) == module
-        leaf = str(name).rpartition(".")[2]
-        copy_name = f"{module}.{leaf}" if self._is_named(name) and not is_in_place else ""
-        position = read.position if read.node.op_type == "BatchNormalization" else None
-        return replace(origin, key=(name, module, position), copy_name=copy_name)
+        return self._apart(origin, read)
+
+    def _apart(self, origin: Origin, read: Read) -> Origin:
+        """A tool may have merged fresh tensors. Only another call of a module is surely a tie."""
+        name, call, reads = read.tensor, module_of(read.node), self.reads[read.tensor]
+        module, beside = self._first_call(call), [x for x in reads if module_of(x.node) == call]
+        origin = replace(origin, key=(name, module, [*map(id, beside)].index(id(read))))
+        if not self._is_named(name):
+            return origin
+        if beside[1:] and read.node.op_type != "BatchNormalization":
+            return replace(origin, doubt=_SIMPLIFIED)
+        if module == self._first_call(module_of(reads[0].node)):
+            return origin
+        return replace(origin, copy_name=f"{module}.{str(name).rpartition('.')[2]}")
 
     def _of_named(self, read: Read) -> Origin:
         name = str(read.tensor)
