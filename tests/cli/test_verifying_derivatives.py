@@ -28,6 +28,16 @@ def test_a_model_with_a_shared_input(rosec):
         assert f"batch=37, {check}: error" in result.out
 
 
+def test_a_slope_that_is_not_finite_is_said_to_be_so(rosec, monkeypatch):
+    find_tool("cc")
+    onnx.save(MODEL, "net.onnx")
+    monkeypatch.setitem(elementwise._SLOPES, "tanh", lambda x, y: y * float("nan"))
+    result = rosec("verify", "net.onnx", "--target=llvm", "--derivatives=gradient")
+    assert result.status == 1
+    assert "is nan, and cannot be checked: in float64 it is nan, which is not finite" in result.out
+    assert "FAILED: some values are not finite" in result.out
+
+
 def test_a_wrong_slope_fails_the_command(rosec, monkeypatch):
     find_tool("cc")
     onnx.save(MODEL, "net.onnx")

@@ -110,7 +110,7 @@ CASES = {
 }
 CONSTANTS = {
     **{"ZERO": 0.0, "HALF": 0.5, "ONE": 1.0, "TWO": 2.0, "HUGE": 1e6, "MATRIX": 99 * normal(8, 8)},
-    **{"FROM": [2], "TO": [10], "LAST": [1], "TRIPS": 2},
+    **{"FROM": [2], "TO": [10], "LAST": [1], "TRIPS": 2, "ROWS": 0},
 }
 
 
@@ -227,6 +227,34 @@ def test_a_derivative_is_that_of_the_chosen_side(watched, function, host):
         with np.errstate(all="ignore"):
             want = SLOPES[name](x.astype(np.float64))
         np.testing.assert_allclose(got, want, rtol=1e-5, err_msg=name)
+
+
+PICKED = """l = Not(land)  k = Squeeze(l, LAST)  n = NonZero(k)  i = Transpose(n)
+    z = GatherND(x, i)  a = Abs(z)  b = Add(a, ONE)  r = Log(b)  h = MatMul(r, MATRIX)  {}
+    e = Shape(x)  o = Expand(ZERO, e)  y = ScatterND(o, i, f)"""
+
+
+@pytest.mark.parametrize(("function", "way"), [("hvp", "llvm"), ("gradient", "fortran")])
+def test_rows_that_a_mask_leaves_out_raise_nothing_in_reverse(watched, function, way):
+    endless = np.where(LAND, np.float32(np.inf), SIGNED)
+    cases = {
+        "layers": (MISSING, PICKED.format("t = Tanh(h)  f = MatMul(t, MATRIX)")),
+        "summed_up": (endless, PICKED.format("f = CumSum(h, ROWS)")),
+        **{name: CASES[name] for name in ("norm", "network", "missing")},
+    }
+    proto, inputs = side_by_side(cases)
+    seeds = [np.ones_like(SIGNED)] * len(cases) * (2 if function == "hvp" else 1)
+    outputs = watched(proto, [*inputs, *seeds], way, function, derivatives=(function,))
+    assert_as_onnx_runtime(outputs[:1], proto, inputs)
+    assert all(np.isfinite(each).all() for each in outputs)
+    assert outputs[len(cases)].any()
+
+
+def test_padding_raises_nothing_before_a_loop(watched):
+    proto, inputs = side_by_side({"summed_up": (MISSING, PICKED.format("f = CumSum(h, ROWS)"))})
+    (got,), kept = watched(proto, inputs, "llvm"), ~LAND[:, 0]
+    want = np.cumsum(np.log(abs(SIGNED[kept]) + 1) @ CONSTANTS["MATRIX"], 0)
+    np.testing.assert_allclose(got[kept], want, rtol=1e-4, atol=1e-3)
 
 
 @pytest.mark.parametrize(

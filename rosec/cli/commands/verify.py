@@ -1,8 +1,8 @@
 """`rosec verify`: build the generated code, run it, and compare it with a reference."""
 
+from __future__ import annotations
 
 import argparse
-import math
 import math
 import shlex
 from dataclasses import replace

@@ -63,7 +63,7 @@ class Differentiate(ModulePass):
         is_summed = self.function == "gradient" and _adds_up(ctx, op, interface, of)
         if self.function == "gradient" and not is_summed:
             interface = replace(interface, batch=None)
-        GuardOperands(for_slopes=True).apply(ctx, op)
+        GuardOperands(for_slopes=True, by_weights=self.function == "gradient").apply(ctx, op)
         builder = Builder()
         builder.requirements = interface.requirements
         with builder.active():

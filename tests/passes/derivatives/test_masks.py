@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 from derived import assert_near, interpreted, normal, parse
 
+from rosec import api
+from rosec.dialects.interpreter import interpret
+from rosec.driver.compilation import import_function
+
 CHOSEN = np.array([False, True, False, False, True, True, False, True, False])
 FILLS = [np.nan, np.inf, -np.inf, 1e200, -1, 0]
 WEIGHTS = {
@@ -79,12 +83,22 @@ def test_a_hessian_is_zero_in_the_other_rows():
 
 
 def test_a_jacobian_by_rows_is_zero_in_the_other_rows():
-    body = "r = Sqrt(x)  h = MatMul(r, W)  s = ReduceSum<keepdims=0>(h, SECOND)  y = Where(m, s, ZERO)"
+    body = """r = Sqrt(x)  h = MatMul(r, W)  s = ReduceSum<keepdims=0>(h, SECOND)
+        y = Where(m, s, ZERO)"""
     x, w = np.abs(normal(9, 4)), normal(4, 4)
     jacobian = interpreted(network(body, y="double[n]", W=w), "jacobian")
     for fill in FILLS:
         want = filled(w.sum(1) / 2 / np.sqrt(x), CHOSEN, 0)
         assert_near(jacobian([filled(x, CHOSEN, fill), CHOSEN])[-1], want, 1e-12)
+
+
+def test_a_loss_learns_from_the_chosen_rows_alone():
+    body, x = "h = MatMul(z, W)  f = Tanh(h)", normal(9, 4)
+    model = network(SELECTIONS["rows"].format(body), W=(w := normal(4, 4)))
+    loss = import_function(model, api.Options("llvm", train=True), "mse")
+    given = [filled(x, CHOSEN, np.nan), CHOSEN, np.zeros_like(x), np.ones_like(x), np.ones(2)]
+    y = np.tanh(x[CHOSEN] @ w)
+    assert_near(interpret(loss, given)[-1], (x[CHOSEN].T @ (2 * y * (1 - y * y))).ravel(), 1e-12)
 
 
 def differences(run, x, others, u):
@@ -141,7 +155,9 @@ def test_a_fill_value_may_pass_a_layer_that_is_read_in_full():
 def test_a_field_among_the_weights_may_hold_fill_values(fill):
     depth, x = np.abs(normal(9, 4)), normal(9, 4)
     body = "r = Reciprocal(DEPTH)  f = Mul(x, r)  y = Where(m, f, ZERO)"
-    model = network(body, "double[9,4]", "bool[9,1]", "double[9,4]", DEPTH=filled(depth, CHOSEN, fill))
+    model = network(
+        body, "double[9,4]", "bool[9,1]", "double[9,4]", DEPTH=filled(depth, CHOSEN, fill)
+    )
     got = interpreted(model, "vjp")([x, CHOSEN[:, None], np.ones_like(x)])[-1]
     assert_near(got, filled(1 / depth, CHOSEN, 0), 1e-12)
 

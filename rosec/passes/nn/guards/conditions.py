@@ -34,6 +34,15 @@ class Condition:
         moves = (("reshape", self.shape), move) if move else ()
         return replace(self, shape=tuple(shape), moves=self.moves + moves)
 
+    @property
+    def merges(self) -> bool:
+        """Whether one of its flags stands for several of the select's."""
+        return any(move[0] in ("reduce", "spread") for move in self.moves)
+
+    @property
+    def is_in_place(self) -> bool:
+        return not self.moves and self.shape == shape_of(self.flags)
+
     def of_rank(self, rank: int) -> "Condition":
         return self.moved((1,) * (rank - len(self.shape)) + self.shape)
 

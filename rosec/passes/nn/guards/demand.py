@@ -66,9 +66,9 @@ def marks_padding(op: Operation) -> bool:
 class Demands:
     """For the values of one block. What a loop, a branch or the block's end reads is needed."""
 
-    def __init__(self, block: Block, for_slopes: bool = False) -> None:
-        """Slopes would be wrong without their guards, so their conditions are followed further."""
-        self._for_slopes = for_slopes
+    def __init__(self, block: Block, follows_far: bool = False) -> None:
+        """`follows_far` spends work on the flags, for guards without which a slope is wrong."""
+        self._follows_far = follows_far
         self._demands: dict[SSAValue, Demand] = {}
         self._numbers: dict[SSAValue, int] = {}
         for op in reversed(block.ops):
@@ -88,7 +88,7 @@ class Demands:
             holds = position == 1 or marks_padding(op)
             chosen = {*self._conditions(op.operands[0], holds, len(op.type.shape))}
             demand = frozenset(term | chosen for term in demand)
-        pull = pulled_far_back if self._for_slopes else pulled_back
+        pull = pulled_far_back if self._follows_far else pulled_back
         pulled = ((pull(each, op, position) for each in term) for term in demand)
         return _either(
             frozenset(in_order(filter(None, term))[-_MOST_CONDITIONS:]) for term in pulled
@@ -107,7 +107,7 @@ class Demands:
                 pending.append((negated[0], not holds, views))
             elif isinstance(flags.owner, nn.BroadcastOp):
                 pending.append((flags.owner.input, holds, views))
-            elif isinstance(flags.owner, nn.ReshapeOp) and self._for_slopes:
+            elif isinstance(flags.owner, nn.ReshapeOp) and self._follows_far:
                 pending.append((flags.owner.input, holds, (flags.owner, *views)))
             elif (known := nn.final_value(flags)) is None or (known != holds).any():
                 number = self._numbers.setdefault(flags, len(self._numbers))

@@ -11,9 +11,11 @@
 // CHECK-NEXT:  %q = nn.map div %a, %[[SAFE]]
 // CHECK-NEXT:  nn.map select %c, %q, %zero
 
+// A NaN in the dividend would reach the slope by the divisor.
 // SLOPES-LABEL: @quotient
 // SLOPES:       %[[SAFE:.*]] = nn.map select %c, %d, {{.*}} kink "guard"
-// SLOPES-NEXT:  nn.map div %a, %[[SAFE]]
+// SLOPES:       %[[FINITE:.*]] = nn.map select %c, %a, {{.*}} kink "guard"
+// SLOPES-NEXT:  nn.map div %[[FINITE]], %[[SAFE]]
 func.func @quotient(%a: !nn.tensor<f32[n]>, %d: !nn.tensor<f32[n]>) -> !nn.tensor<f32[n]> {
   %zero = nn.constant [0.0] : f32[]
   %q = nn.map div %a, %d : f32[n]
@@ -46,6 +48,8 @@ func.func @chain(%x: !nn.tensor<f32[2, 3]>, %c: !nn.tensor<i1[3, 2]>) -> !nn.ten
 // CHECK-NOT:   bitcast
 
 // SLOPES-LABEL: @steep
+// SLOPES:       nn.map select %c, %x, {{.*}} kink "guard"
+// SLOPES-NEXT:  nn.map abs
 // SLOPES:       kink "guard"
 // SLOPES-NEXT:  nn.map sqrt
 func.func @steep(%x: !nn.tensor<f32[n]>) -> !nn.tensor<f32[n]> {
@@ -82,4 +86,37 @@ func.func @inside_an_operator(%x: !nn.tensor<f32[n]>, %slope: !nn.tensor<f32[n]>
   %s = nn.map mul %x, %slope : f32[n] loc("prelu")
   %y = nn.map select %c, %s, %x : f32[n] loc("prelu")
   func.return %y : !nn.tensor<f32[n]>
+}
+
+// -----
+
+// A mark carries its flags past a gather, and is then dropped.
+// CHECK-LABEL: @padding
+// CHECK:       nn.map bitcast %x
+// CHECK:       %r = nn.map sqrt
+// CHECK-NEXT:  nn.gather %r, %at
+
+// SLOPES-LABEL: @padding
+// SLOPES:       nn.map select %c, %x, {{.*}} kink "guard"
+// SLOPES-NEXT:  %r = nn.map sqrt
+// SLOPES-NEXT:  nn.gather %r, %at
+func.func @padding(%x: !nn.tensor<f32[8]>, %c: !nn.tensor<i1[8]>, %at: !nn.tensor<i64[3]>) -> !nn.tensor<f32[3]> {
+  %r = nn.map sqrt %x : f32[8]
+  %marked = nn.map select %c, %r, %r kink "padding" : f32[8]
+  %y = nn.gather %marked, %at : f32[3]
+  func.return %y : !nn.tensor<f32[3]>
+}
+
+// -----
+
+// Each row of a fixed triangle is needed, so the product's slopes need no guard.
+// SLOPES-LABEL: @triangle
+// SLOPES-NOT:   kink "guard"
+// SLOPES:       func.return
+func.func @triangle(%q: !nn.tensor<f32[n, 2, 4]>) -> !nn.tensor<f32[n, 2, 2]> {
+  %zero = nn.constant [0.0] : f32[]
+  %c = nn.constant [true, false, true, true] : i1[2, 2]
+  %s = nn.contract %q, %q equation "nik,njk->nij" : f32[n, 2, 2]
+  %y = nn.map select %c, %s, %zero : f32[n, 2, 2]
+  func.return %y : !nn.tensor<f32[n, 2, 2]>
 }
