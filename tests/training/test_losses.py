@@ -47,6 +47,13 @@ def test_probabilities_count_as_their_logits(body, shape):
     np.testing.assert_allclose(gradient, X.T @ slopes / 2, rtol=1e-12)
 
 
+def test_an_ignored_sample_may_have_logits_that_are_not_finite():
+    body = "c = Constant <value = double[1] {300}> ()  h = Sub(c, z)  l = Log(h)  y = Add(z, l)"
+    loss, _ = evaluated(body, "cross_entropy", [0, 2, -100], [1.0])
+    z = X[:2] @ W
+    np.testing.assert_allclose(loss, entropy(z + np.log(300 - z), [0, 2])[0], rtol=1e-12)
+
+
 @pytest.mark.parametrize("body", ["y = Identity(z)", "y = Sigmoid(z)"])
 @pytest.mark.parametrize("w", [W[:, :1], W[:, 0]], ids=["column", "vector"])
 def test_one_number_is_the_logit_of_class_one(body, w):

@@ -85,7 +85,9 @@ class DifferentiateLoss(ModulePass):
             given.append(Argument(f"{name}_labels", np.dtype(np.int64), shape))
             is_ignored = (labels := _input(given[-1])).equals(IGNORED_LABEL)
             labels = checked(where(is_ignored, 0, labels), logits.shape[axis])
-            terms.append(where(is_ignored, 0, cross_entropies(logits.cast(dtype), labels, axis)))
+            # One select keeps an ignored term finite, where guards would take several.
+            logits = where(is_ignored.unsqueeze(axis), 0, logits.cast(dtype))
+            terms.append(cross_entropies(logits, labels, axis) * (~is_ignored).cast(dtype))
         listed = [Argument("terms", dtype, each.shape) for each in terms]
         return extended(model, given, listed), [*ys, *terms]
 

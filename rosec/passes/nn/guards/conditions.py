@@ -228,7 +228,11 @@ def _shared_axes(op: nn.ContractOp, position: int) -> dict[int, int]:
 
 def after_reshapes(condition: Condition, reshapes: Sequence[nn.ReshapeOp]) -> Condition:
     """From the coordinates of flags to those of a view of them, past any broadcasts between."""
+    runs: list[tuple[Shape, Shape]] = []
     for op in reshapes:
-        source = shape_of(op.input)
-        condition = _before_reshape(condition.of_rank(len(source)), source, op.type.shape)
+        # As one, so that a flag for each row stays that through a flat tensor.
+        continues = runs and runs[-1][1] == shape_of(op.input)
+        runs.append((runs.pop()[0] if continues else shape_of(op.input), op.type.shape))
+    for source, shape in runs:
+        condition = _before_reshape(condition.of_rank(len(source)), source, shape)
     return condition
