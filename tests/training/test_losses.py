@@ -48,10 +48,8 @@ def test_probabilities_count_as_their_logits(body, shape):
 
 
 def test_an_ignored_sample_may_have_logits_that_are_not_finite():
-    body = "c = Constant <value = double[1] {300}> ()  h = Sub(c, z)  l = Log(h)  y = Add(z, l)"
-    loss, _ = evaluated(body, "cross_entropy", [0, 2, -100], [1.0])
-    z = X[:2] @ W
-    np.testing.assert_allclose(loss, entropy(z + np.log(300 - z), [0, 2])[0], rtol=1e-12)
+    loss, _ = evaluated("y = Exp(z)", "cross_entropy", [0, 2, -100], [1.0])
+    np.testing.assert_allclose(loss, entropy(np.exp(X[:2] @ W), [0, 2])[0], rtol=1e-12)
 
 
 @pytest.mark.parametrize("body", ["y = Identity(z)", "y = Sigmoid(z)"])
