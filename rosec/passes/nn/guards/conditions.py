@@ -34,6 +34,15 @@ class Condition:
         moves = (("reshape", self.shape), move) if move else ()
         return replace(self, shape=tuple(shape), moves=self.moves + moves)
 
+    @property
+    def merges(self) -> bool:
+        """Whether one of its flags stands for several of the select's."""
+        return any(move[0] in ("reduce", "spread") for move in self.moves)
+
+    @property
+    def is_in_place(self) -> bool:
+        return not self.moves and self.shape == shape_of(self.flags)
+
     def of_rank(self, rank: int) -> "Condition":
         return self.moved((1,) * (rank - len(self.shape)) + self.shape)
 
@@ -219,7 +228,11 @@ def _shared_axes(op: nn.ContractOp, position: int) -> dict[int, int]:
 
 def after_reshapes(condition: Condition, reshapes: Sequence[nn.ReshapeOp]) -> Condition:
     """From the coordinates of flags to those of a view of them, past any broadcasts between."""
+    runs: list[tuple[Shape, Shape]] = []
     for op in reshapes:
-        source = shape_of(op.input)
-        condition = _before_reshape(condition.of_rank(len(source)), source, op.type.shape)
+        # As one, so that a flag for each row stays that through a flat tensor.
+        continues = runs and runs[-1][1] == shape_of(op.input)
+        runs.append((runs.pop()[0] if continues else shape_of(op.input), op.type.shape))
+    for source, shape in runs:
+        condition = _before_reshape(condition.of_rank(len(source)), source, shape)
     return condition
