@@ -6,6 +6,8 @@ A fresh one's `.npz` has that step's input and cotangent, and PyTorch's output a
     python -m scripts.export_origins tests/frontend/origins
 """
 
+# mypy: allow-subclassing-any
+
 import sys
 from pathlib import Path
 

@@ -75,6 +75,7 @@ def quantized(source: Source, options: Options) -> Source:
     from rosec.dialects.interface import Interface
     from rosec.driver.seeding import seed_name
     from rosec.frontend import load_model, parameters_of
+    from rosec.frontend.onnx.origins import lost_in
     from rosec.frontend.onnx.pruning import pruned
     from rosec.frontend.onnx.separating import separated
     from rosec.quantizing.quantizer import checked, quantize
@@ -105,7 +106,7 @@ def quantized(source: Source, options: Options) -> Source:
     trained = {own.all.names[number] for number in own.numbers}
     result = quantize(separated(model), Interface.of(module), options, trained)
     others = (name for name in parameters_of(result.model).names if name not in trained)
-    return Quantized(source, model, result, (*map(glob.escape, others),))
+    return Quantized(source, model, result, (*map(glob.escape, (*others, *lost_in(result.model))),))
 
 
 def trained_parameters(model: Model, options: Options) -> TrainedParameters:

@@ -12,9 +12,10 @@ import pytest
 from rosec import api, weights_file
 from rosec.dialects.interface import Interface
 from rosec.dialects.interpreter import interpret
-from rosec.driver.compilation import import_function, import_listed
+from rosec.driver.compilation import import_function, import_listed, loaded, trained_parameters
 from rosec.errors import RosecError
 from rosec.frontend import parameters_of
+from rosec.frontend.onnx.origins import LOST, add_notes
 from rosec.frontend.onnx.parameters import with_values
 from rosec.frontend.onnx.separating import separated
 from rosec.onnx_runtime import OnnxRuntime
@@ -108,6 +109,17 @@ def test_what_the_file_cannot_tell_is_refused(name, frozen, message):
 def test_the_older_exporters_buffers_are_pointed_out(caplog):
     api.compile_model(load("folded_older"), options("onnx::[AM][du]*", "heat"))
     assert "--freeze any buffer among 'one'" in caplog.text and "heat" not in caplog.text
+
+
+def test_what_was_lost_and_frozen_stays_so_under_quantisation():
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 17]>
+        g (float[1, 2] x) => (float[1, 2] y) <float[2, 2] v = {1, 2, 3, 4},
+            float[2, 2] w = {5, 6, 7, 8}> { h = MatMul(x, v)  t = Relu(h)  y = MatMul(t, w) }""")
+    add_notes(model.graph, {LOST: "gain"})
+    samples = np.random.default_rng(0).standard_normal((16, 2), np.float32)
+    given = api.Options("mcu", train=True, freeze=("gain", "v"), quantize={"x": samples})
+    own = trained_parameters(*loaded(model, given))
+    assert [own.all.names[number] for number in own.numbers] == ["w"]
 
 
 def test_an_identity_of_another_exporter_unties_nothing():

@@ -100,5 +100,10 @@ def notes_of(holder: GraphProto | NodeProto | TensorProto | ValueInfoProto) -> d
     return {str(each.key): str(each.value) for each in holder.metadata_props}
 
 
+def lost_in(model: ModelProto) -> tuple[str, ...]:
+    """Of one that has been `separated`."""
+    return (*notes_of(model.graph).get(LOST, "").splitlines(),)
+
+
 def add_notes(holder: GraphProto | TensorProto, notes: dict[str, str]) -> None:
     helper.set_metadata_props(holder, notes_of(holder) | notes)

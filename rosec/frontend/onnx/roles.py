@@ -9,7 +9,7 @@ from onnx import ModelProto, NodeProto
 
 from rosec.dialects.parameters import Parameters
 from rosec.frontend.onnx.loading import all_nodes
-from rosec.frontend.onnx.origins import DOUBT, GUESS, LOST, NAMES, UNLEARNED, notes_of
+from rosec.frontend.onnx.origins import DOUBT, GUESS, NAMES, UNLEARNED, lost_in, notes_of
 from rosec.frontend.onnx.parameters import Key, learned_attributes, numbers_of, real_tensors
 from rosec.frontend.onnx.torch_calls import module_of
 from rosec.frontend.statistics import STATISTIC, is_named_as_statistic
@@ -39,7 +39,7 @@ def with_roles(parameters: Parameters, model: ModelProto) -> Parameters:
         unlearned=listed(graph.why_unlearned),
         doubts=listed(lambda key: graph.note(key, DOUBT)),
         guesses=listed(lambda key: graph.note(key, GUESS)),
-        lost=(*notes_of(model.graph).get(LOST, "").splitlines(),),
+        lost=lost_in(model),
     )
 
 
