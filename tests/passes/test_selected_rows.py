@@ -69,7 +69,7 @@ def count_of(kind, module):
 @pytest.mark.parametrize("way", ["jit", "fortran", pytest.param("c", marks=pytest.mark.thorough)])
 def test_every_size_of_tile(build_model, way):
     model = masked_network(WIDTHS)
-    assert_agrees(model, build_model(model, way).run, [1, 21, 150, 2500])
+    assert_agrees(model, build_model(model, way).run, [1, 21, 150, 2500, 10_000])
 
 
 @pytest.mark.thorough
@@ -86,7 +86,7 @@ def test_a_fixed_batch_is_packed_too():
 
 def test_both_regimes_are_packed_and_keep_their_batch_and_a_fixed_scratch():
     module, artifact = after_tiling(regimes(), parallel=True)
-    assert count_of(nn.WhileOp, module) == 4
+    assert count_of(nn.WhileOp, module) == 6
     assert_agrees(regimes(), lambda inputs: evaluate(module, inputs), [130])
     run = json.loads(artifact.files["net.json"])["functions"]["run"]
     assert run["batch"] == "n" and isinstance(run["scratch_bytes"], int)

@@ -30,7 +30,7 @@ _BLOCK_WORK, _BLOCK_WORK_A_SUM = 2**21, 512
 """Trips of reductions in a block: enough to wake a thread for, and to pass over the sums again."""
 _MOST_TILES_IN_BLOCK = 256
 """Each is added to the block's sum, and rounds it."""
-_TILES_TO_PACK_FROM = (64, 8)
+_TILES_TO_PACK_FROM = (256, 64, 8)
 """In the mean, packing the selected rows of so many tiles leaves half of one empty."""
 _L2_BYTES_PER_CYCLE, _MEMORY_BYTES_PER_CYCLE = 40, 9
 """Bandwidths of one core."""
@@ -99,7 +99,7 @@ def packing_sizes(
     batch: Batch, ops: list[Operation], best: TileSize, machine: Machine
 ) -> list[TileSize]:
     """Larger tiles, whose selected rows go through a sparse branch in tiles of the best size."""
-    most = machine.l2_bytes // 2 // max(1, _scratch_per_sample(batch, ops, is_packed=True))
+    most = 2 * machine.l2_bytes // max(1, _scratch_per_sample(batch, ops, is_packed=True))
     most = 1 << max(1, most).bit_length() - 1
     most = min(most, batch.extent) if isinstance(batch.extent, int) else most
     sizes = dict.fromkeys(min(best.samples * tiles, most) for tiles in _TILES_TO_PACK_FROM)
