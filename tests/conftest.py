@@ -2,7 +2,9 @@
 
 import gc
 import os
+import re
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +19,15 @@ from rosec.onnx_runtime import OnnxRuntime
 
 # As the command does: the IR is many small objects, which the collector would walk over and over.
 gc.set_threshold(100_000, 10, 10)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    lines = Path(__file__).with_name("thorough.txt").read_text().splitlines()
+    repeats = re.compile("|".join(line for line in lines if line and not line.startswith("#")))
+    for item in items:
+        if repeats.search(item.nodeid):
+            item.add_marker(pytest.mark.thorough)
 
 
 @pytest.hookimpl(wrapper=True)

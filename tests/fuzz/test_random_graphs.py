@@ -33,9 +33,7 @@ def operators(case):
     return [node.op_type for node in case.model.graph.node]
 
 
-@pytest.mark.parametrize(
-    "number", [pytest.param(n, marks=[pytest.mark.thorough] * (n >= 15)) for n in range(30)]
-)
+@pytest.mark.parametrize("number", range(30))
 def test_random_graph(bench, number):
     case = numbered(number)
     onnx.checker.check_model(case.model, full_check=True)
