@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from rosec.errors import UsageError
 from rosec.machine import HOSTS, Machine, machine_for
-from rosec.options import DERIVATIVES, Options
+from rosec.options import DERIVATIVES, LOSSES, Options
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -100,6 +100,8 @@ class Target(ABC):
         from rosec import passes
 
         of, by = self.options.derivatives_of, self.options.derivatives_by
+        if function in LOSSES:
+            return passes.DifferentiateLoss(function, of, self.options.freeze)
         return passes.Differentiate(
             function, of, by, self.scheduled_machine.cpu, self.options.freeze
         )

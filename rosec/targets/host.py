@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, ClassVar
 
 from rosec.errors import UsageError
 from rosec.machine import GPU_THREAD, Machine
-from rosec.options import LOSSES
 from rosec.targets.base import Target
 
 if TYPE_CHECKING:
@@ -51,13 +50,6 @@ class Host(Target):
     @property
     def derivatives(self) -> tuple[str, ...]:
         return *super().derivatives, *self.options.chosen_losses
-
-    def differentiation(self, function: str) -> ModulePass:
-        from rosec import passes
-
-        if function not in LOSSES:
-            return super().differentiation(function)
-        return passes.DifferentiateLoss(function, self.options.derivatives_of, self.options.freeze)
 
     def network_passes(self) -> tuple[ModulePass, ...]:
         from rosec import passes

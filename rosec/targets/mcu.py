@@ -49,11 +49,7 @@ class Mcu(Target):
         return *super().derivatives, *(call for call, each in _LEARNING.items() if each in wanted)
 
     def differentiation(self, function: str) -> ModulePass:
-        from rosec import passes
-
-        if (function := _LEARNING.get(function, function)) not in LOSSES:
-            return super().differentiation(function)
-        return passes.DifferentiateLoss(function, self.options.derivatives_of, self.options.freeze)
+        return super().differentiation(_LEARNING.get(function, function))
 
     def for_network(self, function: str) -> Target:
         return _Learning(self.options, function) if function in _LEARNING else self

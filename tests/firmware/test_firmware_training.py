@@ -17,6 +17,7 @@ from rosec.cli.main import main
 from rosec.errors import RosecError
 from rosec.harness.tools import find_tool, run_tool
 from rosec.onnx_runtime import OnnxRuntime
+from tests.training.trainers import model
 
 dice = np.random.default_rng(0)
 STEPS, BATCH = 12, 2
@@ -24,12 +25,6 @@ STEPS, BATCH = 12, 2
 
 def normal(*shape, scale=1):
     return np.float32(dice.normal(0, scale, shape))
-
-
-def model(text, **weights):
-    result = onnx.parser.parse_model('<ir_version: 8, opset_import: ["" : 17]>\n' + text)
-    result.graph.initializer.extend(map(numpy_helper.from_array, weights.values(), weights))
-    return result
 
 
 WEIGHTS = {

@@ -24,7 +24,7 @@ from rosec.dialects.training import OPTIMIZER, Method, Setting
 from rosec.passes.library.fields import field_of, store_first_values
 from rosec.passes.library.form_parameters import GRADIENT_RESET, largest_bits
 from rosec.passes.library.formulas import Formula
-from rosec.passes.library.writer import Writer
+from rosec.passes.library.writer import Writer, exported
 from rosec.passes.loop.arithmetic.builder import Number
 from rosec.passes.loop.arithmetic.formats import bits_of
 from rosec.passes.loop.expand_math import ExpandMath
@@ -105,8 +105,7 @@ class _Optimizer:
         return lib.RecordOp(f"{self._family.name}_{OPTIMIZER}", fields)
 
     def _begin(self, suffix: str, purpose: str) -> tuple[Writer, SSAValue]:
-        symbol = f"{lib.name_of(self._module)}_{suffix}"
-        write = Writer(self._module, symbol, purpose, is_public=True)
+        write = exported(self._module, suffix, purpose)
         return write, write.argument(OPTIMIZER, lib.ObjectType(self._record.sym_name.data))
 
     def _begin_checked(self, verb: str, purpose: str) -> tuple[Writer, dict[str, SSAValue]]:

@@ -17,7 +17,7 @@ from rosec.dialects.status import Status
 from rosec.dialects.types import type_of
 from rosec.passes.library.fields import field_of, store_first_values
 from rosec.passes.library.networks import networks_of
-from rosec.passes.library.writer import Inserter, Writer
+from rosec.passes.library.writer import Inserter, exported
 from rosec.passes.loop.arithmetic.builder import Number
 from rosec.passes.loop.arithmetic.formats import bits_of, signed_like
 from rosec.passes.rewriting import forward
@@ -80,15 +80,12 @@ def _add_record(module: ModuleOp, name: str, firsts: dict[str, Array]) -> lib.Re
 def _add_entries(
     module: ModuleOp, parameters: lib.RecordOp, gradient: lib.RecordOp, fingerprint: int
 ) -> None:
-    def exported(suffix: str, purpose: str) -> Writer:
-        return Writer(module, f"{lib.name_of(module)}_{suffix}", purpose, is_public=True)
-
     write = exported(
-        "parameters_get", "Those that every call uses. A copy of the bytes saves them."
+        module, "parameters_get", "Those that every call uses. A copy of the bytes saves them."
     )
     write.finish(write.own(PARAMETERS))
 
-    write = exported("parameters_set", "Copies saved ones in. A failure changes nothing.")
+    write = exported(module, "parameters_set", "Copies saved ones in. A failure changes nothing.")
     saved = write.object(PARAMETERS)
     is_own = write.load(write.member(saved, parameters, FINGERPRINT)).equals(fingerprint)
     write.exit_if(~is_own, Status.ERROR_OTHER_MODEL)
@@ -101,13 +98,13 @@ def _add_entries(
             write.store(write.load(source, at), target, at)
     write.finish()
 
-    write = exported("parameters_reset", "Gives them the model's values again.")
+    write = exported(module, "parameters_reset", "Gives them the model's values again.")
     store_first_values(write, write.own(PARAMETERS), parameters)
     write.finish(None)
 
-    write = exported("gradient_get", "What the losses have added since the last step.")
+    write = exported(module, "gradient_get", "What the losses have added since the last step.")
     write.finish(write.own(GRADIENT))
 
-    write = exported("gradient_reset", "Drops that, as every step does.")
+    write = exported(module, "gradient_reset", "Drops that, as every step does.")
     store_first_values(write, write.own(GRADIENT), gradient)
     write.finish(None).add_role(GRADIENT_RESET)

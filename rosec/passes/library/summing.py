@@ -129,10 +129,4 @@ def _add(
 
 def _for_each(write: Writer, network: Network, position: int, step: Callable[[Dim], None]) -> None:
     """Of an argument's elements."""
-    vectors, rest = (size := type_of(network.buffers[position]).size) // _LANES, size % _LANES
-    if vectors != 0:
-        with write.loop(vectors, "vector") as vector, write.lanes(_LANES) as lane:
-            step(_LANES * vector + lane)
-    if rest != 0:
-        with write.loop(rest) as at:
-            step(_LANES * vectors + at)
+    write.for_each(type_of(network.buffers[position]).size, _LANES, "vector", step)

@@ -130,6 +130,13 @@ class Inserter:
         else:
             self.add(loop.ForOp((), block).spread_over(spread))
 
+    def for_each(self, count: Dim, lanes: int, hint: str, step: Callable[[Dim], None]) -> None:
+        """Whole vectors first, then what is left one by one."""
+        with self.loop(count // lanes, hint) as vector, self.lanes(lanes) as lane:
+            step(lanes * vector + lane)
+        with self.loop(count % lanes) as at:
+            step(count // lanes * lanes + at)
+
     @contextmanager
     def lanes(self, count: int) -> Iterator[Dim]:
         block = index_block([count], ["lane"])
@@ -256,3 +263,8 @@ class Writer(Inserter):
         function.location = named(self._purpose)
         self.module.body.block.add_op(function)
         return function
+
+
+def exported(module: ModuleOp, suffix: str, purpose: str) -> Writer:
+    """Begins the public function `NAME_SUFFIX`."""
+    return Writer(module, f"{lib.name_of(module)}_{suffix}", purpose, is_public=True)

@@ -13,7 +13,7 @@ from rosec.passes.library.training.settings import FLOAT64
 from rosec.passes.library.weights.exports import check_loaded, mark_loaded, take_path
 from rosec.passes.library.weights.layout import WEIGHTS
 from rosec.passes.library.weights.messages import Messages
-from rosec.passes.library.writer import Passed, Writer
+from rosec.passes.library.writer import Passed, Writer, exported
 from rosec.passes.loop.arithmetic.builder import Number
 
 _OWN = " NULL stands for the library's own weights."
@@ -40,15 +40,11 @@ def add_exports(own: Optimizer, messages: Messages) -> None:
         take_path,
     )
     _load(own, messages)
-    write = _start(own, "optimizer_free", "It takes NULL too.")
+    write = exported(own.module, "optimizer_free", "It takes NULL too.")
     optimizer = write.object(OPTIMIZER, is_written=True)
     with write.when(~write.is_null(optimizer)):
         write.add(lib.DeleteOp(optimizer))
     write.finish(None)
-
-
-def _start(own: Optimizer, suffix: str, purpose: str) -> Writer:
-    return Writer(own.module, f"{lib.name_of(own.module)}_{suffix}", purpose, is_public=True)
 
 
 def _existing(write: Writer) -> SSAValue:
@@ -59,7 +55,9 @@ def _existing(write: Writer) -> SSAValue:
 
 def _new(own: Optimizer, method: Method) -> None:
     listed = ", ".join(f"{x.name} {value:g}" for x, value in method.defaults.items())
-    write = _start(own, method.name.lower(), f"A new optimiser, with the settings {listed}.")
+    write = exported(
+        own.module, method.name.lower(), f"A new optimiser, with the settings {listed}."
+    )
     handle = write.argument(OPTIMIZER, lib.HandleType(OPTIMIZER), is_written=True)
     fresh = write.value(lib.NewOp(OPTIMIZER), "fresh")
     write.invoke(lib.serving(own.module)["start optimizer"], fresh, write.constant(method))
@@ -69,14 +67,14 @@ def _new(own: Optimizer, method: Method) -> None:
 
 def _settings(own: Optimizer) -> None:
     roles = lib.serving(own.module)
-    write = _start(own, "optimizer_set", "A setting may change between any two steps.")
+    write = exported(own.module, "optimizer_set", "A setting may change between any two steps.")
     passed: list[Passed] = [
         _existing(write),
         write.scalar("setting"),
         write.scalar("value", FLOAT64),
     ]
     write.finish(write.call(roles["change setting"], *passed))
-    write = _start(own, "optimizer_get", "A setting, or the number of steps so far.")
+    write = exported(own.module, "optimizer_get", "A setting, or the number of steps so far.")
     passed = [_existing(write), write.scalar("setting"), write.buffer("value", FLOAT64, 1, True)]
     write.finish(write.call(roles["read setting"], *passed))
 
@@ -95,7 +93,7 @@ def _on_weights(
     check_loaded(write)
     on_own = write.finish(write.call(callee, optimizer, write.own(WEIGHTS), *others))
     on_own.add_role(f"{role} own")
-    write = _start(own, suffix, purpose + _OWN)
+    write = exported(own.module, suffix, purpose + _OWN)
     optimizer, weights = _existing(write), write.object(WEIGHTS)
     others = (take_from_c or take)(write)
     with write.when(write.is_null(weights)):
@@ -126,7 +124,7 @@ def _load(own: Optimizer, messages: Messages) -> None:
     on_new = write.finish()
 
     purpose = "A new optimiser and a new set of weights from a file. A failure changes nothing."
-    write = _start(own, "checkpoint_load", purpose + _OWN)
+    write = exported(own.module, "checkpoint_load", purpose + _OWN)
     handles = [write.argument(x, lib.HandleType(x), is_written=True) for x in (OPTIMIZER, WEIGHTS)]
     rest = [*take_path(write), messages.new(write)]
     fresh = write.value(lib.NewOp(OPTIMIZER), "fresh")

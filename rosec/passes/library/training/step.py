@@ -92,10 +92,7 @@ def _update(own: Optimizer, method: Method) -> lib.FuncOp:
         for result, array in zip(results, arrays[1:], strict=True):
             write.store(result, array, at)
 
-    with write.loop(count // _LANES, "row") as row, write.lanes(_LANES) as lane:
-        update(_LANES * row + lane)
-    with write.loop(count % _LANES) as at:
-        update(count // _LANES * _LANES + at)
+    write.for_each(count, _LANES, "row", update)
     return write.finish(None)
 
 

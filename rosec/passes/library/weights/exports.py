@@ -12,7 +12,7 @@ from rosec.dialects.types import BufferType
 from rosec.passes.library import libc
 from rosec.passes.library.weights.layout import DEVICE, WEIGHTS, Layout
 from rosec.passes.library.weights.messages import Messages
-from rosec.passes.library.writer import Passed, Writer
+from rosec.passes.library.writer import Passed, Writer, exported
 from rosec.passes.loop.arithmetic.builder import Number
 
 LOADING = "loading"
@@ -36,11 +36,6 @@ class Exports:
         )
         self._explain()
         self._others()
-
-    def _start(self, suffix: str, purpose: str) -> Writer:
-        return Writer(
-            self._module, f"{lib.name_of(self._module)}_{suffix}", purpose, is_public=True
-        )
 
     def _call(self, write: Writer, role: str, *arguments: Passed) -> Number:
         return write.call(lib.serving(self._module)[role], *arguments)
@@ -73,7 +68,8 @@ class Exports:
             self._layout.copy(write, fresh, write.own(WEIGHTS))
         write.add(lib.DeleteOp(fresh))
         write.finish(self._uploaded(write, write.own(WEIGHTS), status)).add_role("init")
-        write = self._start(
+        write = exported(
+            self._module,
             "init",
             "Loads the library's own weights, before the first run with them and never during "
             "one. A failure leaves those that were loaded as they were.",
@@ -82,7 +78,7 @@ class Exports:
         write.finish(status).add_role("C init")
 
     def _new(self, role: str, purpose: str, take: Callable[[Writer], list[Passed]]) -> None:
-        write = self._start(f"weights_{role}", purpose)
+        write = exported(self._module, f"weights_{role}", purpose)
         handle = write.argument("weights", lib.HandleType(WEIGHTS), is_written=True)
         source, fresh = take(write), write.value(lib.NewOp(WEIGHTS), "fresh")
         if DEVICE in self._layout.record.fields:
@@ -96,7 +92,8 @@ class Exports:
         write.finish()
 
     def _explain(self) -> None:
-        write = self._start(
+        write = exported(
+            self._module,
             "weights_explain",
             f"The status of loading a file. Where there is more to say, such as a tensor and both "
             f"its shapes or how to upgrade format 1, "
@@ -113,15 +110,21 @@ class Exports:
     def _others(self) -> None:
         dtype, total = self._layout.dtype, self._layout.parameters.offsets[-1]
         own = " NULL stands for the library's own."
-        write = self._start("weights_save", "A failure leaves the file at the path whole." + own)
+        write = exported(
+            self._module, "weights_save", "A failure leaves the file at the path whole." + own
+        )
         weights = write.object(WEIGHTS)
         self._finish(write, "save", weights, *take_path(write))
-        write = self._start(
-            "weights_get", "Copies out the model's parameters, one after another." + own
+        write = exported(
+            self._module,
+            "weights_get",
+            "Copies out the model's parameters, one after another." + own,
         )
         weights = write.object(WEIGHTS)
         self._finish(write, "get", weights, write.buffer("parameters", dtype, total, True))
-        write = self._start("weights_set", "Replaces them, never during a run with this set." + own)
+        write = exported(
+            self._module, "weights_set", "Replaces them, never during a run with this set." + own
+        )
         weights, flat = (
             write.object(WEIGHTS, is_written=True),
             write.buffer("parameters", dtype, total),
@@ -134,7 +137,7 @@ class Exports:
             write.leave(Status.OK)
         status = self._call(write, "set", weights, flat, message)
         write.finish(self._uploaded(write, weights, status))
-        write = self._start("weights_free", "It takes NULL too.")
+        write = exported(self._module, "weights_free", "It takes NULL too.")
         weights = write.object(WEIGHTS, is_written=True)
         with write.when(~write.is_null(weights)):
             self._delete(write, weights)
